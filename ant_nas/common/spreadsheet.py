@@ -1,0 +1,20 @@
+"""Writing CSV files that are safe to open in a spreadsheet."""
+
+import re
+
+import pandas as pd
+
+_FORMULA = re.compile(r"[=@\t\r].|[+-](?!\d*\.?\d+([eE][+-]?\d+)?\Z).*\w", re.DOTALL)
+
+
+def to_csv(frame: pd.DataFrame) -> str:
+    """CSV text in which anything that a spreadsheet would run as a formula starts with an apostrophe."""
+    safe = frame.rename(columns=_as_text)
+    for position, dtype in enumerate(safe.dtypes):
+        if not pd.api.types.is_numeric_dtype(dtype):
+            safe.isetitem(position, safe.iloc[:, position].map(_as_text))
+    return safe.to_csv(index=False, lineterminator="\n")
+
+
+def _as_text(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

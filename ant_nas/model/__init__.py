@@ -1,0 +1,1 @@
+"""Routers, transformers, solvers, the tree, likelihoods and costs."""

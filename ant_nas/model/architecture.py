@@ -1,0 +1,72 @@
+"""A tree's structure as plain data, and back."""
+
+from collections.abc import Mapping
+from typing import Self
+
+from pydantic import model_validator
+from torch import Tensor
+
+from ant_nas.common.errors import InputError
+from ant_nas.common.schema import Schema
+from ant_nas.model.likelihoods import Likelihood
+from ant_nas.model.nodes import Branch, Leaf, Node
+from ant_nas.model.part import Part
+from ant_nas.model.registry import Shape
+from ant_nas.model.spec import Spec
+from ant_nas.model.tree import Tree
+
+
+class Architecture(Schema):
+    """One node: an edge, then either a solver or a router with two children."""
+
+    edge: tuple[Spec, ...] = ()
+    solver: Spec | None = None
+    router: Spec | None = None
+    left: "Architecture | None" = None
+    right: "Architecture | None" = None
+
+    @model_validator(mode="after")
+    def _leaf_or_branch(self) -> Self:
+        n_given = sum(part is not None for part in (self.router, self.left, self.right))
+        if n_given != (3 if self.solver is None else 0):
+            raise ValueError("a node has either a solver, or a router with left and right.")
+        return self
+
+    @classmethod
+    def of(cls, node: Node) -> Self:
+        edge = tuple(part.spec for part in node.transformers)
+        if isinstance(node, Branch):
+            return cls(edge=edge, router=node.router.spec, left=cls.of(node.left), right=cls.of(node.right))
+        assert isinstance(node, Leaf)
+        return cls(edge=edge, solver=node.solver.spec)
+
+    def build(self, shape: Shape, likelihood: Likelihood) -> Node:
+        """A freshly initialised subtree for inputs of `shape`."""
+        edge = []
+        for spec in self.edge:
+            edge.append(Part("transformer", spec, shape))
+            shape = edge[-1].out_shape
+        if self.solver:
+            return Leaf(edge, Part("solver", self.solver, shape, likelihood.n_outputs), likelihood.head())
+        assert self.router and self.left and self.right  # noqa: PT018
+        router = Part("router", self.router, shape)
+        return Branch(edge, router, self.left.build(shape, likelihood), self.right.build(shape, likelihood))
+
+    def restore(self, shape: Shape, likelihood: Likelihood, weights: Mapping[str, Tensor]) -> Tree:
+        """The tree that this architecture and `weights` were taken from."""
+        tree = Tree(shape, self.build(shape, likelihood), likelihood)
+        needed = {name: tuple(tensor.shape) for name, tensor in tree.state_dict().items()}
+        stored = {name: tuple(tensor.shape) for name, tensor in weights.items()}
+        for name in sorted(needed | stored):
+            if needed.get(name) != stored.get(name):
+                raise InputError(
+                    f"the weights do not fit the architecture: {name} is stored with shape "
+                    f"{stored.get(name)} and needed with shape {needed.get(name)}."
+                )
+        tree.load_state_dict(weights)
+        return tree.eval()
+
+
+def weights_of(tree: Tree) -> dict[str, Tensor]:
+    """A copy of a tree's state that safetensors can store."""
+    return {name: t.detach().to("cpu", copy=True).contiguous() for name, t in tree.state_dict().items()}

@@ -1,0 +1,64 @@
+"""Pieces that the built-in routers, transformers and solvers share."""
+
+import math
+
+from torch import Tensor, nn
+
+from ant_nas.common.errors import suggest
+from ant_nas.model.registry import Shape
+
+_ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "silu": nn.SiLU, "tanh": nn.Tanh}
+
+
+class GlobalAverage(nn.Module):
+    """[N, C, H, W] to [N, C]; vectors pass unchanged."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.mean((2, 3)) if x.ndim == 4 else x
+
+
+def nonlinearity(name: str) -> nn.Module:
+    if name not in _ACTIVATIONS:
+        raise ValueError(f"there is no activation named {name!r}. {suggest(name, _ACTIVATIONS)}")
+    return _ACTIVATIONS[name]()
+
+
+def at_least(minimum: int, **values: int) -> None:
+    for name, value in values.items():
+        if not isinstance(value, int) or isinstance(value, bool) or value < minimum:
+            raise ValueError(f"{name} must be a whole number of at least {minimum}, got {value!r}.")
+
+
+def max_pool(shape: Shape) -> list[nn.Module]:
+    """A 2×2 max-pool, less the sides that are too short to halve."""
+    if len(shape) != 3 or max(shape[1:]) < 2:
+        return []
+    return [nn.MaxPool2d((min(2, shape[1]), min(2, shape[2])))]
+
+
+def convolution(
+    n_channels: int, width: int, kernel: int, batch_norm: bool, activation: str
+) -> list[nn.Module]:
+    at_least(1, width=width, kernel=kernel)
+    return [
+        nn.Conv2d(n_channels, width, kernel, padding=kernel // 2, bias=not batch_norm),
+        *([nn.BatchNorm2d(width)] if batch_norm else []),
+        nonlinearity(activation),
+    ]
+
+
+def n_channels_of(shape: Shape) -> int:
+    if len(shape) != 3:
+        raise ValueError("it needs images. For feature vectors use a dense, linear or mlp module.")
+    return shape[0]
+
+
+def perceptron(shape: Shape, n_outputs: int, width: int, layers: int, activation: str) -> nn.Sequential:
+    """Flatten, then `layers` hidden layers, then a linear output."""
+    at_least(1, width=width)
+    at_least(0, layers=layers)
+    network, n_inputs = nn.Sequential(nn.Flatten()), math.prod(shape)
+    for _ in range(layers):
+        network.extend([nn.Linear(n_inputs, width), nonlinearity(activation)])
+        n_inputs = width
+    return network.append(nn.Linear(n_inputs, n_outputs))

@@ -1,0 +1,143 @@
+"""The task, as the distribution that a leaf's outputs stand for."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+_SPREADS = torch.logspace(-1, 1, 41)
+"""The factors among which calibration chooses."""
+
+
+class Likelihood(nn.Module, ABC):
+    """Reads outputs [N, L, K], from L leaves, against the targets of N rows."""
+
+    n_outputs: int
+    """How many numbers a solver gives."""
+    metric: str
+    """The name of the mean of `errors`."""
+    spread: Tensor
+    """A factor on the model's uncertainty, fitted after training."""
+
+    def __init__(self, n_outputs: int) -> None:
+        super().__init__()
+        self.n_outputs = n_outputs
+        self.register_buffer("spread", torch.ones(()))
+
+    @abstractmethod
+    def head(self) -> nn.Module:
+        """A module that completes one solver's outputs into the parameters of the distribution."""
+
+    @abstractmethod
+    def log_prob(self, outputs: Tensor, y: Tensor) -> Tensor:
+        """log p(y) at each leaf, [N, L]."""
+
+    @abstractmethod
+    def training_log_prob(self, outputs: Tensor, y: Tensor, *, smoothing: float, warming_up: bool) -> Tensor:
+        """`log_prob`, altered to be easier to learn from."""
+
+    @abstractmethod
+    def widen(self, outputs: Tensor, spread: Tensor) -> Tensor:
+        """The outputs of a distribution that is `spread` times as uncertain."""
+
+    @abstractmethod
+    def expectation(self, outputs: Tensor) -> Tensor:
+        """Class probabilities or the targets' means at each leaf, [N, L, n_outputs]."""
+
+    @abstractmethod
+    def errors(self, expectation: Tensor, y: Tensor) -> Tensor:
+        """Each row's error, [N], from a prediction [N, n_outputs]."""
+
+    def calibrate(self, outputs: Tensor, y: Tensor) -> None:
+        """Set `spread` to the factor under which held-out rows are likeliest.
+
+        As in Platt scaling, the labels are smoothed by one row's worth. Otherwise rows that are all
+        classified correctly would call for unbounded confidence.
+        """
+        spreads = _SPREADS.to(outputs.device)
+        log_prob = partial(self.training_log_prob, y=y, smoothing=1 / (len(y) + 1), warming_up=False)
+        fits = torch.stack([log_prob(self.widen(outputs, spread)).mean() for spread in spreads])
+        self.spread.copy_(spreads[fits.argmax()])
+
+
+class Categorical(Likelihood):
+    """Outputs are class logits, and targets [N] are class numbers."""
+
+    metric = "error"
+
+    def head(self) -> nn.Module:
+        return nn.Identity()
+
+    def log_prob(self, outputs: Tensor, y: Tensor) -> Tensor:
+        return self.training_log_prob(outputs, y, smoothing=0, warming_up=False)
+
+    def training_log_prob(self, outputs: Tensor, y: Tensor, *, smoothing: float, warming_up: bool) -> Tensor:
+        log_p = outputs.log_softmax(-1)
+        true = log_p.gather(-1, y.view(-1, 1, 1).expand(-1, outputs.shape[1], 1)).squeeze(-1)
+        return torch.lerp(true, log_p.mean(-1), smoothing) if smoothing else true
+
+    def widen(self, outputs: Tensor, spread: Tensor) -> Tensor:
+        return outputs / spread
+
+    def expectation(self, outputs: Tensor) -> Tensor:
+        return outputs.softmax(-1)
+
+    def errors(self, expectation: Tensor, y: Tensor) -> Tensor:
+        return (expectation.argmax(-1) != y).float()
+
+
+class Gaussian(Likelihood):
+    """Outputs are means, then log-variances, of standardised targets [N, n_outputs].
+
+    `scales` are the targets' standard deviations: densities and errors are in the targets' own units.
+    """
+
+    metric = "mse"
+
+    def __init__(self, scales: Sequence[float]) -> None:
+        super().__init__(len(scales))
+        self.scales = tuple(scales)
+        self._log_normaliser = sum(math.log(scale * math.sqrt(math.tau)) for scale in scales)
+
+    def head(self) -> nn.Module:
+        return _LeafVariance(self.n_outputs)
+
+    def log_prob(self, outputs: Tensor, y: Tensor) -> Tensor:
+        return self.training_log_prob(outputs, y, smoothing=0, warming_up=False)
+
+    def training_log_prob(self, outputs: Tensor, y: Tensor, *, smoothing: float, warming_up: bool) -> Tensor:
+        mean, log_variance = outputs.chunk(2, dim=-1)
+        if warming_up:
+            log_variance = log_variance.detach()
+        misfit = (y.unsqueeze(1) - mean).square() * (-log_variance).exp() + log_variance
+        return -0.5 * misfit.sum(-1) - self._log_normaliser
+
+    def widen(self, outputs: Tensor, spread: Tensor) -> Tensor:
+        mean, log_variance = outputs[..., : self.n_outputs], outputs[..., self.n_outputs :]
+        return torch.cat([mean, log_variance + 2 * spread.log()], dim=-1)
+
+    def expectation(self, outputs: Tensor) -> Tensor:
+        return outputs[..., : self.n_outputs]
+
+    def errors(self, expectation: Tensor, y: Tensor) -> Tensor:
+        residuals = (expectation - y).cpu().double() * torch.tensor(self.scales, dtype=torch.float64)
+        return residuals.square().mean(-1)
+
+
+class _LeafVariance(nn.Module):
+    """Appends one learned log-variance for each target to the means."""
+
+    FLOOR = 1e-5
+    GAIN = 8.0
+    """Adam moves a parameter by about the learning rate a step; a log-variance has further to go."""
+
+    def __init__(self, n_targets: int) -> None:
+        super().__init__()
+        self.log_variance = nn.Parameter(torch.zeros(n_targets))
+
+    def forward(self, mean: Tensor) -> Tensor:
+        log_variance = ((self.GAIN * self.log_variance).exp() + self.FLOOR).log()
+        return torch.cat([mean, log_variance.expand_as(mean)], dim=-1)

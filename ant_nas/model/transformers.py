@@ -1,0 +1,90 @@
+"""The built-in transformers."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from ant_nas.model.layers import at_least, convolution, max_pool, n_channels_of, nonlinearity
+from ant_nas.model.registry import Shape, register_transformer
+
+
+@register_transformer("conv")
+def conv(
+    shape: Shape,
+    *,
+    width: int = 32,
+    kernel: int = 3,
+    layers: int = 1,
+    batch_norm: bool = True,
+    activation: str = "relu",
+    pool_early: bool = False,
+    downsample: bool = False,
+) -> nn.Module:
+    """`layers` convolutions that keep the map's size.
+
+    A due max-pool comes last or, with `pool_early`, straight after the first convolution, so that all
+    else in the block works on a quarter of the pixels.
+    """
+    at_least(1, layers=layers)
+    block = convolution(n_channels_of(shape), width, kernel, batch_norm, activation)
+    for _ in range(layers - 1):
+        block += convolution(width, width, kernel, batch_norm, activation)
+    if downsample:
+        position = 1 if pool_early else len(block)
+        block[position:position] = max_pool(shape)
+    return nn.Sequential(*block)
+
+
+@register_transformer("dense")
+def dense(
+    shape: Shape,
+    *,
+    width: int = 128,
+    layers: int = 1,
+    batch_norm: bool = False,
+    activation: str = "silu",
+    dropout: float = 0.0,
+) -> nn.Module:
+    """`layers` fully connected layers."""
+    at_least(1, width=width, layers=layers)
+    block = nn.Sequential(nn.Flatten())
+    for n_inputs in [math.prod(shape)] + [width] * (layers - 1):
+        block.append(nn.Linear(n_inputs, width, bias=not batch_norm))
+        block.extend([nn.BatchNorm1d(width)] if batch_norm else [])
+        block.append(nonlinearity(activation))
+        block.extend([nn.Dropout(dropout)] if dropout else [])
+    return block
+
+
+@register_transformer("periodic")
+def periodic(
+    shape: Shape,
+    *,
+    width: int = 128,
+    size: int = 4,
+    frequency: float = 1.0,
+    activation: str = "silu",
+    dropout: float = 0.0,
+) -> nn.Module:
+    """A fully connected layer on the features and `size` learned waves of each; 0 leaves the waves out."""
+    at_least(0, size=size)
+    n_features = math.prod(shape)
+    layer = dense((n_features * (size + 1),), width=width, activation=activation, dropout=dropout)
+    return nn.Sequential(_PeriodicEmbedding(n_features, size, frequency), layer) if size else layer
+
+
+class _PeriodicEmbedding(nn.Module):
+    """[N, F] to [N, F × (size + 1)]. The waves let a small network draw sharp thresholds on one feature."""
+
+    def __init__(self, n_features: int, size: int, frequency: float) -> None:
+        super().__init__()
+        self.gain = nn.Parameter(torch.ones(n_features))
+        self.frequency = nn.Parameter(torch.randn(n_features, 1, 2 * size) * frequency)
+        self.phase = nn.Parameter(torch.rand(n_features, 1, 2 * size) * math.tau)
+        self.mix = nn.Parameter(torch.randn(n_features, 2 * size, size) / math.sqrt(2 * size))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.flatten(1) * self.gain
+        waves = torch.cos(x.t().unsqueeze(2) * self.frequency + self.phase) @ self.mix
+        return torch.cat([x, waves.transpose(0, 1).flatten(1)], dim=1)

@@ -1,0 +1,79 @@
+"""An Adaptive Neural Tree."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+from ant_nas.model.costs import Cost
+from ant_nas.model.likelihoods import Likelihood
+from ant_nas.model.mixture import Inference, Mixture
+from ant_nas.model.nodes import Branch, Leaf, Node, Path
+from ant_nas.model.registry import Shape
+
+
+class Tree(nn.Module):
+    """A root node and the likelihood that gives its leaves' outputs their meaning."""
+
+    in_shape: Shape
+    root: Node
+    likelihood: Likelihood
+
+    def __init__(self, in_shape: Shape, root: Node, likelihood: Likelihood) -> None:
+        super().__init__()
+        self.in_shape, self.root, self.likelihood = in_shape, root, likelihood
+
+    def forward(self, x: Tensor, inference: Inference = "multi") -> Mixture:
+        """The calibrated mixture for normalised inputs [N, *in_shape]."""
+        log_reach, outputs = self.root.mixture(x, inference)
+        return Mixture(log_reach, self.likelihood.widen(outputs, self.likelihood.spread))
+
+    def leaves(self) -> dict[Path, Leaf]:
+        return self.root.leaves()
+
+    @property
+    def depth(self) -> int:
+        """The most routers on a path."""
+        return max(map(len, self.leaves()))
+
+    def branches_above(self, path: Path) -> list[Branch]:
+        """The branches that lead to a node, from the root down."""
+        branches, node = [], self.root
+        for turn in path:
+            assert isinstance(node, Branch), f"{path!r} leads past a leaf"
+            branches.append(node)
+            node = node.child(turn)
+        return branches
+
+    def node(self, path: Path) -> Node:
+        return self.branches_above(path)[-1].child(path[-1]) if path else self.root
+
+    def features(self, path: Path, x: Tensor) -> Tensor:
+        """What the router or solver at `path` sees. Only the transformers on the way run."""
+        for node in [*self.branches_above(path), self.node(path)]:
+            x = node.edge(x)
+        return x
+
+    def graft(self, path: Path, subtree: Node) -> None:
+        """Replace all that follows the edge into `path`; the subtree's own edge continues that edge."""
+        subtree.prepend(self.node(path).transformers)
+        if path:
+            setattr(self.branches_above(path)[-1], "left" if path[-1] == "L" else "right", subtree)
+        else:
+            self.root = subtree
+
+    def cut(self, path: Path) -> None:
+        """Remove a subtree and the router above it. Its sibling takes their place."""
+        self.graft(path[:-1], self.node(path[:-1] + ("R" if path[-1] == "L" else "L")))
+
+    def costs(self, shares: Sequence[float]) -> dict[str, dict[str, float]]:
+        """Parameters and multiply-accumulates, given the share of the inputs that ends at each leaf."""
+        whole = Cost.total(node.own_cost for _, node in self.root.walk())
+        paths = self.root.path_costs().values()
+        return {
+            measure: {
+                "multi": getattr(whole, measure),
+                "single": sum(s * getattr(cost, measure) for s, cost in zip(shares, paths, strict=True)),
+                "max_path": max(getattr(cost, measure) for cost in paths),
+            }
+            for measure in ("n_params", "macs")
+        }

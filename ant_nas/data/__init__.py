@@ -1,0 +1,1 @@
+"""Files to tensors: readers, splits, fitted preprocessing and augmentation."""

@@ -1,0 +1,45 @@
+"""What readers give: inputs and targets as the user stored them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ant_nas.data.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Images:
+    pixels: np.ndarray
+    """[N, H, W, C], uint8 or float32. It may be mapped from a file."""
+    files: list[str] | None = None
+
+    def __len__(self) -> int:
+        return len(self.pixels)
+
+
+@dataclass(frozen=True)
+class Examples:
+    origin: str
+    """What to call the data in a message."""
+    inputs: Images | Table
+    targets: Table | None = None
+    """The targets, where they are not columns of `inputs`."""
+    class_labels: bool = False
+    """Whether the format says that the targets are classes."""
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A data set with the parts that it came in."""
+
+    train: Examples | None
+    validation: Examples | None = None
+    test: Examples | None = None
+
+    def part(self, *preferred: str) -> Examples:
+        """The first of these parts that exists, or else any."""
+        parts = (getattr(self, name) for name in (*preferred, "train", "test", "validation"))
+        return next(part for part in parts if part is not None)

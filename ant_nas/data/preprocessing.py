@@ -1,0 +1,73 @@
+"""All that a model must remember about its data."""
+
+import logging
+from dataclasses import replace
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from ant_nas.common.errors import InputError, count, listing
+from ant_nas.common.schema import Schema
+from ant_nas.data.examples import Examples
+from ant_nas.data.image_encoding import ImageEncoding
+from ant_nas.data.pixels import Sizing
+from ant_nas.data.readers import Request, read
+from ant_nas.data.rows import Rows
+from ant_nas.data.settings import DataSettings
+from ant_nas.data.tables.encoding import TableEncoding
+from ant_nas.data.tables.table import Table
+from ant_nas.data.targets import Targets
+
+log = logging.getLogger(__name__)
+
+
+class Preprocessing(Schema):
+    inputs: Annotated[ImageEncoding | TableEncoding, Field(discriminator="kind")]
+    targets: Targets
+
+    def read(self, data: Any, *, part: str = "test", settings: DataSettings | None = None) -> Examples:
+        """Read new data for this model. Of a data set that comes in parts, take `part`."""
+        if isinstance(data, Examples):
+            return data
+        if isinstance(self.inputs, ImageEncoding):
+            request = Request(sizing=Sizing(self.inputs.shape), only=part)
+        else:
+            request = Request(columns=[*self.inputs.order, *self.targets.columns], only=part)
+        return read(data, replace(request, settings=settings or DataSettings())).part(part)
+
+    def unlabelled(self, examples: Examples) -> Rows:
+        return Rows.of(self.inputs.encode(examples), None, self.inputs.normaliser())
+
+    def target_table(self, examples: Examples) -> Table | None:
+        table, names = examples.inputs, self.targets.columns
+        if examples.targets is not None:
+            if (n_given := len(examples.targets.names)) != len(names):
+                raise InputError(
+                    f"{examples.origin} has {count(n_given, 'target')}; the model has {len(names)}."
+                )
+            return examples.targets
+        if isinstance(table, Table) and table.named and all(table.find(name) for name in names):
+            return table.select([table.require(name, "a target") for name in names])
+        return None
+
+    def labelled(self, examples: Examples) -> Rows:
+        """The rows that have a target."""
+        inputs, table = self.inputs.encode(examples), self.target_table(examples)
+        if table is None:
+            columns = listing(map(repr, self.targets.columns))
+            needed = (
+                f"the column {columns}" if isinstance(examples.inputs, Table) else "a folder for each class"
+            )
+            raise InputError(f"{examples.origin} has no targets to compare with: it needs {needed}.")
+        present = self.targets.present(table)
+        announce_missing_targets(examples.origin, len(present), int(present.sum()))
+        return Rows.of(inputs, self.targets.encode(table), self.inputs.normaliser()).take(
+            present.nonzero()[0]
+        )
+
+
+def announce_missing_targets(origin: str, n_rows: int, n_present: int) -> None:
+    if not n_present:
+        raise InputError(f"{origin}: no row has a target.")
+    if n_present < n_rows:
+        log.warning(f"{origin}: leaving out {count(n_rows - n_present, 'row')} without a target.")

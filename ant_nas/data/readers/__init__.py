@@ -1,0 +1,55 @@
+"""Recognising a user's data, and reading it."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ant_nas.common.errors import InputError, suggest
+from ant_nas.data.examples import Examples, Source
+from ant_nas.data.readers import archives, in_memory, pictures, table_files, torchvision_roots
+from ant_nas.data.readers.request import Request
+from ant_nas.data.tables.table import Table
+
+__all__ = ["Request", "read"]
+
+
+def read(data: Any, request: Request) -> Source:
+    """Read a file, a folder, or data that is in memory already."""
+    source = _read_path(Path(data).expanduser(), request) if isinstance(data, str | os.PathLike) else None
+    source = source or Source(in_memory.read(data, request))
+    parts = (source.train, source.validation, source.test)
+    return Source(*(None if part is None else _with_conventions(part, request) for part in parts))
+
+
+def _read_path(path: Path, request: Request) -> Source:
+    if not path.exists():
+        neighbours = [p.name for p in path.parent.iterdir()] if path.parent.is_dir() else []
+        hint = suggest(path.name, neighbours)
+        raise InputError(f"{path} does not exist.{' ' + hint if hint.startswith('Did') else ''}")
+    try:
+        if path.is_dir():
+            return (
+                torchvision_roots.read(path, request)
+                or archives.read_sarcos_folder(path)
+                or pictures.read_folder(path, request)
+            )
+        suffix = path.suffix.lower()
+        if suffix in archives.READERS:
+            return archives.READERS[suffix](path, request)
+        if suffix in pictures.SUFFIXES:
+            return Source(pictures.read_files(str(path), [path], [path.name], None, request))
+        return Source(Examples(str(path), table_files.read(path, request.columns)))
+    except PermissionError as error:
+        raise InputError(f"{error.filename or path} cannot be read: permission denied.") from error
+
+
+def _with_conventions(examples: Examples, request: Request) -> Examples:
+    if not len(examples):
+        raise InputError(f"{examples.origin} has no rows.")
+    if not isinstance(examples.inputs, Table):
+        return examples
+    settings = request.settings
+    return replace(
+        examples, inputs=replace(examples.inputs, decimal=settings.decimal, day_first=settings.day_first)
+    )

@@ -1,0 +1,114 @@
+"""DataFrames, arrays, tensors, pictures, (inputs, targets) pairs and torch Datasets."""
+
+from collections.abc import Iterator, Sized
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from PIL import Image
+
+from ant_nas.common.errors import InputError
+from ant_nas.data.examples import Examples, Images
+from ant_nas.data.pixels import Sizing, allocate, array_pixels, channels_last, picture_pixels, picture_shape
+from ant_nas.data.readers.request import Request
+from ant_nas.data.tables.table import Table
+
+
+def read(data: Any, request: Request, origin: str = "the data") -> Examples:
+    if isinstance(data, torch.utils.data.Dataset):
+        return _read_dataset(data, request.sizing)
+    if isinstance(data, tuple) and len(data) == 2:
+        return with_targets(Examples(origin, _inputs(data[0], request.sizing, origin)), data[1])
+    return Examples(origin, _inputs(data, request.sizing, origin))
+
+
+def with_targets(examples: Examples, y: Any) -> Examples:
+    """Images with whole numbers for targets are taken to have classes, however many."""
+    origin = examples.origin
+    if not isinstance(y, pd.Series | pd.DataFrame):
+        y = _array(y, origin)
+    if y.ndim not in (1, 2) or len(y) != len(examples):
+        raise InputError(f"{origin} has {len(examples):,} inputs, but targets of shape {y.shape}.")
+    targets = Table.of(origin, y)
+    if not targets.named:
+        n_targets = len(targets.names)
+        targets = Table.of(
+            origin, y, ["target"] if n_targets == 1 else [f"target_{n + 1}" for n in range(n_targets)]
+        )
+    are_classes = len(targets.names) == 1 and targets.frame.dtypes.iloc[0].kind != "f"
+    return replace(
+        examples, targets=targets, class_labels=are_classes and isinstance(examples.inputs, Images)
+    )
+
+
+def _inputs(x: Any, sizing: Sizing, origin: str) -> Images | Table:
+    if isinstance(x, pd.DataFrame):
+        return Table.of(origin, x)
+    pictures = [x] if isinstance(x, Image.Image) else x
+    if isinstance(pictures, list) and pictures and isinstance(pictures[0], Image.Image):
+        shape = sizing.choose([picture_shape(picture) for picture in pictures])
+        return Images(np.stack([picture_pixels(picture.copy(), shape) for picture in pictures]))
+    array = _array(x, origin)
+    if array.ndim == 2 and sizing.shape and array.shape[1] == np.prod(sizing.shape):
+        array = array.reshape(-1, *sizing.shape)
+    if array.ndim == 2:
+        return Table.of(origin, array)
+    if array.ndim in (3, 4):
+        if sizing.shape and sizing.shape[0] > 1 and array.ndim == 3 and sizing.shape[0] in array.shape[::2]:
+            raise InputError(f"{origin} looks like one image, of shape {array.shape}. Give a batch: x[None].")
+        return Images(array_pixels(channels_last(array, origin), sizing, origin))
+    raise InputError(
+        f"{origin} is a {type(x).__name__} of shape {array.shape}. Give a path, a DataFrame, a torch Dataset, "
+        "rows [N, F], or images [N, H, W], [N, H, W, C] or [N, C, H, W]."
+    )
+
+
+def _array(values: Any, origin: str) -> np.ndarray:
+    if isinstance(values, torch.Tensor):
+        return values.numpy(force=True)
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"{origin} is not one array: {error}") from None
+
+
+def _read_dataset(dataset: Any, sizing: Sizing) -> Examples:
+    """Read each item once, so random transforms inside the Dataset are drawn once too."""
+    origin = type(dataset).__name__
+    if isinstance(dataset, torch.utils.data.IterableDataset) or not isinstance(dataset, Sized):
+        dataset = list(dataset)
+    if not len(dataset):
+        raise InputError(f"{origin} has no items.")
+    inputs, targets = None, []
+    for position, (x, y) in enumerate(_pairs(dataset, origin)):
+        x = x if isinstance(x, Image.Image) else _array(x, origin)[None]
+        if isinstance(x, Image.Image) or x.ndim > 2:
+            images = _inputs(x, sizing, origin)
+            assert isinstance(images, Images)
+            x = images.pixels
+            sizing = Sizing((x.shape[3], x.shape[1], x.shape[2]))
+        if inputs is None:
+            inputs = allocate((len(dataset), *x.shape[1:]), x.dtype.type)
+        if x.shape[1:] != inputs.shape[1:]:
+            raise InputError(
+                f"{origin}: item {position} has shape {x.shape[1:]}, the first {inputs.shape[1:]}."
+            )
+        inputs[position] = x[0]
+        targets += [] if y is None else [_array(y, origin)]
+    assert inputs is not None
+    examples = Examples(origin, Images(inputs) if inputs.ndim == 4 else Table.of(origin, inputs))
+    return with_targets(examples, targets) if targets else examples
+
+
+def _pairs(dataset: Any, origin: str) -> Iterator[tuple[Any, Any]]:
+    for position in range(len(dataset)):
+        item = dataset[position]
+        item = tuple(item.values()) if isinstance(item, dict) else item
+        if not isinstance(item, tuple | list):
+            yield item, None
+        elif len(item) in (1, 2):
+            yield item[0], item[1] if len(item) == 2 else None
+        else:
+            raise InputError(f"{origin}: item {position} has {len(item)} parts; expected (input, target).")

@@ -1,0 +1,77 @@
+"""One split of a data set, as tensors."""
+
+import copy
+import hashlib
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ant_nas.data.normaliser import Normaliser
+
+_VALUES_PER_CHUNK = 2**18
+"""The size of the batches that evaluation uses: 85 images of CIFAR-10, whose maps then stay in the cache."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    inputs: Tensor
+    """Encoded but not normalised. Splits of one file share it, and it may be mapped from disk."""
+    index: Tensor
+    """Which of `inputs` these rows are, [N]."""
+    y: Tensor
+    """The targets, [N] or [N, T]."""
+    normaliser: Normaliser
+
+    @classmethod
+    def of(cls, inputs: np.ndarray, y: np.ndarray | None, normaliser: Normaliser) -> Self:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+            tensor = torch.from_numpy(inputs)
+        targets = torch.zeros(len(inputs)) if y is None else torch.from_numpy(y)
+        return cls(tensor, torch.arange(len(inputs)), targets, normaliser)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @property
+    def device(self) -> torch.device:
+        return self.y.device
+
+    def take(self, positions: Tensor | np.ndarray) -> Self:
+        chosen = torch.as_tensor(positions, device=self.device)
+        return replace(self, index=self.index[chosen], y=self.y[chosen])
+
+    def thinned(self, limit: int) -> Self:
+        """At most `limit` rows, evenly spaced."""
+        return self if len(self) <= limit else self.take(torch.arange(limit) * len(self) // limit)
+
+    def to(self, device: torch.device, inputs: Tensor) -> Self:
+        """These rows on a device. If `inputs` is still on the CPU, each batch is copied over."""
+        normaliser = copy.deepcopy(self.normaliser).to(device)
+        return type(self)(inputs, self.index.to(device), self.y.to(device), normaliser)
+
+    def raw(self, positions: Tensor) -> Tensor:
+        return self.inputs.index_select(0, self.index[positions].to(self.inputs.device)).to(self.device)
+
+    def x(self, positions: Tensor) -> Tensor:
+        """Normalised inputs, [n, C, H, W] or [n, F]."""
+        return self.normaliser(self.raw(positions))
+
+    def fingerprint(self) -> str:
+        """A digest of all the targets and of the inputs or, past 256 MB, an even sample of them."""
+        sample = self.thinned(max(1, 2**28 // self.inputs[0].nbytes))
+        digest = hashlib.sha256(self.y.contiguous().numpy().data)
+        for chunk in sample.chunks():
+            digest.update(sample.raw(chunk).numpy().tobytes())
+        return digest.hexdigest()[:16]
+
+    def chunks(self) -> Iterator[Tensor]:
+        """The positions of all rows, in order, in batches that are small enough to evaluate."""
+        size = max(8, _VALUES_PER_CHUNK // max(64, self.inputs.shape[1:].numel()))
+        size *= 1 if self.device.type == "cpu" else 16
+        return iter(torch.arange(len(self), device=self.device).split(size))

@@ -1,0 +1,52 @@
+"""The `data`, `split` and `augment` sections of a study file."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from ant_nas.common.schema import Schema
+
+Task = Literal["classification", "regression"]
+
+
+def _as_names(value: Any) -> tuple[str, ...]:
+    return tuple(map(str, value if isinstance(value, list | tuple) else [value]))
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]
+
+
+class DataSettings(Schema):
+    standard: Literal["digits", "mnist", "cifar10", "sarcos"] | None = None
+    kind: Literal["images", "table"] | None = None
+    path: str | None = None
+    val_path: str | None = None
+    test_path: str | None = None
+    target: Names = ()
+    task: Task | None = None
+    ignore: Names = ()
+    keep: Names = ()
+    categorical: Names = ()
+    decimal: Literal["point", "comma"] | None = None
+    day_first: bool | None = None
+    image_size: int = Field(64, ge=1, le=1024)
+
+
+class SplitSettings(Schema):
+    validation: float | None = Field(None, gt=0, lt=1)
+    test: float = Field(0.2, ge=0, lt=1)
+    seed: int = Field(0, ge=0, lt=2**32)
+    group: str | None = None
+    time: str | None = None
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if self.group and self.time:
+            raise ValueError("give group or time, not both.")
+        return self
+
+
+class AugmentSettings(Schema):
+    shift: int = Field(0, ge=0)
+    flip: bool = False
+    warp: float = Field(0, ge=0, le=0.5)

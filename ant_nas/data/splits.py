@@ -1,0 +1,60 @@
+"""Choosing the rows to hold out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.model_selection import GroupShuffleSplit, train_test_split
+
+from ant_nas.common.errors import InputError
+
+
+@dataclass(frozen=True)
+class Splitter:
+    """Splits at random, keeping the proportions of `classes`; or by `groups`; or in the order of `times`."""
+
+    seed: int
+    classes: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    times: np.ndarray | None = None
+
+    def split(self, rows: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
+        """The rows kept and the rows held out, each in order. Neither is empty."""
+        n_held = min(max(1, int(np.ceil(share * len(rows) - 1e-9))), len(rows) - 1)
+        if self.times is not None:
+            held = self._latest(rows, n_held, self.times[rows])
+        elif self.groups is not None:
+            held = self._whole_groups(rows, share, self.groups[rows])
+        elif self.classes is not None:
+            held = self._stratified(rows, n_held, self.classes[rows])
+        else:
+            held = train_test_split(rows, test_size=n_held, random_state=self.seed)[1]
+        return np.setdiff1d(rows, held), np.sort(held)
+
+    def can_split(self, rows: np.ndarray) -> bool:
+        keys = self.times if self.times is not None else self.groups
+        return len(rows if keys is None else np.unique(keys[rows])) > 1
+
+    def _latest(self, rows: np.ndarray, n_held: int, times: np.ndarray) -> np.ndarray:
+        """Rows of the same moment stay together."""
+        if not self.can_split(rows):
+            raise InputError("split.time: there are too few distinct times to fill all the splits.")
+        return rows[(times >= np.sort(times)[-n_held]) & (times > times.min())]
+
+    def _whole_groups(self, rows: np.ndarray, share: float, groups: np.ndarray) -> np.ndarray:
+        if not self.can_split(rows):
+            raise InputError("split.group: there are too few groups to fill all the splits.")
+        n_groups = len(np.unique(groups))
+        n_held = min(max(1, round(share * n_groups)), n_groups - 1)
+        splitter = GroupShuffleSplit(1, test_size=n_held, random_state=self.seed)
+        return rows[next(splitter.split(rows, groups=groups))[1]]
+
+    def _stratified(self, rows: np.ndarray, n_held: int, classes: np.ndarray) -> np.ndarray:
+        """Unlike scikit-learn's, this takes classes of any size, and keeps a row of each for training."""
+        random = np.random.default_rng(self.seed)
+        order = random.permutation(len(rows))
+        order = order[np.argsort(classes[order], kind="stable")]
+        _, starts, counts = np.unique(classes[order], return_index=True, return_counts=True)
+        rank, size = np.arange(len(rows)) - np.repeat(starts, counts), np.repeat(counts, counts)
+        turn = np.where(rank == size - 1, 2.0, (rank + 0.5) / size)
+        n_held = max(1, min(n_held, len(rows) - len(counts)))
+        return rows[order[np.lexsort((random.random(len(rows)), turn))[:n_held]]]

@@ -1,0 +1,1 @@
+"""Tables: what their cells mean, and how their columns become features."""

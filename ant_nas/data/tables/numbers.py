@@ -1,0 +1,137 @@
+"""Reading numbers as people and spreadsheets write them."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ant_nas.common.errors import InputError
+from ant_nas.data.tables.table import Table
+
+MISSING = frozenset(
+    {
+        "",
+        "na",
+        "n/a",
+        "n.a.",
+        "nan",
+        "nat",
+        "<na>",
+        "null",
+        "none",
+        "nil",
+        "missing",
+        "?",
+        "-",
+        "--",
+        "–",
+        "—",
+        ".",
+    }
+    | {"\\n", "#n/a", "#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!"}
+    | {"inf", "+inf", "-inf", "infinity", "-infinity"}
+)
+"""Folded cells that stand for no value."""
+
+_BOOLEANS = dict.fromkeys(["true", "yes", "y", "t"], 1.0) | dict.fromkeys(["false", "no", "n", "f"], 0.0)
+_DECORATION = re.compile(r"[$€£¥₹]|^'|^=(?=\")|\"|(?<=\d)[ '’](?=\d{3}(?!\d))")
+_NUMERAL = r"[-+]?(?:(?:[1-9]\d{0,2}(?:GROUP\d{2,3})*GROUP\d{3}|\d+)(?:MARK\d*)?|MARK\d+)(?:e[-+]?\d+)?"
+_CONVENTIONS = {
+    name: (
+        re.compile(_NUMERAL.replace("GROUP", re.escape(group)).replace("MARK", re.escape(mark))),
+        group,
+        mark,
+    )
+    for name, group, mark in [("point", ",", "."), ("comma", ".", ",")]
+}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A column read as numbers."""
+
+    values: np.ndarray
+    """float64 [N], with NaN where a cell is missing or unreadable."""
+    unreadable: np.ndarray
+    """bool [N]."""
+
+    @property
+    def share_read(self) -> float:
+        """The share of the filled cells that could be read."""
+        n_read = int(np.isfinite(self.values).sum())
+        return n_read / max(1, n_read + int(self.unreadable.sum()))
+
+    def checked(self, table: Table, name: str, expected: str) -> np.ndarray:
+        if self.unreadable.any():
+            row = int(self.unreadable.argmax())
+            cell = table.frame[name].iloc[row]
+            raise InputError(f"{table.place(name, row)}: {cell!r} is not {expected}. Correct or empty it.")
+        return self.values
+
+
+def read_numbers(table: Table, name: str, missing: Collection[str] = ()) -> Reading:
+    """Read numbers and booleans. `missing` adds to the cells that stand for no value."""
+    column = table.frame[name]
+    if pd.api.types.is_timedelta64_dtype(column):
+        column = column.dt.total_seconds()
+    if pd.api.types.is_complex_dtype(column):
+        raise InputError(f"{table.origin}: column {name!r} holds complex numbers, which are not supported.")
+    if pd.api.types.is_numeric_dtype(column):
+        values = column.to_numpy(dtype=np.float64, na_value=np.nan)
+        return Reading(np.where(np.isfinite(values), values, np.nan), np.zeros(len(values), bool))
+    codes, cells = table.distinct(name)
+    is_missing = (cells.isin(MISSING) | cells.isin(missing)).to_numpy()
+    if cells[~is_missing].isin([*_BOOLEANS, "0", "1"]).all():
+        values = cells.map(_BOOLEANS | {"0": 0.0, "1": 1.0}).to_numpy(dtype=np.float64)
+    else:
+        values = _read_numerals(table, name, cells.mask(is_missing, ""), codes)
+    return Reading(values[codes], (np.isnan(values) & ~is_missing)[codes])
+
+
+def _read_numerals(table: Table, name: str, cells: pd.Series, codes: np.ndarray) -> np.ndarray:
+    """Choose between 1,234.5 and 1.234,5: as told, else as the column shows, else as the table does."""
+    numerals = [_undecorated(cell) for cell in cells]
+    point, comma = (np.array([_value(*numeral, c) for numeral in numerals]) for c in ("point", "comma"))
+    only_point, only_comma = np.isnan(comma) & ~np.isnan(point), np.isnan(point) & ~np.isnan(comma)
+    shown = {mark for mark, only in [("point", only_point), ("comma", only_comma)] if only.any()}
+    either = np.where(np.isnan(point), comma, point)
+    ambiguous = ~np.isnan(point) & ~np.isnan(comma) & (point != comma)
+    if not ambiguous.any():
+        return either
+    marks = {table.decimal} if table.decimal else shown or table.decimal_marks
+    if marks == {"comma"}:
+        return np.where(ambiguous, comma, either)
+    if marks == {"point"} or not (only_comma.any() or cells[ambiguous].str.contains(",").any()):
+        return either
+    row = int(ambiguous[codes].argmax())
+    raise InputError(
+        f"{table.place(name, row)}: {cells[codes[row]]!r} could be {point[codes[row]]:g} or "
+        f"{comma[codes[row]]:g}. Say which with --set data.decimal=point or --set data.decimal=comma."
+    )
+
+
+def _undecorated(cell: str) -> tuple[str, float]:
+    """A numeral without currency signs, digit spacing, per cent or brackets, and the factor they imply."""
+    numeral, factor = _DECORATION.sub("", cell).replace("−", "-").strip(), 1.0
+    if numeral.startswith("(") and numeral.endswith(")"):
+        numeral, factor = numeral[1:-1].strip(), -1.0
+    elif numeral.endswith("-"):
+        numeral, factor = numeral[:-1].strip(), -1.0
+    if numeral.endswith("%"):
+        numeral, factor = numeral[:-1].strip(), factor / 100
+    return numeral.replace("- ", "-"), factor
+
+
+def _value(numeral: str, factor: float, convention: str) -> float:
+    pattern, group, mark = _CONVENTIONS[convention]
+    if not pattern.fullmatch(numeral):
+        return np.nan
+    value = float(numeral.replace(group, "").replace(mark, ".")) * factor
+    return value if np.isfinite(value) else np.nan
+
+
+def canonical(cell: str) -> str:
+    """One spelling for a folded category: 1.0 is 1, and every kind of missing cell is ""."""
+    return "" if cell in MISSING else re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell)

@@ -1,0 +1,158 @@
+"""Targets: which task they pose, and their way to tensors and back."""
+
+import logging
+import re
+import unicodedata
+from collections import defaultdict
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr
+
+from ant_nas.common.errors import InputError, listing, suggest
+from ant_nas.common.schema import Schema
+from ant_nas.data.settings import Task
+from ant_nas.data.tables.numbers import MISSING, canonical, read_numbers
+from ant_nas.data.tables.table import Table, fold
+
+log = logging.getLogger(__name__)
+
+MAX_CLASSES = 5_000
+_MAX_INFERRED_CLASSES = 20
+"""A column of more distinct whole numbers than this is taken for a quantity."""
+
+Label = StrictBool | StrictInt | StrictFloat | StrictStr
+
+
+def infer_task(table: Table) -> Task:
+    if len(table.names) > 1:
+        return "regression"
+    name = table.names[0]
+    reading = read_numbers(table, name)
+    values = reading.values[~np.isnan(reading.values)]
+    if reading.share_read < 0.9 or isinstance(table.frame[name].dtype, pd.CategoricalDtype):
+        return "classification"
+    if (values != values.round()).any():
+        return "regression"
+    are_codes = table.distinct(name)[1].str.fullmatch(r"0\d+").any()
+    are_few = len(np.unique(values)) <= min(_MAX_INFERRED_CLASSES, max(2, len(values) / 3))
+    return "classification" if are_codes or are_few else "regression"
+
+
+def labels_in(table: Table) -> tuple[np.ndarray, list[Any]]:
+    """Each row's code [N] into the distinct labels, as typed. Only an empty cell has the code -1."""
+    codes, cells = pd.factorize(table.frame.iloc[:, 0])
+    typed = [_as_label(cell) for cell in cells]
+    labels = [label for label in dict.fromkeys(typed) if label != ""]
+    positions = {label: position for position, label in enumerate(labels)}
+    return np.array([*(positions.get(label, -1) for label in typed), -1])[codes], labels
+
+
+def _as_label(cell: Any) -> Any:
+    cell = cell.item() if isinstance(cell, np.generic) else cell
+    if isinstance(cell, bool | int | float):
+        return cell
+    return unicodedata.normalize("NFC", cell.decode() if isinstance(cell, bytes) else str(cell)).strip()
+
+
+class Classes(Schema):
+    task: Literal["classification"] = "classification"
+    columns: tuple[str]
+    labels: tuple[Label, ...]
+
+    @classmethod
+    def fit(cls, table: Table) -> Self:
+        if len(table.names) > 1:
+            raise InputError(f"Classification takes one target, got {listing(table.names)}.")
+        labels, where = sorted(labels_in(table)[1], key=_natural_order), f"{table.origin}: {table.names[0]!r}"
+        if len(labels) < 2:
+            raise InputError(f"{where} has only one class, {listing(map(repr, labels))}; two are needed.")
+        if len(labels) > min(MAX_CLASSES, max(_MAX_INFERRED_CLASSES, 0.9 * len(table))):
+            raise InputError(
+                f"{where} has {len(labels):,} distinct labels in {len(table):,} rows. The limit is "
+                f"{MAX_CLASSES:,} classes, and most need several rows. Check --target and --task."
+            )
+        spellings = defaultdict(list)
+        for label in labels:
+            spellings[fold(label) if fold(label) in MISSING else canonical(fold(label))].append(repr(label))
+        for key, group in spellings.items():
+            if len(group) > 1:
+                log.warning(f"{where} has the labels {listing(group)}, which are kept as separate classes.")
+            elif key in MISSING - {"none", "-", "nil"}:
+                log.warning(
+                    f"{where} has the label {group[0]}, kept as a class. Empty the cells if it means missing."
+                )
+        return cls(columns=(table.names[0],), labels=tuple(labels))
+
+    @staticmethod
+    def present(table: Table) -> np.ndarray:
+        return labels_in(table)[0] >= 0
+
+    def encode(self, table: Table) -> np.ndarray:
+        """Class numbers [N]; -1 where there is no label."""
+        exact = {str(label): number for number, label in enumerate(self.labels)}
+        loose = {canonical(fold(label)) or fold(label): number for number, label in enumerate(self.labels)}
+        codes, labels = labels_in(table)
+        numbers = [
+            exact.get(str(label), loose.get(canonical(fold(label)) or fold(label), -1)) for label in labels
+        ]
+        if -1 in numbers:
+            code = numbers.index(-1)
+            raise InputError(
+                f"{table.place(table.names[0], int((codes == code).argmax()))}: the label {labels[code]!r} "
+                f"is not among the training classes. {suggest(labels[code], self.labels)}"
+            )
+        return np.array([*numbers, -1], dtype=np.int64)[codes]
+
+    def decode(self, probabilities: np.ndarray) -> np.ndarray:
+        mixed = len({type(label) for label in self.labels}) > 1
+        return np.array(self.labels, dtype=object if mixed else None)[probabilities.argmax(-1)]
+
+    def frame(self, probabilities: np.ndarray) -> pd.DataFrame:
+        frame = pd.DataFrame(probabilities, columns=[f"prob_{label}" for label in self.labels])
+        frame.insert(0, "prediction", self.decode(probabilities))
+        return frame
+
+
+class Quantities(Schema):
+    task: Literal["regression"] = "regression"
+    columns: tuple[str, ...]
+    center: tuple[float, ...]
+    scale: tuple[float, ...]
+
+    @classmethod
+    def fit(cls, table: Table, rows: np.ndarray) -> Self:
+        values = cls._values(table)[rows]
+        scale = np.where(np.ptp(values, axis=0) > 0, values.std(0), 1.0)
+        return cls(columns=tuple(table.names), center=tuple(values.mean(0)), scale=tuple(scale))
+
+    @classmethod
+    def present(cls, table: Table) -> np.ndarray:
+        return ~np.isnan(cls._values(table)).any(axis=1)
+
+    def encode(self, table: Table) -> np.ndarray:
+        """Standardised targets [N, T]; NaN where one is missing."""
+        return ((self._values(table) - self.center) / self.scale).astype(np.float32)
+
+    def decode(self, means: np.ndarray) -> np.ndarray:
+        """[N] for one target, else [N, T]."""
+        values = means.astype(np.float64) * self.scale + self.center
+        return values[..., 0] if len(self.columns) == 1 else values
+
+    def frame(self, means: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame(self.decode(means), columns=list(self.columns))
+
+    @staticmethod
+    def _values(table: Table) -> np.ndarray:
+        expected = "a number, as a target of regression must be"
+        return np.stack([read_numbers(table, n).checked(table, n, expected) for n in table.names], axis=1)
+
+
+Targets = Annotated[Classes | Quantities, Field(discriminator="task")]
+
+
+def _natural_order(label: Any) -> tuple[bool, float, str]:
+    """Numbers by value, then text."""
+    is_number = not isinstance(label, str) or re.fullmatch(r"-?\d+(\.\d+)?", label)
+    return (False, float(label), str(label)) if is_number else (True, 0.0, label)

@@ -1,0 +1,1 @@
+"""A tree with its preprocessing and labels: predict, evaluate, save, load."""

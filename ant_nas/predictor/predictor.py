@@ -1,0 +1,115 @@
+"""Trees that take data as users have it, and answer in users' terms."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from ant_nas.common.errors import InputError, suggest
+from ant_nas.data.examples import Images
+from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.data.targets import Classes, Quantities
+from ant_nas.model.mixture import INFERENCE_MODES, Inference, Mixture
+from ant_nas.model.tree import Tree
+from ant_nas.predictor import store
+from ant_nas.predictor.intervals import quantile
+from ant_nas.predictor.scoring import Scores, average, scan, score_both
+from ant_nas.predictor.store import Member
+
+
+class Predictor:
+    """The part of `ant_nas.Model` that needs no pictures and no exporters."""
+
+    def __init__(self, members: Sequence[Member], preprocessing: Preprocessing) -> None:
+        self._members, self._preprocessing = list(members), preprocessing
+        for tree in self.trees:
+            tree.cpu().eval()
+
+    @classmethod
+    def _load(cls, path: str | os.PathLike[str]) -> Self:
+        return cls(*store.load(Path(path).expanduser()))
+
+    @property
+    def trees(self) -> list[Tree]:
+        """The trees, as `nn.Module`s."""
+        return [member.tree for member in self._members]
+
+    @property
+    def task(self) -> str:
+        """Either "classification" or "regression"."""
+        return self._preprocessing.targets.task
+
+    @property
+    def labels(self) -> list[Any] | None:
+        """The classes, in the order of `predict_proba`'s columns; None for regression."""
+        targets = self._preprocessing.targets
+        return list(targets.labels) if isinstance(targets, Classes) else None
+
+    @property
+    def costs(self) -> dict[str, dict[str, float]]:
+        """`n_params` and `macs`: of the whole model (`multi`), the mean path (`single`) and `max_path`."""
+        costs = [member.tree.costs(member.shares) for member in self._members]
+        return {
+            measure: {mode: sum(cost[measure][mode] for cost in costs) for mode in modes}
+            for measure, modes in costs[0].items()
+        }
+
+    def predict(self, data: Any, *, inference: Inference = "single") -> np.ndarray:
+        """Labels [N], or the targets' means in their own units: [N] for one target, else [N, T]."""
+        return self._preprocessing.targets.decode(self._expectation(data, inference))
+
+    def predict_proba(self, data: Any, *, inference: Inference = "single") -> np.ndarray:
+        """Class probabilities [N, C]."""
+        if self.labels is None:
+            raise InputError("predict_proba is for classification. This model has predict_interval.")
+        return self._expectation(data, inference)
+
+    def predict_interval(
+        self, data: Any, *, coverage: float = 0.9, inference: Inference = "single"
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The lower and upper ends, shaped like `predict`, of the central interval of each target."""
+        targets = self._preprocessing.targets
+        if not isinstance(targets, Quantities):
+            raise InputError("predict_interval is for regression. This model has predict_proba.")
+        if not 0 < coverage < 1:
+            raise InputError(f"coverage must be between 0 and 1, got {coverage!r}.")
+        levels = (1 - coverage) / 2, (1 + coverage) / 2
+        lower, upper = self._run(data, inference, lambda mixture: [quantile(mixture, q) for q in levels])
+        return targets.decode(lower), targets.decode(upper)
+
+    def predict_frame(self, data: Any, *, inference: Inference = "single") -> pd.DataFrame:
+        """The table that `ant-nas predict` writes."""
+        examples = self._preprocessing.read(data)
+        frame = self._preprocessing.targets.frame(self._expectation(examples, inference))
+        if isinstance(examples.inputs, Images) and examples.inputs.files is not None:
+            frame.insert(0, "file", examples.inputs.files)
+        return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
+
+    def evaluate(self, data: Any) -> dict[str, Scores]:
+        """`nll` and `error` (or `mse`) on labelled data, for `multi` and for `single`."""
+        return score_both(self.trees, self._preprocessing.labelled(self._preprocessing.read(data)))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model into a folder, replacing any model that is there."""
+        store.save(Path(path).expanduser(), self._members, self._preprocessing)
+
+    def _expectation(self, data: Any, inference: Inference) -> np.ndarray:
+        return self._run(data, inference, lambda mixture: [mixture.expectation(self.trees[0].likelihood)])[0]
+
+    def _run(
+        self, data: Any, inference: Inference, use: Callable[[Mixture], list[Tensor]]
+    ) -> list[np.ndarray]:
+        check_inference(inference)
+        rows = self._preprocessing.unlabelled(self._preprocessing.read(data))
+        return [
+            t.numpy() for t in scan(self.trees, rows, lambda x, _: use(average(self.trees, x, inference)))
+        ]
+
+
+def check_inference(inference: str) -> None:
+    if inference not in INFERENCE_MODES:
+        raise InputError(f"There is no inference mode {inference!r}. {suggest(inference, INFERENCE_MODES)}")

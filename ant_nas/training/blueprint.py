@@ -1,0 +1,166 @@
+"""Which modules go where on a path, within the caps on its cost."""
+
+import bisect
+from collections.abc import Callable
+from functools import cached_property
+
+from ant_nas.common.errors import InputError
+from ant_nas.model import registry
+from ant_nas.model.architecture import Architecture
+from ant_nas.model.costs import Cost
+from ant_nas.model.likelihoods import Likelihood
+from ant_nas.model.nodes import Node
+from ant_nas.model.part import Part
+from ant_nas.model.registry import Shape
+from ant_nas.model.spec import Spec
+from ant_nas.training.seeding import seeded
+from ant_nas.training.settings import TreeSettings
+
+_PLANNED_TRANSFORMERS = 4
+"""Under a cap, widths are chosen so that a path of this many transformers fits, if growth may go so deep."""
+_PLANNED_ROUTERS = 4
+_MAX_ROUTER_SHARE = 0.15
+"""Transformers leave room on each path for the planned routers, up to this share of the cap."""
+_MIN_WIDTH = 4
+"""Below this a further transformer is a bottleneck, and a shallower path is better."""
+
+
+class Blueprint:
+    def __init__(self, settings: TreeSettings, in_shape: Shape, likelihood: Likelihood) -> None:
+        self._settings, self._in_shape, self._likelihood = settings, in_shape, likelihood
+        self._modules = settings.modules
+        self._caps = {
+            measure: cap
+            for measure, cap in [("n_params", settings.max_path_params), ("macs", settings.max_path_macs)]
+            if cap is not None
+        }
+
+    def check(self) -> None:
+        """Refuse modules that cannot take the data, and caps that nothing meets."""
+        leaf = self._build(self.root(), self._in_shape)
+        if "split" in self._settings.growth.actions:
+            self._build(self._split(), leaf.leaves()[""].solver.in_shape)
+
+    def bare_leaf(self) -> Architecture:
+        return Architecture(solver=self._modules.solver)
+
+    def root(self) -> Architecture:
+        """One transformer and a solver or, failing that, a solver alone."""
+        if root := self.deepening(self._in_shape, 0, Cost(), 0):
+            return root
+        cost = self._cost(self.bare_leaf(), self._in_shape)
+        if self._fits(cost):
+            return self.bare_leaf()
+        if first := self._transformer(0, 0):
+            cost = min(cost, self._cost(self._leaf(first), self._in_shape), key=self._load)
+        raise InputError(
+            f"No model fits the cap: the smallest path with these modules has {cost.n_params:,} parameters and "
+            f"{cost.macs:,} multiply-accumulates. Raise --max-path-params or --max-path-macs."
+        )
+
+    def split(self, shape: Shape, spent: Cost) -> Architecture | None:
+        """A router and two solvers, for a leaf whose path has cost `spent` up to its solver."""
+        split = self._split()
+        return split if not self._caps or self._fits(spent + self._cost(split, shape)) else None
+
+    def deepening(self, shape: Shape, index: int, spent: Cost, depth: int) -> Architecture | None:
+        """A path's transformer `index` and a solver, as wide as planned or as still fits."""
+        planned = self._transformer(index, self._scale)
+        if planned is None or not self._caps:
+            return planned and self._leaf(planned)
+
+        def fits(spec: Spec, *, leaving_room: bool = True) -> bool:
+            node = self._build(self._leaf(spec), shape)
+            room = self._router_room(node, depth) if leaving_room else Cost()
+            return self._fits(spent + node.own_cost + room)
+
+        if "width" not in planned.options:
+            return self._leaf(planned) if fits(planned, leaving_room=index > 0) else None
+        widths = range(
+            min(_MIN_WIDTH if index else 1, planned.options["width"]), planned.options["width"] + 1
+        )
+        width = _largest(widths, lambda width: fits(planned.with_options(width=width)))
+        if width is None and index == 0 and fits(planned.with_options(width=1), leaving_room=False):
+            width = 1
+        return None if width is None else self._leaf(planned.with_options(width=width))
+
+    def chain(self) -> Architecture:
+        """The tree without routers that growth is expected to reach."""
+        return self._chain(self._n_planned, self._scale)
+
+    @property
+    def _n_planned(self) -> int:
+        return _PLANNED_TRANSFORMERS if "deepen" in self._settings.growth.actions else 1
+
+    @cached_property
+    def _scale(self) -> float:
+        """The factor on all widths under which the deepest possible planned path fits the caps."""
+
+        def fits(n_transformers: int, scale: float) -> bool:
+            node = self._build(self._chain(n_transformers, scale), self._in_shape)
+            return self._fits(node.own_cost + self._router_room(node, 0))
+
+        first = self._transformer(0, 1)
+        if not self._caps or first is None:
+            return 1.0
+        width = first.options.get("width", 64)
+        widths = range(min(_MIN_WIDTH, width), width + 1)
+        for n_transformers in range(self._n_planned, 0, -1):
+            if fitting := _largest(widths, lambda w: fits(n_transformers, w / width)):  # noqa: B023
+                return fitting / width
+        return 1.0
+
+    def _transformer(self, index: int, scale: float) -> Spec | None:
+        modules, spec = self._modules, self._modules.transformer
+        if index == 0 and modules.root:
+            accepted = registry.options("transformer", modules.root.name)
+            shared = {key: value for key, value in (spec.options if spec else {}).items() if key in accepted}
+            spec = modules.root.with_options(**(shared | modules.root.options))
+        if spec is None or index >= self._settings.growth.max_transformers:
+            return None
+        spec = spec.completed("transformer")
+        if isinstance(width := spec.options.get("width"), int) and width > 0:
+            spec = spec.with_options(width=max(1, round(width * scale * modules.widen**index)))
+        is_due = modules.downsample_frequency and index % modules.downsample_frequency == 0
+        return spec.with_options(downsample=True) if is_due else spec
+
+    def _chain(self, n_transformers: int, scale: float) -> Architecture:
+        return self._leaf(*filter(None, (self._transformer(index, scale) for index in range(n_transformers))))
+
+    def _split(self) -> Architecture:
+        return Architecture(router=self._modules.router, left=self.bare_leaf(), right=self.bare_leaf())
+
+    def _leaf(self, *edge: Spec) -> Architecture:
+        return Architecture(edge=edge, solver=self._modules.solver)
+
+    def _router_room(self, leaf: Node, depth: int) -> Cost:
+        """What to keep free for splitting `leaf`, which has `depth` routers above it."""
+        growth = self._settings.growth
+        n_routers = min(_PLANNED_ROUTERS, growth.max_depth) - depth if "split" in growth.actions else 0
+        if n_routers <= 0 or not leaf.transformers:
+            return Cost()
+        with seeded(0):
+            router = Part("router", self._modules.router, leaf.transformers[-1].out_shape).cost
+        affordable = int(_MAX_ROUTER_SHARE / max(self._load(router), 1e-12))
+        return Cost.total([router] * min(n_routers, affordable))
+
+    def _build(self, architecture: Architecture, shape: Shape) -> Node:
+        with seeded(0):
+            return architecture.build(shape, self._likelihood)
+
+    def _cost(self, architecture: Architecture, shape: Shape) -> Cost:
+        """The cost of a path through a subtree whose paths are all alike."""
+        return next(iter(self._build(architecture, shape).path_costs().values()))
+
+    def _load(self, cost: Cost) -> float:
+        """The largest share of a cap that a cost takes."""
+        return max((getattr(cost, measure) / cap for measure, cap in self._caps.items()), default=0)
+
+    def _fits(self, cost: Cost) -> bool:
+        return self._load(cost) <= 1
+
+
+def _largest(values: range, is_fine: Callable[[int], bool]) -> int | None:
+    """The last value that is fine, given that all before it are too."""
+    n_fine = bisect.bisect_left(values, True, key=lambda value: not is_fine(value))
+    return values[n_fine - 1] if n_fine else None

@@ -1,0 +1,41 @@
+"""The record of how a tree came to be."""
+
+from ant_nas.common.schema import Schema
+from ant_nas.model.nodes import Path
+from ant_nas.training.settings import Action
+
+Curve = tuple[tuple[int, float], ...]
+"""The step and the validation NLL of each check."""
+
+
+class Attempt(Schema):
+    action: Action
+    nll: float | None
+    curve: Curve = ()
+    failure: str | None = None
+
+
+class Decision(Schema):
+    step: int
+    path: Path
+    attempts: tuple[Attempt, ...]
+    chosen: Action
+
+    @property
+    def winner(self) -> Attempt:
+        return next(attempt for attempt in self.attempts if attempt.action == self.chosen)
+
+
+class Refinement(Schema):
+    curve: Curve
+    pruned: tuple[Path, ...] = ()
+    """Each path is as it was at the moment of its cut."""
+    n_steps: int
+    n_planned_steps: int
+
+
+class History(Schema):
+    decisions: tuple[Decision, ...] = ()
+    queue: tuple[Path, ...] = ("",)
+    """The leaves that growth has yet to visit."""
+    refinements: tuple[Refinement, ...] = ()

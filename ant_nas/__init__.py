@@ -1,0 +1,40 @@
+"""Neural architecture search that grows Adaptive Neural Trees."""
+
+from typing import TYPE_CHECKING
+
+from ant_nas.common.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from ant_nas.api.estimators import ANTClassifier, ANTRegressor
+    from ant_nas.api.growing import grow
+    from ant_nas.api.model import Model, load
+    from ant_nas.api.searching import SearchResult, run_search
+    from ant_nas.common.errors import InputError, SearchError
+    from ant_nas.model.registry import register_router, register_solver, register_transformer
+
+__version__ = "0.1.0"
+__all__ = [
+    "ANTClassifier",
+    "ANTRegressor",
+    "InputError",
+    "Model",
+    "SearchError",
+    "SearchResult",
+    "grow",
+    "load",
+    "register_router",
+    "register_solver",
+    "register_transformer",
+    "run_search",
+]
+
+__getattr__, __dir__ = lazy_exports(
+    {
+        "ant_nas.api.estimators": ["ANTClassifier", "ANTRegressor"],
+        "ant_nas.api.growing": ["grow"],
+        "ant_nas.api.model": ["Model", "load"],
+        "ant_nas.api.searching": ["SearchResult", "run_search"],
+        "ant_nas.common.errors": ["InputError", "SearchError"],
+        "ant_nas.model.registry": ["register_router", "register_solver", "register_transformer"],
+    }
+)

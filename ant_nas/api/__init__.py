@@ -1,0 +1,1 @@
+"""The public entry points, which wire the layers below together."""

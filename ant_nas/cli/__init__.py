@@ -1,0 +1,5 @@
+"""Flags, progress, messages and exit codes. Nothing heavy is imported until a command runs."""
+
+from ant_nas.cli.main import main
+
+__all__ = ["main"]

@@ -1,0 +1,53 @@
+"""`ant-nas search`."""
+
+import dataclasses
+import shlex
+from argparse import Namespace
+
+from ant_nas.api.searching import Request, SearchResult, search
+from ant_nas.cli.display import display
+from ant_nas.cli.tables import figures_table
+from ant_nas.common.durations import format_duration
+from ant_nas.common.errors import count
+from ant_nas.common.secrets import hide_passwords
+
+
+def run(arguments: Namespace) -> None:
+    request = Request(**{field.name: getattr(arguments, field.name) for field in dataclasses.fields(Request)})
+    try:
+        with display() as show:
+            result = search(request, arguments.started, show)
+    except (KeyboardInterrupt, OSError) as error:
+        command = shlex.join(["ant-nas", *map(hide_passwords, arguments.argv)])
+        error.add_note(
+            f"Finished trees are kept, the best of them in the run's best/. To resume:\n  {command}"
+        )
+        raise
+    print(_summary(result, arguments.plugin))
+
+
+def _summary(result: SearchResult, plugins: list[str]) -> str:
+    summary, best = result.summary, result.summary["best"]
+    trials = ", ".join(f"{n} {state}" for state, n in summary["trials"].items() if n)
+    n_trees = len(best["models"])
+    subject = f"an ensemble of {n_trees} trees" if n_trees > 1 else f"the tree of trial {best['trial']}"
+    lines = [
+        f"\nSearched for {format_duration(summary['seconds'])}. Trials: {trials}.",
+        f"The best model is {subject}, with {count(best['leaves'], 'leaf', 'leaves')}:\n",
+        f"{result.model!r}\n",
+        figures_table({"test": best["test"], "validation": best["validation"]}, result.model.costs),
+    ]
+    if "pareto" in summary:
+        lines.append("\nThe Pareto front (validation NLL, then parameters and multiply-accumulates a path):")
+        lines += [
+            f"  {rival['val_nll']:8.4f}{rival['n_params']:>12,}{rival['macs']:>14,}  {result.out / rival['model']}"
+            for rival in summary["pareto"]
+        ]
+    model = [str(result.out / "best"), *(word for plugin in plugins for word in ("--plugin", plugin))]
+    commands = [
+        ["ant-nas", "predict", *model, "--data", "PATH", "--output", "predictions.csv"],
+        ["ant-nas", "evaluate", *model, "--data", "PATH"],
+    ]
+    return "\n".join(
+        [*lines, f"\nSaved in {result.out}. Next:", *(f"  {shlex.join(words)}" for words in commands)]
+    )

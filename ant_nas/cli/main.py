@@ -1,0 +1,91 @@
+"""The `ant-nas` command."""
+
+import importlib
+import io
+import logging
+import os
+import signal
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from ant_nas.cli.parser import build_parser
+from ant_nas.common.errors import InputError, SearchError
+from ant_nas.common.plugins import import_plugins
+from ant_nas.common.secrets import hide_passwords
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, which stops a command just as Ctrl-C does."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit with 0, 1 if the work failed, 2 for bad input, and 130 or 143 if stopped by a signal."""
+    started, argv = time.time(), list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    arguments = build_parser().parse_args(argv)
+    arguments.started, arguments.argv = started, argv
+    try:
+        with _handling_signals(), _logging_to_stderr():
+            import_plugins(getattr(arguments, "plugin", ()))
+            importlib.import_module(f"ant_nas.cli.commands.{arguments.command}").run(arguments)
+            sys.stdout.flush()
+    except InputError as error:
+        return _fail(str(error), 2)
+    except SearchError as error:
+        return _fail(str(error), 1)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        notes = getattr(error, "__notes__", [])
+        return _fail(
+            " ".join([f"{error.filename}: {error.strerror}." if error.filename else str(error), *notes]), 1
+        )
+    except KeyboardInterrupt as interrupt:
+        print("\n".join(["Stopped.", *getattr(interrupt, "__notes__", [])]), file=sys.stderr)
+        return 128 + (signal.SIGTERM if isinstance(interrupt, _Terminated) else signal.SIGINT)
+    return 0
+
+
+def _fail(message: str, exit_code: int) -> int:
+    print(f"ant-nas: error: {hide_passwords(message)}", file=sys.stderr)
+    return exit_code
+
+
+@contextmanager
+def _handling_signals() -> Iterator[None]:
+    def stop(number: int, _: object) -> None:
+        raise _Terminated if number == signal.SIGTERM else KeyboardInterrupt
+
+    usual = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+
+class _Notices(logging.Handler):
+    """Looks up `sys.stderr` for each record, because the live display replaces it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + record.getMessage(), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def _logging_to_stderr() -> Iterator[None]:
+    logger, handler = logging.getLogger("ant_nas"), _Notices()
+    usual_level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    # SQLAlchemy logs a traceback if Ctrl-C happens to arrive while it handles a connection.
+    logging.getLogger("sqlalchemy.pool").setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(usual_level)

@@ -1,0 +1,132 @@
+"""The commands and their flags."""
+
+import argparse
+from typing import Any, NoReturn
+
+import ant_nas
+from ant_nas.common.durations import parse_duration
+from ant_nas.common.secrets import hide_passwords
+
+_SEARCH_EXAMPLES = """examples:
+  ant-nas search --study digits
+  ant-nas search --data mine.csv --target churn --time 5m
+  ant-nas search --data photos/ --time 30m --max-path-macs 5000000
+
+The same command again resumes the run."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation that works today would break when a flag is added.
+        super().__init__(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **options)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {hide_passwords(message)}\nSee: {self.prog} --help\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="ant-nas", description=ant_nas.__doc__)
+    parser.add_argument("--version", action="version", version=f"ant-nas {ant_nas.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, **options: Any) -> argparse.ArgumentParser:
+        return commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", **options
+        )
+
+    _add_search(command("search", "grow and tune trees, and save the best", epilog=_SEARCH_EXAMPLES))
+
+    predict = _with_model(command("predict", "write a model's predictions as CSV"), data=True)
+    predict.add_argument("--output", metavar="FILE.csv", help="default: standard output")
+    _add_inference(predict)
+
+    evaluate = _with_model(command("evaluate", "score a model on labelled data"), data=True)
+    evaluate.add_argument("--json", action="store_true", help="print JSON")
+
+    command("list", "list the studies, search spaces and modules")
+    return parser
+
+
+def _add_search(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("what to learn").add_argument
+    add(
+        "--study",
+        metavar="NAME|FILE.yaml",
+        help="see `ant-nas list`; default: images or tabular, by the data",
+    )
+    add("--data", metavar="PATH", help="a table, class folders, .npz, .mat, IDX files or a torchvision root")
+    add("--val-data", metavar="PATH", help="default: held out of --data")
+    add("--test-data", metavar="PATH", help="default: the test part of --data, or a fifth of it")
+    add("--target", nargs="+", action="extend", metavar="COLUMN", help="the columns to predict")
+    add("--task", choices=["classification", "regression"], help="default: inferred from the target")
+
+    add = parser.add_argument_group("limits").add_argument
+    add("--time", type=_duration, metavar="90s|10m|2h", help="wall clock for this invocation, all included")
+    add(
+        "--trials",
+        type=_positive,
+        metavar="N",
+        help="total for the run; without --time there is no time limit",
+    )
+    add("--max-path-params", type=_positive, metavar="N", help="cap on every path's parameters")
+    add("--max-path-macs", type=_positive, metavar="N", help="cap on every path's multiply-accumulates")
+
+    add = parser.add_argument_group("where to keep the run").add_argument
+    add("--name", help="its name in the database; default: the study's or the data's")
+    add("--out", metavar="DIR", help="default: runs/NAME")
+    add("--storage", metavar="URL", help="default: $ANT_NAS_STORAGE, or SQLite in DIR/optuna.db")
+
+    add = parser.add_argument_group("how to run").add_argument
+    add("--workers", type=_positive, metavar="N", help="default: one for each GPU, or one for the CPU")
+    add("--device", default="auto", metavar="auto|cpu|cuda|cuda:0,1|mps", help="default: auto")
+    add("--cluster", metavar="ADDRESS", help="run the trials on this Dask cluster")
+    add("--seed", type=int, metavar="N", help="default: 0")
+    add(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="any key of the study file; repeatable",
+    )
+    _add_plugin(parser)
+
+
+def _with_model(parser: argparse.ArgumentParser, *, data: bool) -> argparse.ArgumentParser:
+    parser.add_argument("model", metavar="MODEL", help="a model's folder, or a run's")
+    if data:
+        parser.add_argument(
+            "--data", required=True, metavar="PATH", help="a table, an image or a folder of images"
+        )
+        parser.add_argument(
+            "--set", action="append", default=[], metavar="KEY=VALUE", help="data.decimal or data.day_first"
+        )
+    _add_plugin(parser)
+    return parser
+
+
+def _add_inference(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--inference", choices=["single", "multi"], default="single", help="default: single")
+
+
+def _add_plugin(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--plugin",
+        action="append",
+        default=[],
+        metavar="MODULE|FILE.py",
+        help="code that registers your modules",
+    )
+
+
+def _duration(text: str) -> float:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _positive(text: str) -> int:
+    digits = text.replace("_", "")
+    if not digits.isdecimal() or int(digits) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number of at least 1, got {text!r}")
+    return int(digits)

@@ -1,0 +1,1 @@
+"""optuna-dashboard, Dask, scikit-learn and exported graphs."""

@@ -1,0 +1,1 @@
+"""Pictures, text and HTML that show a tree or a run."""

@@ -1,0 +1,23 @@
+"""A model's errors and costs, in words and rounded for reading."""
+
+from collections.abc import Mapping
+
+Figures = Mapping[str, Mapping[str, float]]
+
+_METRICS = {"error": ("error", "{:.2%}"), "mse": ("MSE", "{:.4g}"), "nll": ("NLL", "{:.4f}")}
+_COSTS = {"n_params": "parameters", "macs": "multiply-accumulates"}
+
+
+def figure_rows(scores: Mapping[str, Figures | None], costs: Figures) -> list[tuple[str, str, str]]:
+    """A name, the single-path figure and the multi-path one. `scores` has both modes' for each split."""
+    rows = [
+        (f"{split} {name}".strip(), pattern.format(modes["single"][key]), pattern.format(modes["multi"][key]))
+        for split, modes in scores.items()
+        for key, (name, pattern) in _METRICS.items()
+        if modes and key in modes["single"]
+    ]
+    for key, name in _COSTS.items():
+        rows.append((name, f"{costs[key]['single']:,.0f}", f"{costs[key]['multi']:,.0f}"))
+        if costs[key]["max_path"] != round(costs[key]["single"]):
+            rows.append(("  on the costliest path", f"{costs[key]['max_path']:,.0f}", ""))
+    return rows

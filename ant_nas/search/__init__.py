@@ -1,0 +1,1 @@
+"""Study files, search spaces, the outer study, growth studies, storage and workers."""

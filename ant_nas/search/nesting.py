@@ -1,0 +1,39 @@
+"""Nested settings and their dotted keys."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ant_nas.training.settings import MODULE_ROLES
+
+
+def nest(dotted: Mapping[str, Any]) -> dict[str, Any]:
+    """{"a.b": 1} to {"a": {"b": 1}}."""
+    nested: dict[str, Any] = {}
+    for key, value in dotted.items():
+        for part in reversed(str(key).split(".")):
+            value = {part: value}
+        nested = merge(nested, value)
+    return nested
+
+
+def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """{"a": {"b": 1}} to {"a.b": 1}."""
+    flat: dict[str, Any] = {}
+    for key, value in nested.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat
+
+
+def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Lay `changes` over `base`. A module that changes its name loses the other module's options."""
+    merged = dict(base)
+    for key, change in changes.items():
+        value = {"name": change} if key in MODULE_ROLES and isinstance(change, str) else change
+        if isinstance(value, Mapping):
+            old = merged.get(key)
+            is_same = isinstance(old, Mapping) and old.get("name", value.get("name")) == value.get(
+                "name", old.get("name")
+            )
+            value = merge(merged[key] if is_same else {}, value)
+        merged[key] = value
+    return merged

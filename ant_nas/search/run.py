@@ -1,0 +1,129 @@
+"""A run: a folder and the studies in a database that belong together."""
+
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import optuna
+from sqlalchemy import URL
+
+from ant_nas.common.errors import InputError, listing
+from ant_nas.data.dataset import Dataset
+from ant_nas.search import identity
+from ant_nas.search.run_folder import FORMAT, RunCard, RunFolder
+from ant_nas.search.storage import Database, parse_url, sqlite_url
+from ant_nas.search.study_file import Study
+
+NLL = "validation NLL"
+_COST_NAMES = {"macs": "multiply-accumulates a path", "n_params": "parameters a path"}
+_RECORD = "ant_nas:run"
+_START_ANEW = "To start another run, give it a new --name (and --out, if you set that)."
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    folder: RunFolder
+    database: Database
+    trials: optuna.Study
+    """The outer study."""
+    finals: optuna.Study
+    """The long refinements of the best trials. Their budgets differ, so they have a study of their own."""
+
+    @classmethod
+    def join(cls, name: str, out: Path, url: URL | None, study: Study, data: Dataset) -> Self:
+        """Create the run, or take part in the one that exists if it is the same search."""
+        if out.exists() and not out.is_dir():
+            raise InputError(f"--out {out} is a file, but a run needs a folder.")
+        folder, knobs = RunFolder(out.resolve()), study.settings.experimental
+        url = url or sqlite_url(folder.database)
+        database = Database(
+            url, folder.live / "lock", patience=knobs.outage_seconds, grace=knobs.grace_seconds
+        )
+        second = study.settings.second_objective
+        objectives = [NLL, _COST_NAMES[second]] if second else [NLL]
+        wanted = identity.describe(study, data)
+        try:
+            with database.lock():
+                _claim(name, folder, database, objectives, wanted)
+                finals = database.study(f"{name}/final", objectives)
+        except BaseException:
+            database.close()
+            raise
+        return cls(name, folder, database, database.load_study(name), finals)
+
+    @classmethod
+    def open(cls, out: Path, storage: str | URL | None = None, **patience: float) -> Self:
+        """Open a run that exists."""
+        folder = RunFolder(out.resolve())
+        if (card := folder.read_card()) is None:
+            raise InputError(f"{out} is not a run's folder: it has no run.json. Give one such as runs/NAME.")
+        if not isinstance(storage, URL):
+            if card.storage and "***" in card.storage and not storage:
+                raise InputError(
+                    f"{out} is stored in {card.storage}. Give that with its password in ANT_NAS_STORAGE."
+                )
+            storage = parse_url(storage or card.storage) if card.storage else sqlite_url(folder.database)
+        if storage.get_backend_name() == "sqlite" and not Path(str(storage.database)).is_file():
+            raise InputError(f"The database of {out} is missing: {storage.database}")
+        database = Database(storage, folder.live / "lock", **patience)
+        if not database.has_study(f"{card.name}/final"):
+            database.close()
+            raise InputError(f"{database} has no run named {card.name!r}.")
+        return cls(
+            card.name,
+            folder,
+            database,
+            database.load_study(card.name),
+            database.load_study(f"{card.name}/final"),
+        )
+
+    def recall(self, key: str, default: Any = None) -> Any:
+        """A fact about the whole run, stored by `remember`."""
+        return _facts(self.database, self.name).get(f"ant_nas:{key}", default)
+
+    def remember(self, key: str, value: Any) -> None:
+        storage = self.database.storage
+        storage.set_study_system_attr(storage.get_study_id_from_name(self.name), f"ant_nas:{key}", value)
+
+
+def _facts(database: Database, name: str) -> dict[str, Any]:
+    return database.storage.get_study_system_attrs(database.storage.get_study_id_from_name(name))
+
+
+def _claim(
+    name: str, folder: RunFolder, database: Database, objectives: list[str], wanted: dict[str, Any]
+) -> None:
+    """Check that the folder and the study belong to each other, or make them so if both are new."""
+    card, exists = folder.read_card(), database.has_study(name)
+    record = _facts(database, name).get(_RECORD) if exists else None
+    location = None if database.url == sqlite_url(folder.database) else str(database)
+    if card and card.name != name:
+        raise InputError(
+            f"{folder.root} holds the run {card.name!r}. Resume it with --name {card.name}, or give another --out."
+        )
+    if record is None:
+        if exists and database.load_study(name).trials:
+            raise InputError(f"{database} has a study {name!r} that ant-nas did not make. {_START_ANEW}")
+        if card and (folder.root / "models").exists():
+            raise InputError(
+                f"{folder.root} belongs to a run in {card.storage or folder.database}, and {database} does not "
+                f"have it. To resume, give the --storage that it had. {_START_ANEW}"
+            )
+        card = RunCard(name=name, id=uuid.uuid4().hex, storage=location)
+        folder.write_card(card)
+        database.study(name, objectives)
+        study_id = database.storage.get_study_id_from_name(name)
+        database.storage.set_study_system_attr(study_id, _RECORD, {"format": FORMAT, "id": card.id, **wanted})
+    elif record["format"] > FORMAT:
+        raise InputError(f"The run {name!r} was made by a newer ant-nas. Upgrade ant-nas.")
+    elif card is None or card.id != record["id"]:
+        raise InputError(
+            f"{database} has a run {name!r}, but {folder.root} is not its folder. All hosts of a search must "
+            f"share one --out folder, for its checkpoints and models. {_START_ANEW}"
+        )
+    elif changed := identity.differences(record, wanted):
+        raise InputError(
+            f"The run {name!r} cannot be resumed, because these differ: {listing(changed)}. {_START_ANEW}"
+        )

@@ -1,0 +1,195 @@
+"""A search space: which of a study's settings vary, and over what."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from pydantic import model_validator
+
+from ant_nas.common.errors import InputError, suggest
+from ant_nas.common.schema import Schema
+from ant_nas.search.nesting import flatten, merge, nest
+from ant_nas.training.settings import MODULE_ROLES, TreeSettings
+
+_SECTIONS = ("modules", "training", "growth", "augment")
+_GROWTH_KEYS = ("max_depth", "max_leaves", "max_transformers")
+"""The other keys of `growth` would give trials unequal budgets."""
+
+
+class _Range(Schema):
+    low: int | float
+    high: int | float
+    log: bool = False
+    step: int | float | None = None
+
+    @model_validator(mode="after")
+    def _is_usable(self) -> Self:
+        self.distribution(whole=True)
+        return self
+
+    def distribution(self, whole: bool) -> BaseDistribution:
+        if (
+            whole
+            and isinstance(self.low, int)
+            and isinstance(self.high, int)
+            and isinstance(self.step, int | None)
+        ):
+            return IntDistribution(self.low, self.high, self.log, self.step or 1)
+        return FloatDistribution(self.low, self.high, self.log, self.step)
+
+
+@dataclass(frozen=True)
+class Dimension:
+    name: str
+    """The parameter's name in Optuna."""
+    key: str
+    """The study's key that it sets."""
+    distribution: BaseDistribution
+    given: Mapping[Any, tuple["Dimension", ...]] = field(default_factory=dict)
+    """For a choice of module: the dimensions that exist under each choice."""
+
+    def nearest(self, value: Any) -> Any:
+        """`value` if it is in this dimension, and else something near it that is."""
+        d = self.distribution
+        if isinstance(d, CategoricalDistribution):
+            return value if value in d.choices else d.choices[0]
+        assert isinstance(d, IntDistribution | FloatDistribution)
+        value = min(max(value, d.low), d.high) if isinstance(value, int | float) else d.low
+        value = min(d.high, d.low + round((value - d.low) / d.step) * d.step) if d.step else value
+        return type(d.low)(value)
+
+    def extremes(self) -> tuple[Any, ...]:
+        d = self.distribution
+        return (
+            (d.low, d.high)
+            if isinstance(d, IntDistribution | FloatDistribution)
+            else tuple(getattr(d, "choices", ()))
+        )
+
+
+@dataclass(frozen=True)
+class Space:
+    settings: TreeSettings
+    """The values of all that does not vary, and the starting point for all that does."""
+    dimensions: tuple[Dimension, ...]
+
+    @classmethod
+    def parse(
+        cls, content: Mapping[str, Any], settings: TreeSettings, fixed: Collection[str], source: object
+    ) -> Self:
+        """Validate a space against a study. The `fixed` keys keep the study's values."""
+        space = cls(settings, tuple(_dimensions(content, settings, fixed, source)))
+        for dimension in space.dimensions:
+            for value in dimension.extremes():
+                under = dimension.given.get(value, ())
+                choice = {dimension.key: value} | {option.key: option.extremes()[0] for option in under}
+                space._apply(choice, source)
+        return space
+
+    def start(self) -> dict[str, Any]:
+        """The parameters of the study's own configuration."""
+        values = self.settings.model_dump()
+        for key, role in MODULE_ROLES.items():
+            if spec := getattr(self.settings.modules, key):
+                values["modules"][key] = spec.completed(role).model_dump()
+        flat = flatten(values)
+        return self.draw(lambda dimension: dimension.nearest(flat.get(dimension.key)))
+
+    def draw(self, choose: Callable[[Dimension], Any]) -> dict[str, Any]:
+        """Parameters by name. A dimension of one value is not a parameter."""
+        return {d.name: value for d, value in self._walk(choose) if not d.distribution.single()}
+
+    def distributions(self, params: Mapping[str, Any]) -> dict[str, BaseDistribution]:
+        return {d.name: d.distribution for d, _ in self._walk(lambda d: params[d.name]) if d.name in params}
+
+    def configure(self, params: Mapping[str, Any]) -> TreeSettings:
+        return self._apply(
+            {d.key: value for d, value in self._walk(lambda d: params[d.name])}, "the search space"
+        )
+
+    def describe(self) -> dict[str, str]:
+        """Each dimension in words, for comparing spaces."""
+        every = [
+            e for d in self.dimensions for e in (d, *(o for options in d.given.values() for o in options))
+        ]
+        return {dimension.name: repr(dimension.distribution) for dimension in every}
+
+    def _walk(self, choose: Callable[[Dimension], Any]) -> Iterator[tuple[Dimension, Any]]:
+        pending = list(self.dimensions)
+        while pending:
+            dimension = pending.pop(0)
+            value = dimension.extremes()[0] if dimension.distribution.single() else choose(dimension)
+            pending[:0] = dimension.given.get(value, ())
+            yield dimension, value
+
+    def _apply(self, values: Mapping[str, Any], source: object) -> TreeSettings:
+        own = self.settings.model_dump(include=set(TreeSettings.model_fields))
+        return TreeSettings.parse(merge(own, nest(values)), source)
+
+
+def _dimensions(
+    content: Mapping[str, Any], settings: TreeSettings, fixed: Collection[str], source: object
+) -> Iterator[Dimension]:
+    current = flatten(settings.model_dump())
+    for section, entries in content.items():
+        if section not in _SECTIONS:
+            raise InputError(
+                f"{source}: {section}: a search space has no such section. {suggest(section, _SECTIONS)}"
+            )
+        for name, entry in _mapping(entries, section, source).items():
+            key = f"{section}.{name}"
+            if section == "growth" and name not in _GROWTH_KEYS:
+                raise InputError(
+                    f"{source}: {key}: this key cannot be searched. {suggest(name, _GROWTH_KEYS)}"
+                )
+            if key in fixed or (section == "training" and not settings.training.tune):
+                continue
+            if section == "modules" and name in MODULE_ROLES:
+                yield _module_choice(name, entry, current, fixed, source)
+            else:
+                whole = not isinstance(current.get(key), float)
+                yield Dimension(key.removeprefix("modules."), key, _distribution(entry, key, source, whole))
+
+
+def _module_choice(
+    slot: str, entry: Any, current: Mapping[str, Any], fixed: Collection[str], source: object
+) -> Dimension:
+    key = f"modules.{slot}"
+    names = [entry] if isinstance(entry, str) else entry
+    modules = dict.fromkeys(map(str, names)) if isinstance(names, list) else _mapping(names, key, source)
+    if any(name.startswith(f"{key}.") for name in fixed):
+        # Options were fixed for the study's module, so no other module can stand in for it.
+        modules = {current[f"{key}.name"]: modules.get(current[f"{key}.name"])}
+    if not modules:
+        raise InputError(f"{source}: {key}: name at least one module.")
+    given = {
+        module: tuple(
+            Dimension(
+                f"{slot}.{module}.{option}",
+                f"{key}.{option}",
+                _distribution(e, f"{key}.{module}.{option}", source),
+            )
+            for option, e in _mapping(options, f"{key}.{module}", source).items()
+            if f"{key}.{option}" not in fixed
+        )
+        for module, options in modules.items()
+    }
+    return Dimension(slot, f"{key}.name", CategoricalDistribution(list(modules)), given)
+
+
+def _distribution(entry: Any, key: str, source: object, whole: bool = True) -> BaseDistribution:
+    if isinstance(entry, Mapping):
+        return _Range.parse(entry, f"{source}: {key}").distribution(whole)
+    choices = entry if isinstance(entry, list) else [entry]
+    if not choices or not all(isinstance(choice, bool | int | float | str | None) for choice in choices):
+        raise InputError(
+            f"{source}: {key}: expected a value, a list of values or {{low: ..., high: ...}}, got {entry!r}."
+        )
+    return CategoricalDistribution(choices)
+
+
+def _mapping(entry: Any, key: str, source: object) -> Mapping[str, Any]:
+    if entry is not None and not isinstance(entry, Mapping):
+        raise InputError(f"{source}: {key}: expected keys and values, got {entry!r}.")
+    return entry or {}

@@ -1,0 +1,19 @@
+format: 1
+description: CIFAR-10, downloaded once
+time: 30m
+space: cifar10
+data: {standard: cifar10, kind: images}
+
+modules:
+  transformer: {name: conv, width: 32, layers: 2, pool_early: true}
+  widen: 2.0
+  downsample_frequency: 1
+  router: gap
+  solver: gap
+growth: {max_transformers: 3, max_leaves: 8}
+recipes:
+  fast:
+    augment: {shift: 2, flip: true}
+  paper:
+    augment: {shift: 4, flip: true}
+    refinement: {epochs: 200}

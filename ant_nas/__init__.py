@@ -11,11 +11,13 @@ if TYPE_CHECKING:
     from ant_nas.api.searching import SearchResult, run_search
     from ant_nas.common.errors import InputError, SearchError
     from ant_nas.model.registry import register_router, register_solver, register_transformer
+    from ant_nas.predictor.explanation import Explanation
 
 __version__ = "0.1.0"
 __all__ = [
     "ANTClassifier",
     "ANTRegressor",
+    "Explanation",
     "InputError",
     "Model",
     "SearchError",
@@ -36,5 +38,6 @@ __getattr__, __dir__ = lazy_exports(
         "ant_nas.api.searching": ["SearchResult", "run_search"],
         "ant_nas.common.errors": ["InputError", "SearchError"],
         "ant_nas.model.registry": ["register_router", "register_solver", "register_transformer"],
+        "ant_nas.predictor.explanation": ["Explanation"],
     }
 )

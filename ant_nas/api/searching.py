@@ -12,10 +12,12 @@ from typing import Any
 
 from ant_nas.api.model import Model, load
 from ant_nas.api.problem import Overrides, StudyName, collect_overrides, pose
+from ant_nas.api.runs import illustrate, storage_of
 from ant_nas.common.errors import InputError
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.settings import Task
 from ant_nas.integrations.dask import connect
+from ant_nas.report.html import write_report
 from ant_nas.search.devices import Slot, plan_slots
 from ant_nas.search.job import Job
 from ant_nas.search.presence import Presence, new_token
@@ -27,8 +29,6 @@ from ant_nas.search.supervisor import Crew, supervise
 from ant_nas.search.worker import work
 
 log = logging.getLogger(__name__)
-
-STORAGE_VARIABLE = "ANT_NAS_STORAGE"
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def search(request: Request, started: float, report: Callable[[Progress], None])
     overrides = collect_overrides(
         request.set, options | {"data.target": request.target, "data.task": request.task}
     )
-    storage = request.storage or os.environ.get(STORAGE_VARIABLE)
+    storage = storage_of(request.storage)
     url = parse_url(storage) if storage else None
     with quiet_optuna(), _crew(request) as (crew, n_workers):
         problem = pose(request.study, overrides, request.data, request.val_data, request.test_data)
@@ -120,8 +120,10 @@ def search(request: Request, started: float, report: Callable[[Progress], None])
                 started=started,
                 n_workers=n_workers,
                 n_test_rows=len(problem.test or ()),
+                illustrate=illustrate,
             )
             summary = supervise(run, job, problem.data, problem.test, crew, report)
+            write_report(run)
     return SearchResult(out, summary, load(run.folder.best))
 
 

@@ -43,6 +43,31 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate = _with_model(command("evaluate", "score a model on labelled data"), data=True)
     evaluate.add_argument("--json", action="store_true", help="print JSON")
 
+    explain = _with_model(
+        command("explain", "show each input's path, and the cause of each error"), data=True
+    )
+    explain.add_argument(
+        "--row", type=_positive, nargs="+", default=[], metavar="N", help="inputs to show, from 1"
+    )
+    explain.add_argument(
+        "--tree", type=int, default=0, metavar="N", help="which tree of an ensemble; default: 0"
+    )
+    explain.add_argument("--output", metavar="FILE.csv", help="write a row for every input")
+
+    export = _with_model(command("export", "write a model as ONNX or as a torch.export program"), data=False)
+    export.add_argument("--output", required=True, metavar="FILE.onnx|FILE.pt2")
+    _add_inference(export)
+
+    _add_plugin(_with_run(command("report", "write a run's report.html")))
+
+    dashboard = _with_run(command("dashboard", "open a run in optuna-dashboard"))
+    dashboard.add_argument(
+        "--port", type=int, default=8080, metavar="N", help="default: 8080; 0 takes a free one"
+    )
+    dashboard.add_argument(
+        "--host", default="127.0.0.1", help="default: 127.0.0.1, which only this machine reaches"
+    )
+
     command("list", "list the studies, search spaces and modules")
     return parser
 
@@ -101,6 +126,14 @@ def _with_model(parser: argparse.ArgumentParser, *, data: bool) -> argparse.Argu
             "--set", action="append", default=[], metavar="KEY=VALUE", help="data.decimal or data.day_first"
         )
     _add_plugin(parser)
+    return parser
+
+
+def _with_run(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    parser.add_argument("dir", metavar="DIR", help="a run's folder")
+    parser.add_argument(
+        "--storage", metavar="URL", help="its database, if that needs a password or has moved"
+    )
     return parser
 
 

@@ -51,6 +51,10 @@ class Likelihood(nn.Module, ABC):
     def errors(self, expectation: Tensor, y: Tensor) -> Tensor:
         """Each row's error, [N], from a prediction [N, n_outputs]."""
 
+    @abstractmethod
+    def hits(self, outputs: Tensor, chosen: Tensor, y: Tensor) -> Tensor:
+        """Which leaves are right about each row, bool [N, L]. `chosen` [N, K] is the leaf that it took."""
+
     def calibrate(self, outputs: Tensor, y: Tensor) -> None:
         """Set `spread` to the factor under which held-out rows are likeliest.
 
@@ -87,6 +91,9 @@ class Categorical(Likelihood):
 
     def errors(self, expectation: Tensor, y: Tensor) -> Tensor:
         return (expectation.argmax(-1) != y).float()
+
+    def hits(self, outputs: Tensor, chosen: Tensor, y: Tensor) -> Tensor:
+        return outputs.argmax(-1) == y.unsqueeze(1)
 
 
 class Gaussian(Likelihood):
@@ -125,6 +132,11 @@ class Gaussian(Likelihood):
     def errors(self, expectation: Tensor, y: Tensor) -> Tensor:
         residuals = (expectation - y).cpu().double() * torch.tensor(self.scales, dtype=torch.float64)
         return residuals.square().mean(-1)
+
+    def hits(self, outputs: Tensor, chosen: Tensor, y: Tensor) -> Tensor:
+        """Right is within two of the chosen leaf's standard deviations, in the root mean square."""
+        variance = chosen[:, None, self.n_outputs :].exp()
+        return ((y.unsqueeze(1) - self.expectation(outputs)).square() / variance).mean(-1) <= 4
 
 
 class _LeafVariance(nn.Module):

@@ -16,6 +16,7 @@ from ant_nas.data.targets import Classes, Quantities
 from ant_nas.model.mixture import INFERENCE_MODES, Inference, Mixture
 from ant_nas.model.tree import Tree
 from ant_nas.predictor import store
+from ant_nas.predictor.explanation import Explanation, explain
 from ant_nas.predictor.intervals import quantile
 from ant_nas.predictor.scoring import Scores, average, scan, score_both
 from ant_nas.predictor.store import Member
@@ -93,9 +94,18 @@ class Predictor:
         """`nll` and `error` (or `mse`) on labelled data, for `multi` and for `single`."""
         return score_both(self.trees, self._preprocessing.labelled(self._preprocessing.read(data)))
 
+    def explain(self, data: Any, *, tree: int = 0) -> Explanation:
+        """Each input's way through one of the trees and, if `data` has targets, the cause of each error."""
+        return explain(self._member(tree).tree, self._preprocessing, self._preprocessing.read(data))
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model into a folder, replacing any model that is there."""
         store.save(Path(path).expanduser(), self._members, self._preprocessing)
+
+    def _member(self, tree: int) -> Member:
+        if not 0 <= tree < len(self._members):
+            raise InputError(f"There is no tree {tree}: the model has {len(self._members)}, counted from 0.")
+        return self._members[tree]
 
     def _expectation(self, data: Any, inference: Inference) -> np.ndarray:
         return self._run(data, inference, lambda mixture: [mixture.expectation(self.trees[0].likelihood)])[0]

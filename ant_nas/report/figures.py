@@ -21,3 +21,13 @@ def figure_rows(scores: Mapping[str, Figures | None], costs: Figures) -> list[tu
         if costs[key]["max_path"] != round(costs[key]["single"]):
             rows.append(("  on the costliest path", f"{costs[key]['max_path']:,.0f}", ""))
     return rows
+
+
+def short_number(value: float) -> str:
+    return f"{value:,.0f}" if 1_000 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+def error_text(metric: str, value: float) -> str:
+    """Such as "error 1.20%" or "MSE 3.141"."""
+    name, pattern = _METRICS[metric]
+    return f"{name} {pattern.format(value)}"

@@ -23,7 +23,7 @@ def draw_text(member: Member) -> str:
 
     def lines(node: Node, path: Path) -> Iterator[str]:
         for part in node.transformers:
-            yield f"{describe_part(part)} → {_shape(part.out_shape)}"
+            yield f"{describe_part(part)} → {describe_shape(part.out_shape)}"
         if isinstance(node, Leaf):
             yield f"solver {describe_part(node.solver)} ({costs[path].n_params:,} parameters on this path)"
         elif isinstance(node, Branch):
@@ -34,8 +34,8 @@ def draw_text(member: Member) -> str:
                 yield f"{corner} {path + turn} {share:.0%}: {first}"
                 yield from (margin + line for line in rest)
 
-    return "\n".join([f"input {_shape(tree.in_shape)}", *lines(tree.root, "")])
+    return "\n".join([f"input {describe_shape(tree.in_shape)}", *lines(tree.root, "")])
 
 
-def _shape(shape: tuple[int, ...]) -> str:
+def describe_shape(shape: tuple[int, ...]) -> str:
     return "×".join(map(str, shape))

@@ -6,8 +6,12 @@ from pathlib import Path
 
 from sqlalchemy import URL
 
+from ant_nas.data.dataset import Dataset
+from ant_nas.predictor.store import Member
+from ant_nas.search.ledger import Entry
 from ant_nas.search.run import Run
 from ant_nas.search.study_file import Study
+from ant_nas.training.history import History
 
 
 @dataclass(frozen=True)
@@ -21,5 +25,5 @@ class Job:
     n_workers: int
     n_test_rows: int
     """Time is set aside for scoring them."""
-    annotate: Callable[[Run, str], None] | None = None
-    """Called with the label of each trial or final refinement that a worker has finished."""
+    illustrate: Callable[[Run, Entry, Member, History, Dataset], None]
+    """Called with each tree just before its trial is completed or pruned."""

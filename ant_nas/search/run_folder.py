@@ -44,12 +44,19 @@ class RunFolder:
         return self.root / "result.json"
 
     @property
+    def report(self) -> Path:
+        return self.root / "report.html"
+
+    @property
     def live(self) -> Path:
         """What only matters while processes are at work."""
         return self.root / ".live"
 
     def model(self, label: str) -> Path:
         return self.root / "models" / label
+
+    def profile(self, label: str) -> Path:
+        return self.model(label) / "profile.json"
 
     def checkpoint(self, label: str) -> Path:
         return self.root / "checkpoints" / f"{label}.safetensors"

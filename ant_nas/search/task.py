@@ -45,6 +45,11 @@ class Bench:
     """Takes the current activity, and raises if the worker must stop."""
 
 
+class _Unpromising(Exception):
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+
+
 class Task(Driver):
     """Drives the growth machine for Optuna: candidates become trials, and decisions become checkpoints."""
 
@@ -75,13 +80,16 @@ class Task(Driver):
                 self._settings, bench.data, seed,
                 effort=self._budget.effort, deadline=self._deadline, final=self._is_final, start=start, driver=self,
             )  # fmt: skip
-        except optuna.TrialPruned:
+        except _Unpromising as pruned:
+            self._illustrate(pruned.snapshot)
             with bench.ledger.holding(entry, bench.token):
-                bench.ledger.finish(
-                    entry, TrialState.PRUNED, {"seconds": round(time.time() - self._started, 2)}
-                )
-            return
-        self._complete(snapshot)
+                bench.ledger.finish(entry, TrialState.PRUNED, {"seconds": self._seconds})
+        else:
+            self._complete(snapshot)
+
+    @property
+    def _seconds(self) -> float:
+        return round(time.time() - self._started, 2)
 
     def evaluate(self, proposal: Proposal, run: Callable[[Watcher], Candidate]) -> Candidate:
         if self._growth_study is None:
@@ -101,7 +109,7 @@ class Task(Driver):
         if time.time() - self._saved_at >= self._settings.experimental.checkpoint_seconds:
             self._save(snapshot)
 
-    def on_refinement_check(self, fit: Fit, schedule: Schedule) -> None:
+    def on_refinement_check(self, snapshot: Snapshot, fit: Fit, schedule: Schedule) -> None:
         self._tick(f"refining: {fit.progress:.0%}")
         percent = 100 * int(fit.progress * schedule.n_checks + 1e-9) // schedule.n_checks
         if not self._has_one_objective or percent in self._curve:
@@ -110,7 +118,7 @@ class Task(Driver):
         self._run.database.storage.set_trial_intermediate_value(self._entry.id, percent, self._curve[percent])
         is_behind_schedule = self._is_hurried and fit.n_steps < 0.9 * fit.progress * schedule.n_steps
         if self._tuner and percent < 100 and not is_behind_schedule and self._tuner.should_prune(self._curve):
-            raise optuna.TrialPruned
+            raise _Unpromising(snapshot)
 
     def _tick(self, activity: str) -> None:
         self._bench.tick(f"{self._entry.label}, {activity}")
@@ -143,12 +151,13 @@ class Task(Driver):
         timing = self._timing(snapshot)
         self._tick("scoring")
         scores = score_both([tree], bench.data.selection)
-        member = store.Member(tree, leaf_shares(tree, bench.data.selection))
-        costs, deployed = tree.costs(member.shares), scores[self._settings.inference]
+        deployed = scores[self._settings.inference]
+        if not math.isfinite(deployed["nll"]):
+            raise Diverged
+        member = self._illustrate(snapshot)
+        costs = tree.costs(member.shares)
         second = bench.job.study.settings.second_objective
         values = [deployed["nll"], *([costs[second]["max_path"]] if second else [])]
-        if not math.isfinite(values[0]):
-            raise Diverged
         facts = {
             "leaves": len(member.shares),
             "depth": tree.depth,
@@ -163,9 +172,15 @@ class Task(Driver):
             bench.ledger.finish(
                 entry,
                 TrialState.COMPLETE,
-                facts | timing | {"seconds": round(time.time() - self._started, 2)},
+                facts | timing | {"seconds": self._seconds},
                 values,
             )
+
+    def _illustrate(self, snapshot: Snapshot) -> store.Member:
+        bench = self._bench
+        member = store.Member(snapshot.tree, leaf_shares(snapshot.tree, bench.data.selection))
+        bench.job.illustrate(self._run, self._entry, member, snapshot.history, bench.data)
+        return member
 
     def _timing(self, snapshot: Snapshot) -> dict[str, Any]:
         """What the planner needs to know to size a final refinement of this tree."""

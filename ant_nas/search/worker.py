@@ -150,8 +150,6 @@ class _Worker:
             raise
         with self._run.database.lock():
             publish_best(self._run, self._settings.ensemble)
-        if self._job.annotate:
-            self._job.annotate(self._run, entry.label)
 
     def _give_back(self, entry: Entry) -> None:
         """If this fails too, the next invocation finds the trial without its worker and does the same."""

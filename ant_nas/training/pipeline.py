@@ -30,7 +30,7 @@ class Driver:
     def on_refinement_step(self, snapshot: Snapshot, fit: Fit) -> None:
         pass
 
-    def on_refinement_check(self, fit: Fit, schedule: Schedule) -> None:
+    def on_refinement_check(self, snapshot: Snapshot, fit: Fit, schedule: Schedule) -> None:
         pass
 
 
@@ -84,4 +84,4 @@ class _RefinementWatcher(Watcher):
         self._driver.on_refinement_step(self._snapshot(fit), fit)
 
     def on_check(self, fit: Fit) -> None:
-        self._driver.on_refinement_check(fit, self._schedule)
+        self._driver.on_refinement_check(self._snapshot(fit), fit, self._schedule)

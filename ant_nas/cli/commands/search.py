@@ -46,8 +46,14 @@ def _summary(result: SearchResult, plugins: list[str]) -> str:
     model = [str(result.out / "best"), *(word for plugin in plugins for word in ("--plugin", plugin))]
     commands = [
         ["ant-nas", "predict", *model, "--data", "PATH", "--output", "predictions.csv"],
-        ["ant-nas", "evaluate", *model, "--data", "PATH"],
+        ["ant-nas", "explain", *model, "--data", "PATH"],
+        ["ant-nas", "export", *model, "--output", "model.onnx"],
+        ["ant-nas", "dashboard", str(result.out)],
     ]
     return "\n".join(
-        [*lines, f"\nSaved in {result.out}. Next:", *(f"  {shlex.join(words)}" for words in commands)]
+        [
+            *lines,
+            f"\nSaved in {result.out}; open {result.out / 'report.html'} to see it. Next:",
+            *(f"  {shlex.join(words)}" for words in commands),
+        ]
     )

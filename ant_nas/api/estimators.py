@@ -1,0 +1,144 @@
+"""Adaptive Neural Trees as scikit-learn estimators."""
+
+import tempfile
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from ant_nas.api.growing import grow
+from ant_nas.api.model import Model
+from ant_nas.api.problem import collect_overrides
+from ant_nas.api.searching import run_search
+from ant_nas.common.errors import InputError
+from ant_nas.data.settings import Task
+from ant_nas.data.tables.table import Table
+from ant_nas.model.mixture import Inference
+from ant_nas.search.nesting import merge
+
+
+class _Estimator(BaseEstimator):
+    model_: Model
+
+    def __init__(
+        self,
+        *,
+        study: str = "tabular",
+        trials: int | None = None,
+        time: float | str | None = None,
+        inference: Inference = "single",
+        max_path_params: int | None = None,
+        max_path_macs: int | None = None,
+        device: str = "auto",
+        set: Mapping[str, Any] | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.study = study
+        self.trials = trials
+        self.time = time
+        self.inference = inference
+        self.max_path_params = max_path_params
+        self.max_path_macs = max_path_macs
+        self.device = device
+        self.set = set
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.non_deterministic = self.time is not None
+        return tags
+
+    def _fit(self, x: Any, y: Any, task: Task) -> None:
+        check_consistent_length(x, y)
+        state = self.random_state
+        seed = int(state if isinstance(state, Integral) else check_random_state(state).randint(2**31))
+        defaults = {"inference": self.inference, "split": {"test": 0, "seed": seed}}
+        shared = ("study", "time", "max_path_params", "max_path_macs", "device")
+        options = {name: getattr(self, name) for name in shared} | {
+            "data": (x, y),
+            "task": task,
+            "seed": seed,
+        }
+        options["set"] = merge(defaults, collect_overrides(self.set, {}))
+        if self.trials is None and self.time is None:
+            self.model_ = grow(**options)
+            return
+        with tempfile.TemporaryDirectory() as out:
+            storage = f"sqlite:///{out}/optuna.db"
+            self.model_ = run_search(**options, trials=self.trials, out=out, storage=storage).model
+
+    def _inputs(self, x: Any, *, reset: bool = False) -> Any:
+        """DataFrames go through as they are, so that text, dates and categories keep their meaning."""
+        if not reset:
+            check_is_fitted(self)
+        if not isinstance(x, pd.DataFrame):
+            return validate_data(self, x, reset=reset, dtype="numeric", ensure_all_finite="allow-nan")
+        return validate_data(self, x, reset=reset, skip_check_array=True)
+
+    def _require_targets(self, y: Any) -> None:
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+
+
+class ANTClassifier(ClassifierMixin, _Estimator):
+    """Grows one tree or, given `trials` or `time`, searches for the best in a temporary folder.
+
+    The other parameters are those of `run_search`, and `random_state` seeds both the growth and the split
+    that holds validation rows out. After `fit`, `model_` is the `ant_nas.Model`.
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        self._require_targets(y)
+        x, name = self._inputs(X, reset=True), getattr(y, "name", None)
+        y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+        check_classification_targets(y)
+        self._fit(x, pd.Series(y, name=name), "classification")
+        self.classes_ = np.unique(y)
+        self._columns = self.model_._preprocessing.targets.encode(Table.of("y", self.classes_))
+        if sorted(self._columns) != list(range(len(self.classes_))):
+            raise InputError("y has labels that are empty, or that differ only in the spaces around them.")
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        x = self._inputs(X)
+        return self.model_.predict_proba(x, inference=self.inference)[:, self._columns]
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+
+class ANTRegressor(RegressorMixin, _Estimator):
+    """As `ANTClassifier`, for one or more quantities, with a Gaussian at each leaf."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Self:
+        self._require_targets(y)
+        x, values = (
+            self._inputs(X, reset=True),
+            check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"),
+        )
+        self._fit(x, y if isinstance(y, pd.Series | pd.DataFrame) else values, "regression")
+        self._target_shape = values.shape[1:]
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        x = self._inputs(X)
+        return self.model_.predict(x, inference=self.inference).reshape(-1, *self._target_shape)
+
+    def predict_interval(self, X: Any, *, coverage: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        """The lower and upper ends, shaped like `predict`, of the central interval of each target."""
+        x = self._inputs(X)
+        lower, upper = self.model_.predict_interval(x, coverage=coverage, inference=self.inference)
+        return lower.reshape(-1, *self._target_shape), upper.reshape(-1, *self._target_shape)

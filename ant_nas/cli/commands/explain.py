@@ -1,0 +1,84 @@
+"""`ant-nas explain`."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from ant_nas.cli.inputs import model_and_data, write_csv
+from ant_nas.common.errors import InputError
+from ant_nas.predictor.explanation import ROUTING_ERROR, SOLVER_ERROR, Explanation
+
+_N_SHOWN = 3
+_N_LEAVES_SHOWN = 8
+
+
+def run(arguments: Namespace) -> None:
+    model, examples = model_and_data(arguments)
+    if beyond := [row for row in arguments.row if row > len(examples)]:
+        raise InputError(
+            f"--row {beyond[0]}: {examples.origin} has {len(examples):,} inputs, counted from 1."
+        )
+    explanation = model.explain(examples, tree=arguments.tree)
+    inputs = explanation.inputs
+    if len(model.trees) > 1:
+        print(f"This is tree {arguments.tree} of an ensemble of {len(model.trees)}; --tree picks another.\n")
+    if explanation.nodes is not None:
+        inputs = inputs.sort_values("blame", key=pd.isna, kind="stable")  # errors first
+    rows = arguments.row or list(inputs["row"][:_N_SHOWN])
+    for row in rows:
+        print("\n".join(_story(explanation, row)), end="\n\n")
+    if explanation.nodes is not None:
+        n_routing, n_solver = (
+            (inputs["verdict"] == verdict).sum() for verdict in (ROUTING_ERROR, SOLVER_ERROR)
+        )
+        print(
+            f"Routing errors (another leaf was right): {n_routing:,}. Solver errors (none was): {n_solver:,}."
+        )
+        print(explanation.nodes.rename(columns=lambda name: name.removeprefix("n_")).to_string(index=False))
+    if arguments.output:
+        write_csv(_one_table(explanation), arguments.output)
+    elif len(rows) < len(inputs) and not arguments.row:
+        print(
+            f"Showed {len(rows)} of {len(inputs):,} inputs. --row N picks one, and --output FILE.csv writes all."
+        )
+
+
+def _story(explanation: Explanation, row: int) -> Iterator[str]:
+    own = explanation.inputs.iloc[row - 1]
+    yield f"Input {row}{f' ({own.file})' if 'file' in own else ''}: {_answer(own)}"
+    for router in explanation.routers[explanation.routers["row"] == row].itertuples():
+        yield f"  router {router.node}: left with probability {router.p_left:.3f}, so it goes {router.turn}"
+    yield f"  leaf {own.leaf}: this path runs {own.n_params:,} parameters and {own.macs:,} multiply-accumulates"
+    others = explanation.leaves[(explanation.leaves["row"] == row) & (explanation.leaves["leaf"] != own.leaf)]
+    for _, other in others.nlargest(_N_LEAVES_SHOWN, "reach").iterrows():
+        yield f"  leaf {other.leaf} (reached with probability {other.reach:.3f}) would have said {_answer(other)}"
+    if len(others) > _N_LEAVES_SHOWN:
+        yield f"  --output has the {len(others) - _N_LEAVES_SHOWN} less likely leaves"
+    if pd.notna(own.get("verdict")):
+        truth = ", ".join(_shown(value) for name, value in own.items() if name.startswith("true_"))
+        yield f"  the truth is {truth}: {own.verdict}{f' at {own.blame}' if pd.notna(own.blame) else ''}"
+
+
+def _answer(record: pd.Series) -> str:
+    if "prediction" in record:
+        return f"{record.prediction} ({record.probability:.1%})"
+    means = {
+        name.removeprefix("predicted_"): v for name, v in record.items() if name.startswith("predicted_")
+    }
+    return ", ".join(f"{name} = {_shown(value)}" for name, value in means.items())
+
+
+def _shown(value: Any) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _one_table(explanation: Explanation) -> pd.DataFrame:
+    """A row for each input, with columns such as `p_left@root` and `prediction@LR`."""
+    table = explanation.inputs
+    for part, node in [(explanation.routers.drop(columns="turn"), "node"), (explanation.leaves, "leaf")]:
+        if len(part):
+            wide = part.pivot(index="row", columns=node)
+            table = table.join(wide.set_axis(["@".join(names) for names in wide.columns], axis=1), on="row")
+    return table

@@ -1,0 +1,131 @@
+"""Models as ONNX graphs and `torch.export` programs, which run without ant-nas."""
+
+import copy
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ant_nas.common.errors import InputError
+from ant_nas.common.files import replacing, write_json
+from ant_nas.common.lazy import require
+from ant_nas.data.image_encoding import ImageEncoding
+from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.data.targets import Quantities
+from ant_nas.model.mixture import Inference, Mixture
+from ant_nas.model.nodes import Branch, Node
+from ant_nas.model.tree import Tree
+
+FORMAT = 1
+
+
+def export(trees: Sequence[Tree], preprocessing: Preprocessing, path: Path, inference: Inference) -> Path:
+    """Write the graph, and beside it the JSON file that says how to feed and read it. Return that file."""
+    suffix = path.suffix.lower()
+    if suffix not in (".onnx", ".pt2"):
+        raise InputError(f"{path}: the name must end in .onnx for ONNX, or in .pt2 for torch.export.")
+    if suffix == ".onnx":
+        require("onnxscript", extra="onnx", purpose="Exporting to ONNX")
+    card = _describe(preprocessing, inference)
+    graph = _Graph(trees, preprocessing, inference).eval().requires_grad_(False)
+    example = torch.zeros(3, *preprocessing.inputs.shape)
+    with _quiet_torch(), replacing(path) as draft:
+        program = torch.export.export(graph, (example,), dynamic_shapes=[{0: torch.export.Dim("batch")}])
+        if suffix == ".pt2":
+            with draft.open("wb") as file:
+                torch.export.save(program, file)
+        else:
+            names = {"input_names": [card["input"]["name"]], "output_names": [card["output"]["name"]]}
+            onnx = torch.onnx.export(program, dynamic_shapes=[{0: "batch"}], verbose=False, **names)
+            assert onnx is not None
+            onnx.save(draft, external_data=False)
+    write_json(card_path := path.with_name(f"{path.name}.json"), card)
+    return card_path
+
+
+class _Graph(nn.Module):
+    """Raw pixels [N, C, H, W] or encoded columns [N, F] to class probabilities or the targets' means."""
+
+    center: Tensor | None
+    scale: Tensor | None
+
+    def __init__(self, trees: Sequence[Tree], preprocessing: Preprocessing, inference: Inference) -> None:
+        super().__init__()
+        self.normaliser = preprocessing.inputs.normaliser()
+        self._trees = [copy.deepcopy(tree) for tree in trees]
+        for parameter in (p for tree in self._trees for p in tree.parameters()):
+            parameter.data = parameter.data.clone(memory_format=torch.contiguous_format)
+        self.trees, self.inference = nn.ModuleList(self._trees), inference
+        for name in ("center", "scale"):
+            values = getattr(preprocessing.targets, name, None)
+            self.register_buffer(name, None if values is None else torch.tensor(values, dtype=torch.float32))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        x = self.normaliser(inputs.permute(0, 2, 3, 1) if inputs.ndim == 4 else inputs)
+        answer = torch.stack([self._expectation(tree, x) for tree in self._trees]).mean(0)
+        return answer if self.center is None or self.scale is None else answer * self.scale + self.center
+
+    def _expectation(self, tree: Tree, x: Tensor) -> Tensor:
+        likelihood = tree.likelihood
+        if self.inference == "multi":
+            return tree(x).expectation(likelihood)
+        outputs = likelihood.widen(_follow(tree.root, x), likelihood.spread)
+        return Mixture.certain(outputs).expectation(likelihood)
+
+
+def _follow(node: Node, x: Tensor) -> Tensor:
+    """`Node.route` without Python branches: each side gathers its own rows, which may be none."""
+    if not isinstance(node, Branch):
+        return node.route(x)[1]
+    features, logits = node.decide(x)
+    goes_left = logits >= 0
+    rows = [side.nonzero().squeeze(1) for side in (goes_left, ~goes_left)]
+    left, right = (
+        _follow(node.child(turn), features.index_select(0, r)) for turn, r in zip("LR", rows, strict=True)
+    )
+    outputs = left.new_zeros(x.shape[0], left.shape[1])
+    return outputs.index_put((rows[0],), left).index_put((rows[1],), right)
+
+
+def _describe(preprocessing: Preprocessing, inference: Inference) -> dict[str, Any]:
+    inputs, targets = preprocessing.inputs, preprocessing.targets
+    feed: dict[str, Any] = {
+        "name": "input",
+        "dtype": "float32",
+        "shape": ["batch", *inputs.shape],
+        "kind": inputs.kind,
+    }
+    if isinstance(inputs, ImageEncoding):
+        feed |= {"black": inputs.black, "white": inputs.white}
+    else:
+        feed |= {
+            "columns": [column.model_dump(mode="json") for column in inputs.columns],
+            "features": inputs.features,
+        }
+    answer: dict[str, Any]
+    if isinstance(targets, Quantities):
+        answer = {"name": "means", "shape": ["batch", len(targets.columns)], "targets": targets.columns}
+    else:
+        answer = {"name": "probabilities", "shape": ["batch", len(targets.labels)], "labels": targets.labels}
+    return {"format": FORMAT, "task": targets.task, "inference": inference, "input": feed, "output": answer}
+
+
+@contextmanager
+def _quiet_torch() -> Iterator[None]:
+    """The exporters warn about their own internals, which users can do nothing about."""
+    loggers = {
+        logger: logger.level for logger in map(logging.getLogger, ("torch.onnx", "onnxscript", "onnx_ir"))
+    }
+    try:
+        for logger in loggers:
+            logger.setLevel(logging.ERROR)
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        for logger, level in loggers.items():
+            logger.setLevel(level)

@@ -1,0 +1,112 @@
+"""Why a tree gave each of its predictions, and where the wrong ones went wrong."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ant_nas.data.examples import Examples, Images
+from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.data.targets import Classes, Quantities
+from ant_nas.model.tree import Tree
+from ant_nas.predictor.trace import Trace, node_name
+
+CORRECT, ROUTING_ERROR, SOLVER_ERROR = "correct", "routing error", "solver error"
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Four tables, whose `row` counts the inputs from 1. Nodes are named by their turns from the root: LR."""
+
+    inputs: pd.DataFrame
+    """A row for each input: its `leaf`, the prediction, `n_params` and `macs`. With targets, also the truth,
+    a `verdict`, and the node to `blame`."""
+    routers: pd.DataFrame
+    """A row for each router on each input's path: `node`, `p_left` and `turn`."""
+    leaves: pd.DataFrame
+    """A row for each input and each leaf: the probability to `reach` it, and what it would have said."""
+    nodes: pd.DataFrame | None
+    """With targets, a row for each node: its `n_rows`, their `n_errors`, and the `n_routing_errors` and
+    `n_solver_errors` that it is to blame for."""
+
+
+def explain(tree: Tree, preprocessing: Preprocessing, examples: Examples) -> Explanation:
+    trace, targets = Trace.of(tree, preprocessing.unlabelled(examples)), preprocessing.targets
+    n_rows, names = len(trace.leaf), np.array([node_name(path) for path in trace.leaves])
+    numbers, costs = np.arange(1, n_rows + 1), list(tree.root.path_costs().values())
+
+    inputs = pd.DataFrame({"row": numbers, "leaf": names[trace.leaf]})
+    if isinstance(examples.inputs, Images) and examples.inputs.files is not None:
+        inputs.insert(1, "file", examples.inputs.files)
+    inputs = inputs.assign(
+        **_answers(targets, trace.at(trace.answers).numpy()),
+        n_params=np.array([cost.n_params for cost in costs])[trace.leaf],
+        macs=np.array([cost.macs for cost in costs])[trace.leaf],
+    )
+    leaves = pd.DataFrame(
+        {
+            "row": numbers.repeat(len(names)),
+            "leaf": np.tile(names, n_rows),
+            "reach": trace.mixture.log_reach.exp().flatten().numpy(),
+            **_answers(targets, trace.answers.flatten(0, 1).numpy()),
+        }
+    )
+    if (table := preprocessing.target_table(examples)) is None:
+        return Explanation(inputs, _routers(trace, numbers), leaves, None)
+    present, y = targets.present(table), targets.encode(table)
+    verdicts, blamed = _judge(trace, trace.hits(torch.from_numpy(y)))
+    verdicts[~present] = blamed[~present] = None
+    truths = {f"true_{name}": table.frame.iloc[:, n].to_numpy() for n, name in enumerate(targets.columns)}
+    inputs = inputs.assign(**truths, verdict=verdicts, blame=blamed)
+    return Explanation(inputs, _routers(trace, numbers), leaves, _tally(trace, verdicts, blamed, present))
+
+
+def _answers(targets: Classes | Quantities, answers: np.ndarray) -> dict[str, np.ndarray]:
+    if isinstance(targets, Classes):
+        return {"prediction": targets.decode(answers), "probability": answers.max(axis=1)}
+    values = targets.decode(answers).reshape(len(answers), -1)
+    return {f"predicted_{name}": column for name, column in zip(targets.columns, values.T, strict=True)}
+
+
+def _routers(trace: Trace, numbers: np.ndarray) -> pd.DataFrame:
+    tables = []
+    for path in trace.branches:
+        turns = np.where(trace.passes(path + "L"), "L", "R")
+        columns = {
+            "row": numbers,
+            "node": node_name(path),
+            "p_left": trace.left_probability(path),
+            "turn": turns,
+        }
+        tables.append(pd.DataFrame(columns)[trace.passes(path)])
+    if not tables:
+        return pd.DataFrame(columns=["row", "node", "p_left", "turn"])
+    return pd.concat(tables).sort_values("row", kind="stable", ignore_index=True)
+
+
+def _judge(trace: Trace, hits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An error is a router's if some leaf was right: the last router on the path that could have reached one."""
+    is_wrong = ~hits[np.arange(len(hits)), trace.leaf]
+    verdicts = np.where(is_wrong, SOLVER_ERROR, CORRECT).astype(object)
+    blamed = np.where(
+        is_wrong, np.array([node_name(path) for path in trace.leaves], object)[trace.leaf], None
+    )
+    for path in trace.branches:  # parents come first, so the deepest has the last word
+        at_fault = is_wrong & trace.passes(path) & hits[:, trace.under(path)].any(axis=1)
+        verdicts[at_fault], blamed[at_fault] = ROUTING_ERROR, node_name(path)
+    return verdicts, blamed
+
+
+def _tally(trace: Trace, verdicts: np.ndarray, blamed: np.ndarray, present: np.ndarray) -> pd.DataFrame:
+    rows = []
+    for path, _ in trace.tree.root.walk():
+        here, own = trace.passes(path) & present, blamed == node_name(path)
+        masks = (
+            here,
+            here & (verdicts != CORRECT),
+            own & (verdicts == ROUTING_ERROR),
+            own & (verdicts == SOLVER_ERROR),
+        )
+        rows.append([node_name(path), *(int(mask.sum()) for mask in masks)])
+    return pd.DataFrame(rows, columns=["node", "n_rows", "n_errors", "n_routing_errors", "n_solver_errors"])

@@ -1,0 +1,99 @@
+"""The report's charts, as inline SVG."""
+
+import io
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from itertools import accumulate
+from typing import Concatenate, ParamSpec
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, PercentFormatter
+
+from ant_nas.report.canvas import FAINT
+from ant_nas.report.picture import ROUTER, SOLVER, TRANSFORMER
+from ant_nas.search.outcomes import Outcome
+from ant_nas.training.history import History
+
+P = ParamSpec("P")
+
+
+def _chart(plot: Callable[Concatenate[Axes, P], None]) -> Callable[P, str]:
+    @wraps(plot)
+    def render(*args: P.args, **kwargs: P.kwargs) -> str:
+        style = {"svg.fonttype": "none", "text.parse_math": False, "font.size": 9, "legend.frameon": False}
+        with matplotlib.rc_context(style):
+            figure, text = Figure((5, 2.9), layout="constrained"), io.StringIO()
+            axes = figure.subplots()
+            axes.spines[["top", "right"]].set_visible(False)
+            plot(axes, *args, **kwargs)
+            figure.savefig(text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+        return text.getvalue()[text.getvalue().index("<svg") :]
+
+    return render
+
+
+@_chart
+def learning_curve(axes: Axes, history: History) -> None:
+    """Growth counts the steps of the candidates that were kept."""
+    kept = [decision.winner for decision in history.decisions if decision.winner.curve]
+    steps = list(accumulate(attempt.curve[-1][0] for attempt in kept))
+    values = list(accumulate((min(nll for _, nll in attempt.curve) for attempt in kept), min))
+    axes.plot(steps, values, "o-", color=TRANSFORMER, markersize=3, label="growth")
+    offset = steps[-1]
+    for n, refinement in enumerate(history.refinements):
+        at, nll = zip(*refinement.curve, strict=True)
+        label = ["refinement", "final refinement", None][min(n, 2)]
+        axes.plot([offset + step for step in at], nll, ".-", color=SOLVER if n else ROUTER, label=label)
+        offset, values = offset + at[-1], [*values, *nll]
+    axes.set(xlabel="training steps")
+    _nll_axis(axes, values)
+
+
+@_chart
+def best_over_time(axes: Axes, outcomes: Sequence[Outcome], minutes: Mapping[str, float]) -> None:
+    ordered = sorted(outcomes, key=lambda outcome: minutes[outcome.label])
+    best = list(accumulate((outcome.nll for outcome in ordered), min))
+    axes.step(
+        [minutes[outcome.label] for outcome in ordered], best, where="post", color=FAINT, label="best so far"
+    )
+    _scatter(axes, outcomes, lambda outcome: (minutes[outcome.label], outcome.nll))
+    axes.set(xlabel="minutes of searching", xlim=(0, None))
+    _nll_axis(axes, [outcome.nll for outcome in outcomes])
+
+
+@_chart
+def error_against_cost(axes: Axes, outcomes: Sequence[Outcome], metric: str) -> None:
+    _scatter(axes, outcomes, lambda outcome: (outcome.facts["path_macs"], outcome.facts[f"val_{metric}"]))
+    axes.set(
+        xlabel="multiply-accumulates on the costliest path",
+        ylabel=f"validation {metric.replace('mse', 'MSE')}",
+    )
+    axes.set_xlim(0, 1.05 * max(1, *(outcome.facts["path_macs"] for outcome in outcomes)))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    if metric == "error":
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend()
+
+
+def _scatter(
+    axes: Axes, outcomes: Sequence[Outcome], point: Callable[[Outcome], tuple[float, float]]
+) -> None:
+    for is_final, marker, color, label in [
+        (False, "o", TRANSFORMER, "trial"),
+        (True, "D", SOLVER, "final refinement"),
+    ]:
+        if points := [point(outcome) for outcome in outcomes if outcome.is_final == is_final]:
+            axes.plot(*zip(*points, strict=True), marker, color=color, markersize=4, alpha=0.8, label=label)
+
+
+def _nll_axis(axes: Axes, values: Sequence[float]) -> None:
+    """Logarithmic if the values span enough. A density's NLL can be negative."""
+    if 0 < 10 * min(values) < max(values):
+        axes.set_yscale("log")
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter(NullFormatter())
+    axes.set(ylabel="validation NLL")
+    axes.legend()

@@ -1,0 +1,204 @@
+"""A tree as cards from left to right, so that more leaves make it taller and never smaller."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from ant_nas.model.nodes import Branch, Leaf, Node, Path
+from ant_nas.predictor.store import Member
+from ant_nas.predictor.trace import node_name
+from ant_nas.report.canvas import FAINT, INK, RULE, Box, Canvas, Label, Line, Shape, Thumbnail
+from ant_nas.report.figures import error_text, short_number
+from ant_nas.report.profile import N_PICTURES, NodeProfile, Profile
+from ant_nas.report.text import describe_part, describe_shape
+
+ROUTER, SOLVER, TRANSFORMER = "#b45309", "#047857", "#1d4ed8"
+
+_CLASS_COLORS = (
+    *(
+        "#4e79a7",
+        "#f28e2b",
+        "#e15759",
+        "#76b7b2",
+        "#59a14f",
+        "#edc948",
+        "#b07aa1",
+        "#ff9da7",
+        "#9c755f",
+        "#79706e",
+    ),
+    *(
+        "#a0cbe8",
+        "#ffbe7d",
+        "#8cd17d",
+        "#b6992d",
+        "#499894",
+        "#d37295",
+        "#d4a6c8",
+        "#d7b5a6",
+        "#2f4b7c",
+        "#a05195",
+    ),
+)
+"""Tableau's colours, and two more. Past these they repeat; each card names its commonest classes."""
+_MAX_IN_LEGEND = 30
+_CARD, _PADDING, _MARGIN, _LINE = 216, 9, 12, 15
+_INNER = _CARD - 2 * _PADDING
+_COLUMN_GAP, _ROW_GAP = 46, 10
+
+Painter = Callable[[float, float], Iterator[Shape]]
+"""Draws one strip of a card, given the strip's top left corner."""
+
+
+@dataclass
+class _Card:
+    strips: list[tuple[float, Painter]] = field(default_factory=list)
+    top: float = 0
+
+    @property
+    def height(self) -> float:
+        return 2 * _PADDING + sum(height for height, _ in self.strips)
+
+    @property
+    def middle(self) -> float:
+        return self.top + self.height / 2
+
+    def write(self, left: str, right: str = "", color: str = FAINT, *, bold: bool = False) -> None:
+        def paint(x: float, y: float) -> Iterator[Shape]:
+            yield (end := Label(x + _INNER, y + 11, right, FAINT, anchor="end", room=0.75 * _INNER))
+            yield Label(x, y + 11, left, color, bold=bold, room=_INNER - end.width - (6 if right else 0))
+
+        self.strips.append((_LINE, paint))
+
+
+def draw(member: Member, profile: Profile | None = None) -> Canvas:
+    """With a profile, the cards also show what the data does at each node."""
+    nodes = dict(member.tree.root.walk())
+    shares = {
+        path: sum(
+            s for leaf, s in zip(member.tree.leaves(), member.shares, strict=True) if leaf.startswith(path)
+        )
+        for path in nodes
+    }
+    if profile:
+        shares = {path: profile.nodes[path].n_rows / profile.nodes[""].n_rows for path in nodes}
+    costs = member.tree.root.path_costs()
+    cards = {
+        path: _card(path, node, costs[path].n_params if path in costs else 0, profile)
+        for path, node in nodes.items()
+    }
+    width = max(2 * _MARGIN + _CARD + member.tree.depth * (_CARD + _COLUMN_GAP), 480)
+    shapes, top = _legend(profile, width)
+    bottom = _arrange(cards, "", top, {})
+    for path, card in cards.items():
+        x = _MARGIN + len(path) * (_CARD + _COLUMN_GAP)
+        if path:
+            shapes += _edge(x - _COLUMN_GAP, cards[path[:-1]].middle, x, card.middle, shares[path], path[-1])
+        shapes.append(
+            Box(x, card.top, _CARD, card.height, "#f3faf7" if path in costs else "#fffaf0", RULE, 6)
+        )
+        y = card.top + _PADDING
+        for height, paint in card.strips:
+            shapes += paint(x + _PADDING, y)
+            y += height
+    return Canvas(width, bottom + _MARGIN, shapes)
+
+
+def _arrange(cards: dict[Path, _Card], path: Path, top: float, floors: dict[int, float]) -> float:
+    """Stack the leaves, and put each branch level with its children. Return the lowest point so far."""
+    card, bottom = cards[path], top
+    if path + "L" in cards:
+        bottom = _arrange(cards, path + "R", _arrange(cards, path + "L", top, floors) + _ROW_GAP, floors)
+        top = max(top, (cards[path + "L"].middle + cards[path + "R"].middle - card.height) / 2)
+    card.top = max(top, floors.get(len(path), 0))
+    floors[len(path)] = card.top + card.height + _ROW_GAP
+    return max(bottom, card.top + card.height)
+
+
+def _card(path: Path, node: Node, path_params: int, profile: Profile | None) -> _Card:
+    card, stats = _Card(), profile.nodes[path] if profile else None
+    error = error_text(profile.metric, stats.error) if profile and stats and stats.error is not None else ""
+    card.write(node_name(path), error, INK, bold=True)
+    for part in node.transformers:
+        card.write(describe_part(part), describe_shape(part.out_shape), TRANSFORMER)
+    if isinstance(node, Leaf):
+        card.write(f"solver {describe_part(node.solver)}", color=SOLVER)
+        card.write(f"{path_params:,} parameters on path")
+    elif isinstance(node, Branch):
+        card.write(f"router {describe_part(node.router)}", color=ROUTER)
+    if profile and stats:
+        _add_data(card, stats, profile)
+    return card
+
+
+def _add_data(card: _Card, stats: NodeProfile, profile: Profile) -> None:
+    if not stats.n_rows:
+        card.write("none of these inputs came here")
+        return
+    if profile.target:
+        name, low, high = profile.target
+        card.strips.append((24, partial(_histogram, stats.mix, _CLASS_COLORS[0])))
+        card.write(name, f"{short_number(low)} to {short_number(high)}")
+    else:
+        card.strips.append((15, partial(_class_bar, stats.mix, profile.labels)))
+        commonest = [n for n in np.argsort([-rows for rows in stats.mix], kind="stable")[:3] if stats.mix[n]]
+        card.write(" · ".join(f"{profile.labels[n]} {stats.mix[n] / stats.n_rows:.0%}" for n in commonest))
+    if stats.turns:
+        card.strips.append((24, partial(_histogram, stats.turns[::-1], ROUTER)))
+        card.write("sure of L", "sure of R")
+    for name, span in stats.ranges:
+        card.write(name, span, INK)
+    if stats.pictures:
+        card.strips.append((_INNER / N_PICTURES + 1, partial(_thumbnails, stats.pictures)))
+
+
+def _histogram(counts: Sequence[int], color: str, x: float, y: float) -> Iterator[Shape]:
+    step = _INNER / len(counts)
+    yield Line([(x, y + 23), (x + _INNER, y + 23)])
+    for n, count in enumerate(counts):
+        if count:
+            height = max(1, 20 * count / max(counts))
+            yield Box(x + n * step, y + 23 - height, step - 1, height, color, tip=f"{count:,} inputs")
+
+
+def _class_bar(counts: Sequence[int], labels: Sequence[str], x: float, y: float) -> Iterator[Shape]:
+    total = sum(counts)
+    for n, count in enumerate(counts):
+        if count:
+            yield Box(
+                x, y + 3, _INNER * count / total, 11, _color(n), tip=f"{labels[n]}: {count / total:.1%}"
+            )
+            x += _INNER * count / total
+
+
+def _thumbnails(pictures: Sequence[str], x: float, y: float) -> Iterator[Shape]:
+    step = _INNER // N_PICTURES
+    return (Thumbnail(x + n * step, y + 3, step - 2, png) for n, png in enumerate(pictures))
+
+
+def _edge(x0: float, y0: float, x1: float, y1: float, share: float, turn: str) -> Iterator[Shape]:
+    width, corner = 1 + 7 * share, x0 + 10
+    yield Line([(x0, y0), (corner, y0), (corner, y1), (x1, y1)], "#9aa5b1", width)
+    text = f"{share:.0%}" if share >= 0.01 or not share else "<1%"
+    yield Label(x1 - 3, y1 + (-6 - width / 2 if turn == "L" else 13 + width / 2), text, size=10, anchor="end")
+
+
+def _legend(profile: Profile | None, width: float) -> tuple[list[Shape], float]:
+    """The classes' colours, and the height at which the cards can begin."""
+    shapes: list[Shape] = []
+    x, y = float(_MARGIN), float(_MARGIN)
+    if not profile or not 0 < len(profile.labels) <= _MAX_IN_LEGEND:
+        return shapes, y
+    for n, name in enumerate(profile.labels):
+        span = 26 + Label(0, 0, name, room=140).width
+        if x + span > width:
+            x, y = _MARGIN, y + _LINE + 2
+        shapes += [Box(x, y + 1, 11, 11, _color(n), radius=2), Label(x + 15, y + 11, name, room=140)]
+        x += span
+    return shapes, y + _LINE + _ROW_GAP
+
+
+def _color(class_number: int) -> str:
+    return _CLASS_COLORS[class_number % len(_CLASS_COLORS)]

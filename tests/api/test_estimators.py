@@ -1,0 +1,40 @@
+import joblib
+import numpy as np
+import pytest
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import ant_nas
+from ant_nas import ANTClassifier, ANTRegressor
+from tests.support.data import QUICK, blobs_frame, folded
+
+BRIEF = QUICK | {"growth.max_leaves": 2, "growth.max_transformers": 1}
+
+
+@parametrize_with_checks([ANTClassifier(set=BRIEF), ANTRegressor(set=BRIEF)])
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+def test_dataframes_cross_validation_and_joblib(tmp_path):
+    x, y = blobs_frame().drop(columns="kind"), blobs_frame().kind.map({"ant": "10", "bee": "9", "wasp": "x"})
+    assert cross_val_score(ANTClassifier(set=QUICK), x, y, cv=2).min() > 0.9
+    fitted = ANTClassifier(set=QUICK, trials=2).fit(x, y)
+    joblib.dump(fitted, tmp_path / "model.joblib")
+    np.testing.assert_array_equal(
+        joblib.load(tmp_path / "model.joblib").predict_proba(x), fitted.predict_proba(x)
+    )
+    fitted.model_.save(tmp_path / "model")
+    assert list(ant_nas.load(tmp_path / "model").predict(x)) == list(fitted.predict(x))
+
+
+def test_a_regressor_in_a_pipeline_with_intervals():
+    x, y = folded()
+    pipeline = make_pipeline(StandardScaler(), ANTRegressor(set=QUICK | {"refinement.min_steps": 200})).fit(
+        x, y
+    )
+    assert pipeline.score(*folded(seed=1)) > 0.9
+    lower, upper = pipeline[-1].predict_interval(pipeline[0].transform(x))
+    assert np.mean((lower < y) & (y < upper)) == pytest.approx(0.9, abs=0.07)

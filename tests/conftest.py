@@ -1,0 +1,47 @@
+import os
+
+os.environ["OMP_NUM_THREADS"] = "1"  # the tests run side by side, and their models are tiny
+
+import pytest
+
+import ant_nas
+from tests.support.data import QUICK, blobs_frame, stripes
+from tests.support.services import PostgreSQL
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated(tmp_path_factory):
+    os.environ["ANT_NAS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ.pop("ANT_NAS_STORAGE", None)
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty working directory."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def table(here):
+    """`blobs.csv` in the working directory, with the target `kind`."""
+    blobs_frame().to_csv(here / "blobs.csv", index=False)
+    return here / "blobs.csv"
+
+
+@pytest.fixture(scope="session")
+def table_run(tmp_path_factory):
+    out = tmp_path_factory.mktemp("table") / "run"
+    return ant_nas.run_search(data=blobs_frame(), target="kind", trials=2, out=out, set=QUICK)
+
+
+@pytest.fixture(scope="session")
+def image_run(tmp_path_factory):
+    out = tmp_path_factory.mktemp("images") / "run"
+    return ant_nas.run_search(data=stripes(), trials=1, out=out, set=QUICK)
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with PostgreSQL() as server:
+        yield server

@@ -1,0 +1,135 @@
+"""Several hosts, played by processes that share a real PostgreSQL or a real Dask cluster."""
+
+import signal
+from contextlib import ExitStack
+
+import pytest
+from optuna.trial import TrialState
+
+import ant_nas
+from ant_nas.cli import main
+from tests.support.data import QUICK, blobs_frame
+from tests.support.processes import Command, assert_whole, steered_search, studies_of
+from tests.support.services import free_port, wait_for
+
+pytestmark = [pytest.mark.usefixtures("table"), pytest.mark.xdist_group("postgresql")]
+
+
+def assert_no_password(folder, password):
+    assert [
+        path for path in folder.rglob("*") if path.is_file() and password.encode() in path.read_bytes()
+    ] == []
+
+
+def test_hosts_that_start_together_share_one_study_and_outlast_a_restart(
+    here, postgresql, monkeypatch, capsys
+):
+    url = postgresql.new_database()
+    (here / "hold-at-16").touch()
+    with (
+        steered_search(here, "--trials", 6, "--storage", url) as first,
+        steered_search(here, "--trials", 6, "--storage", url.replace("postgresql:", "postgres:")) as second,
+        steered_search(here, "--trials", 6, ANT_NAS_STORAGE=url) as third,
+    ):
+        first.held(3)
+        postgresql.stop()
+        try:
+            (here / "hold-at-16").unlink()
+            first.until(lambda: "Waiting for the database" in first.output, "a notice")
+        finally:
+            postgresql.start()
+        for search in (first, second, third):
+            search.finish()
+    assert_whole(here / "run", 6, url)
+    assert main(["report", "run"]) == 2
+    assert "ANT_NAS_STORAGE" in capsys.readouterr().err
+    monkeypatch.setenv("ANT_NAS_STORAGE", url)
+    assert main(["report", "run"]) == 0
+    assert_no_password(here, postgresql.PASSWORD)
+
+
+def test_a_host_that_does_not_share_the_folder_is_told_so(here, postgresql):
+    options = {
+        "data": blobs_frame(),
+        "target": "kind",
+        "trials": 1,
+        "set": QUICK,
+        "storage": postgresql.new_database(),
+    }
+    ant_nas.run_search(out="first", **options)
+    with pytest.raises(ant_nas.InputError, match="must share one --out folder") as refusal:
+        ant_nas.run_search(out="second", **options)
+    assert postgresql.PASSWORD not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda url: url.replace("ant:", "bee:"), "authentication failed"),
+        (lambda url: url.replace("/db", "/other"), "does not exist"),
+        (lambda url: url.replace("://", ":/"), "is not a database URL"),
+        (lambda url: url.replace("s3cret", "my@s3cret"), "write it as %40"),
+        (
+            lambda url: f"postgresql://ant@127.0.0.1:{free_port()}/db?password=s3cret-hunter2",
+            "Connection refused",
+        ),
+    ],
+)
+def test_a_wrong_url_is_refused_without_its_password(postgresql, capsys, spoil, message):
+    assert (
+        main(
+            [
+                "search",
+                "--data",
+                "blobs.csv",
+                "--target",
+                "kind",
+                "--storage",
+                spoil(postgresql.new_database()),
+            ]
+        )
+        == 2
+    )
+    error = capsys.readouterr().err
+    assert message in error
+    assert "hunter2" not in error
+
+
+@pytest.fixture
+def cluster(here):
+    address = f"tcp://127.0.0.1:{free_port()}"
+    local = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    with ExitStack() as stack:
+        stack.enter_context(Command(here, "distributed.cli.dask_scheduler", "--host", address, *local))
+        for _ in range(2):
+            flags = ["--host", "127.0.0.1", "--nthreads", 1, "--no-nanny", "--local-directory", here, *local]
+            stack.enter_context(Command(here, "distributed.cli.dask_worker", address, *flags))
+        yield address
+
+
+def test_a_dask_cluster_runs_the_trials_through_a_stop_and_the_loss_of_a_worker(here, postgresql, cluster):
+    url = postgresql.new_database()
+    flags = ("--trials", 4, "--storage", url, "--cluster", cluster)
+    (here / "hold-at-16").touch()
+    with steered_search(here, *flags) as search:
+        assert all("dask_worker" in " ".join(worker.cmdline()) for worker in search.held(2))
+        search.process.send_signal(signal.SIGINT)
+        search.finish(130)
+    wait_for(
+        lambda: [t.state for t in studies_of(here / "run", url)["blobs"]] == [TrialState.WAITING] * 2,
+        "the workers",
+    )
+    for path in here.glob("held-*"):
+        path.unlink()
+    with steered_search(here, *flags) as search:
+        search.held(2)[0].kill()
+        (here / "hold-at-16").unlink()
+        assert "A Dask worker has gone" in search.finish()
+    assert_whole(here / "run", 4, url)
+    assert_no_password(here, postgresql.PASSWORD)
+
+
+def test_no_scheduler(monkeypatch):
+    monkeypatch.setattr("ant_nas.integrations.dask._CONNECT_SECONDS", 1)
+    with pytest.raises(ant_nas.InputError, match="no Dask scheduler answers"):
+        ant_nas.run_search(study="digits", cluster=f"tcp://127.0.0.1:{free_port()}")

@@ -1,0 +1,52 @@
+import pytest
+from torch import nn
+
+import ant_nas
+from ant_nas.common.errors import InputError
+from ant_nas.model.part import Part
+from ant_nas.model.spec import Spec
+
+
+@pytest.mark.parametrize("pool_early", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "pooled"), [((3, 9, 6), (4, 3)), ((1, 1, 8), (1, 4)), ((1, 5, 1), (2, 1)), ((2, 1, 1), (1, 1))]
+)
+def test_only_sides_that_can_be_halved_are_pooled(shape, pooled, pool_early):
+    spec = Spec(name="conv", width=5, layers=2, downsample=True, pool_early=pool_early)
+    assert Part("transformer", spec, shape).out_shape == (5, *pooled)
+
+
+def test_a_users_transformer_gets_its_pool_and_its_costs():
+    @ant_nas.register_transformer("pointwise")
+    def pointwise(shape, *, width=6):
+        return nn.Conv2d(shape[0], width, 1)
+
+    part = Part("transformer", Spec(name="pointwise", downsample=True), (3, 4, 4))
+    assert (part.out_shape, part.cost.n_params, part.cost.macs) == ((6, 2, 2), 3 * 6 + 6, 3 * 6 * 16)
+    assert part.spec.options == {"width": 6, "downsample": True}
+
+
+@pytest.mark.parametrize(
+    ("role", "spec", "message"),
+    [
+        ("router", {"name": "lineal"}, "Did you mean 'linear'"),
+        ("transformer", {"name": "dense", "widht": 3}, "no option 'widht'. Did you mean 'width'"),
+        ("transformer", {"name": "conv"}, r"shape \(4,\): it needs images"),
+        ("transformer", {"name": "dense", "width": 0}, "width must be a whole number of at least 1"),
+        ("solver", {"name": "mlp", "activation": "rleu"}, "Did you mean 'relu'"),
+    ],
+)
+def test_bad_specs(role, spec, message):
+    with pytest.raises(InputError, match=message):
+        Part(role, Spec(**spec), (4,))
+
+
+def test_a_router_must_give_one_logit():
+    ant_nas.register_router("two_logits")(lambda shape: nn.Linear(shape[0], 2))
+    with pytest.raises(InputError, match=r"shape \[N, 1\], but gives \[N, 2\]"):
+        Part("router", Spec(name="two_logits"), (4,))
+
+
+def test_built_in_names_cannot_be_replaced():
+    with pytest.raises(InputError, match="built in"):
+        ant_nas.register_solver("linear")(lambda shape, n_outputs: nn.Identity())

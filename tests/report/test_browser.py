@@ -1,0 +1,138 @@
+"""The report and the dashboard in a real Chromium."""
+
+import json
+import re
+import shutil
+import sys
+import urllib.request
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import ant_nas
+from ant_nas.cli import main
+from tests.support.data import LINEAR_LEAVES, QUICK, blobs_frame, folded
+from tests.support.processes import Command, steered_search
+from tests.support.services import free_port, need
+
+pytestmark = pytest.mark.xdist_group("browser")
+expect.set_options(timeout=60_000)
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = need(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture
+def page(browser):
+    """A page that reaches nothing but this machine, and on which no script may fail or open a dialog."""
+    page, faults = browser.new_page(), []
+    page.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), lambda route: route.abort())
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+    yield page
+    page.close()
+    assert faults == []
+
+
+@pytest.fixture(scope="module")
+def regression_run(tmp_path_factory):
+    settings = LINEAR_LEAVES | {"growth.min_steps": 40, "refinement.min_steps": 20, "split.test": 0}
+    return ant_nas.run_search(data=folded(), trials=8, out=tmp_path_factory.mktemp("folded"), set=settings)
+
+
+@pytest.fixture(scope="module")
+def markup_run(tmp_path_factory):
+    frame = blobs_frame().replace("ant", MARKUP).rename(columns={"a": f"a{MARKUP}"})
+    return ant_nas.run_search(
+        data=frame,
+        target="kind",
+        name=f"*[{MARKUP}",
+        trials=1,
+        out=tmp_path_factory.mktemp("markup"),
+        set=QUICK,
+    )
+
+
+@pytest.mark.parametrize("name", ["image_run", "table_run", "regression_run"])
+def test_the_report_shows_the_run_offline(page, request, name):
+    run, requests = request.getfixturevalue(name), []
+    best, uri = run.summary["best"], (run.out / "report.html").as_uri()
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(uri)
+    assert [url for url in requests if not url.startswith("data:")] == [uri]
+    scores = (best["test"] or best["validation"])["single"]
+    expect(page.locator(".tiles")).to_contain_text(
+        f"{scores['error']:.2%}" if "error" in scores else f"{scores['mse']:.4g}"
+    )
+    expect(page.locator("#tree svg text", has_text="parameters on path")).to_have_count(best["leaves"])
+    expect(page.locator("#paths tr")).to_have_count(best["leaves"] + 1)
+    expect(page.locator(".chart svg")).to_have_count(3)
+    assert (page.locator("#tree image").count() > 0) == (name == "image_run")
+    assert (page.locator("#search meter").count() > 0) == (name == "regression_run")
+
+    for decision in json.loads((run.out / best["models"][0] / "history.json").read_text())["history"][
+        "decisions"
+    ]:
+        page.locator("#slider").fill(str(decision["step"]))
+        expect(page.locator(".step:visible .chosen td").first).to_have_text(decision["chosen"])
+        for attempt in decision["attempts"]:
+            expect(page.locator(".step:visible")).to_contain_text(f"{attempt['nll']:.4f}")
+
+
+def test_users_text_stays_text_in_a_report_written_again(page, markup_run):
+    (markup_run.out / "report.html").unlink()
+    assert main(["report", str(markup_run.out)]) == 0
+    page.goto((markup_run.out / "report.html").as_uri())
+    expect(page.locator("h1")).to_have_text(f"*[{MARKUP}")
+    expect(page.locator("#tree")).to_contain_text(f"a{MARKUP}")
+    assert page.locator("img").count() == 0
+
+
+def address_of(dashboard):
+    return dashboard.until(lambda: re.search(r"http://\S+", dashboard.output), "an address")[0]
+
+
+def test_a_trial_in_the_dashboard_has_its_picture_its_decisions_and_its_growth_study(
+    page, markup_run, tmp_path
+):
+    with Command(tmp_path, "ant_nas", "dashboard", markup_run.out, "--port", 0) as dashboard:
+        page.goto(f"{address_of(dashboard)}/trials?numbers=0")
+        assert {c.laddr.ip for c in dashboard.process.net_connections() if c.status == "LISTEN"} == {
+            "127.0.0.1"
+        }
+        expect(page.get_by_role("columnheader", name="deepen")).to_be_visible()
+        expect(page.get_by_role("cell", name="multiply-accumulates")).to_be_visible()
+        page.wait_for_function("() => document.querySelector('img[alt^=\"The tree\"]').naturalWidth > 0")
+        assert page.locator("img[src=x]").count() == 0
+        page.get_by_role("link", name=f"*[{MARKUP}/growth/0").click()
+        page.wait_for_url(re.compile(r"/studies/3$"))
+        expect(page.get_by_text("Study User Attributes")).to_be_visible()
+
+
+def test_the_dashboard_opens_while_the_search_runs(table, here):
+    (here / "hold-at-16").touch()
+    with steered_search(here, "--trials", 1) as search:
+        search.held()
+        with Command(here, "ant_nas", "dashboard", "run", "--port", 0) as dashboard:
+            study = json.load(urllib.request.urlopen(address_of(dashboard).replace("/dashboard/", "/api/")))
+            assert (study["objective_names"], study["trials"][0]["state"]) == (["validation NLL"], "Running")
+            (here / "hold-at-16").unlink()
+            search.finish()
+
+
+def test_plain_optuna_dashboard_lists_the_outer_study_and_the_growth_studies(page, table_run, tmp_path):
+    port, program = free_port(), shutil.which("optuna-dashboard", path=str(Path(sys.executable).parent))
+    with Command(tmp_path, program, f"sqlite:///{table_run.out}/optuna.db", "--port", port) as dashboard:
+        dashboard.until(
+            lambda: any(c.status == "LISTEN" for c in dashboard.process.net_connections()), "the server"
+        )
+        page.goto(f"http://127.0.0.1:{port}/")
+        for name in ("1. tabular", "tabular/growth/0", "tabular/growth/1"):
+            expect(page.get_by_text(name)).to_be_visible()

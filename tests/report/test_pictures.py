@@ -1,0 +1,67 @@
+from itertools import combinations
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from ant_nas.report.canvas import Box, Label
+from ant_nas.report.picture import draw
+from ant_nas.report.profile import Profile
+from tests.support.data import blobs_frame, problem_of, stripes
+from tests.support.trees import random_model
+
+MARKUP = ["<script>alert(1)</script>", "a&b\x07", "]]>$x_$"]
+
+
+@pytest.mark.parametrize(("seed", "depth", "fullness"), [(0, 5, 1), (1, 6, 0.7), (2, 6, 0.7), (3, 1, 1)])
+def test_cards_never_overlap_and_text_stays_on_the_canvas(seed, depth, fullness):
+    problem = problem_of(blobs_frame().rename(columns={"a": "long " * 30}), "kind")
+    member = random_model(problem, seed, depth=depth, fullness=fullness)._members[0]
+    canvas = draw(member, Profile.of(member.tree, problem.data.preprocessing, problem.data.train))
+    cards = [shape for shape in canvas.shapes if isinstance(shape, Box) and shape.outline]
+    assert len(cards) == 2 * len(member.shares) - 1
+    for a, b in combinations(cards, 2):
+        assert a.x != b.x or a.y + a.height <= b.y or b.y + b.height <= a.y
+    assert max(card.y + card.height for card in cards) < canvas.height
+    for label in (shape for shape in canvas.shapes if isinstance(shape, Label) and shape.anchor == "start"):
+        assert label.x + label.width < canvas.width
+
+
+def test_a_profile_counts_what_the_model_does():
+    problem, frame = problem_of(blobs_frame(), "kind"), blobs_frame(90, seed=1)
+    model, preprocessing = random_model(problem, 2), problem.data.preprocessing
+    profile, why = (
+        Profile.of(model.trees[0], preprocessing, preprocessing.labelled(preprocessing.read(frame))),
+        model.explain(frame),
+    )
+    for path, node in profile.nodes.items():
+        here = why.inputs.leaf.str.startswith(path)
+        assert list(node.mix) == [(frame.kind[here] == label).sum() for label in model.labels]
+        assert sum(node.turns[10:]) == why.inputs.leaf.str.startswith(path + "L").sum()
+        if node.error is not None:
+            assert node.error == pytest.approx((why.inputs.verdict[here] != "correct").mean())
+    unlikely = why.leaves.loc[why.leaves.groupby("row").reach.idxmin()]
+    assert profile.least_likely_error == pytest.approx(np.mean(unlikely.prediction.to_numpy() != frame.kind))
+
+
+def test_svg_and_png_and_notebooks(tmp_path):
+    x, y = stripes()
+    data = x, np.array(MARKUP)[y + (np.arange(len(y)) % 3 == 0)]
+    model = random_model(problem_of(data))
+    model.draw(tmp_path / "tree.svg", data=data)
+    model.draw(tmp_path / "tree.png", data=data)
+    svg = ElementTree.parse(tmp_path / "tree.svg").getroot()
+    assert {element.tag.split("}")[1] for element in svg.iter()} == {
+        "svg",
+        "rect",
+        "text",
+        "title",
+        "polyline",
+        "image",
+    }
+    assert MARKUP[0] in list(svg.itertext())
+    with Image.open(tmp_path / "tree.png") as png:
+        assert png.width == 2 * int(svg.get("width"))
+        assert len(png.getcolors(2**24)) > 100
+    assert "root" in list(ElementTree.fromstring(model._repr_svg_()).itertext())

@@ -1,0 +1,103 @@
+import math
+
+import optuna
+import pytest
+from optuna.trial import TrialState
+
+from ant_nas.search.ledger import Entry, outcomes_of
+from ant_nas.search.outcomes import TreeKey, choose, pareto_front
+from ant_nas.search.planner import NewFinal, NewTrial, Planner, Wait
+from ant_nas.search.study_file import EnsembleSettings, load_study
+from ant_nas.search.tuner import Tuner
+from ant_nas.training.budget import Budget
+
+BUDGET, OTHER_BUDGET = Budget(effort=0.5, seconds=20), Budget(effort=4, seconds=200)
+
+
+def entry(
+    number, *values, kind="trial", state=TrialState.COMPLETE, budget=BUDGET, curve=None, params=None, **facts
+):
+    """A trial of 10 s, 5 of them in refinement, whose final refinement would take 50 s."""
+    timing = {"seconds": 10, "steps": 50, "timing": {"step_seconds": 0.1, "final_steps": 500}}
+    space = load_study("digits", {}).space
+    trial = optuna.trial.create_trial(
+        state=state,
+        values=values or None,
+        intermediate_values=curve,
+        params=params,
+        distributions=params and space.distributions(params),
+        user_attrs={"budget": budget.model_dump(), "finished": 100} | timing | facts,
+    )
+    trial.number = number
+    return Entry(kind, None, trial)
+
+
+def next_move(entries, seconds_left=math.inf, n_workers=1, started=0, **overrides):
+    return Planner(load_study("digits", overrides).settings, BUDGET, started).next_move(
+        entries, seconds_left, n_workers
+    )
+
+
+def test_against_the_clock_trials_come_first_and_the_best_tree_gets_the_rest():
+    trials = [entry(0, 0.5), entry(1, 0.3), entry(2, 0.1, budget=OTHER_BUDGET)]
+    assert next_move(trials, 56, time=100) == NewTrial()
+    assert next_move(trials, 54, time=100) == NewFinal(TreeKey(1), 54)
+    done = [*trials, entry(0, 0.2, kind="final", tree=[1, 0])]
+    assert (next_move(done, 11, time=100), next_move(done, 9, time=100)) == (NewTrial(), None)
+
+
+def test_even_with_no_time_left_there_is_one_trial():
+    assert (next_move([], -1, time=1), next_move([entry(0, 1)], -1, time=1)) == (NewTrial(), None)
+
+
+def test_with_a_number_of_trials_the_final_waits_for_the_last_one():
+    running = entry(1, state=TrialState.RUNNING)
+    assert next_move([entry(0, 0.5), running], trials=3, n_workers=2) == NewTrial()
+    assert next_move([entry(0, 0.5), running], trials=2, n_workers=2) == Wait()
+    assert next_move([entry(0, 0.5), entry(1, 0.4)], trials=2, n_workers=2) == NewFinal(TreeKey(1), math.inf)
+
+
+def test_a_final_that_was_cut_short_goes_on_in_the_next_invocation_only():
+    entries = [entry(0, 0.5), entry(0, 0.2, kind="final", tree=[0, 0], cut_short=True)]
+    assert next_move(entries, 30, started=50, trials=1, time=60) is None
+    assert next_move(entries, 30, started=150, trials=1, time=60) == NewFinal(TreeKey(0), 30)
+
+
+def test_an_ensembles_members_share_the_time():
+    trials = [entry(n, n) for n in range(4)]
+    assert next_move(trials, 60, time=100, ensemble={"size": 3}) == NewFinal(TreeKey(0), 20)
+
+
+def test_the_choice_takes_each_tree_once_at_its_best():
+    finals = [
+        entry(0, 0.9, kind="final", tree=[0, 0]),
+        entry(1, 0.1, kind="final", tree=[1, 0]),
+        entry(2, 0.7, kind="final", tree=[0, 1]),
+    ]
+    outcomes = outcomes_of([entry(0, 0.4), entry(1, 0.5), entry(2, 0.6), *finals])
+    assert [o.label for o in choose(outcomes, EnsembleSettings(size=3))] == ["final-1", "trial-0", "trial-2"]
+    assert [o.label for o in choose(outcomes, EnsembleSettings(size=2, of="seeds"))] == ["trial-0", "final-2"]
+
+
+def test_the_pareto_front():
+    points = [(0.3, 50), (0.1, 90), (0.2, 90), (0.3, 40), (0.5, 40), (0.6, 10)]
+    front = pareto_front(outcomes_of([entry(n, *point) for n, point in enumerate(points)]))
+    assert [outcome.values for outcome in front] == [(0.1, 90), (0.3, 40), (0.6, 10)]
+
+
+@pytest.mark.parametrize(
+    ("facts", "is_pruned"), [({}, True), ({"budget": OTHER_BUDGET}, False), ({"cut_short": True}, False)]
+)
+def test_only_trials_of_equal_budget_prune_each_other(facts, is_pruned):
+    tuner = Tuner([entry(n, 0.1, curve={25: 0.3, 50: 0.2}, **facts).trial for n in range(3)], BUDGET, 1)
+    assert tuner.should_prune({25: 0.9, 50: 0.8}) == is_pruned
+    assert not tuner.should_prune({25: 0.9})
+
+
+def test_a_new_budget_begins_with_the_best_parameters_so_far():
+    space = load_study("digits", {}).space
+    better = space.start() | {"router": "linear"}
+    trials = [entry(0, 0.5, params=space.start()).trial, entry(1, 0.2, params=better).trial]
+    assert Tuner([], BUDGET, 1).propose(space, 0) == space.start()
+    assert Tuner(trials, OTHER_BUDGET, 1).propose(space, 0) == better
+    assert Tuner(trials, BUDGET, 1).propose(space, 0) not in (better, space.start())

@@ -1,0 +1,124 @@
+import optuna
+import pytest
+
+from ant_nas.api.problem import collect_overrides
+from ant_nas.common.durations import parse_duration
+from ant_nas.common.errors import InputError
+from ant_nas.model.likelihoods import Categorical
+from ant_nas.search import yaml_files
+from ant_nas.search.study_file import load_study
+from ant_nas.search.tuner import _suggest
+from ant_nas.training.blueprint import Blueprint
+
+
+def study_with(name, *assignments):
+    return load_study(str(name), collect_overrides(assignments, {}))
+
+
+def samples(space, n=15):
+    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
+    return [space.draw(lambda d, trial=study.ask(): _suggest(trial, d)) for _ in range(n)]  # noqa: B008
+
+
+@pytest.mark.parametrize("recipe", ["fast", "paper"])
+@pytest.mark.parametrize("name", yaml_files.bundled("studies"))
+def test_bundled_studies_start_from_their_own_modules_and_all_their_space_builds(name, recipe):
+    study = study_with(name, f"recipe={recipe}")
+    start = study.space.configure(study.space.start())
+    assert start.training == study.settings.training
+    assert start.modules.transformer.completed("transformer") == study.settings.modules.transformer.completed(
+        "transformer"
+    )
+    assert {"router", "solver"} < study.space.start().keys()
+    assert ("training.learning_rate" in study.space.start()) == (recipe == "fast")
+    for params in samples(study.space, 6):
+        shape = (3, 9, 8) if study.settings.data.kind == "images" else (5,)
+        Blueprint(study.space.configure(params), shape, Categorical(3)).check()
+
+
+def test_options_exist_only_under_their_module():
+    space = study_with("mnist").space
+    drawn = samples(space)
+    assert {params["router"] for params in drawn} == {"gap", "conv"}
+    for params in drawn:
+        assert space.configure(params).modules.router.options.get("width") == params.get("router.conv.width")
+        assert space.distributions(params).keys() == params.keys()
+
+
+def test_what_the_user_sets_is_held_fixed():
+    space = study_with(
+        "mnist", "training.learning_rate=1e-4", "modules.transformer.width=99", "modules.router=mlp"
+    ).space
+    for settings in map(space.configure, samples(space)):
+        modules = settings.modules
+        assert (
+            settings.training.learning_rate,
+            modules.transformer.options["width"],
+            modules.router.name,
+        ) == (1e-4, 99, "mlp")
+    assert "transformer.conv.kernel" in space.start()
+
+
+def test_a_users_files(tmp_path):
+    (tmp_path / "space.yaml").write_text(
+        "format: 1\nmodules:\n  solver:\n    mlp: {width: {low: 4, high: 16}}\n"
+    )
+    (tmp_path / "base.yml").write_text(
+        "format: 1\nextends: tabular\nspace: space.yaml\ndata: {path: d.csv, target: y}\n"
+    )
+    (tmp_path / "mine.yaml").write_text("format: 1\r\nextends: base.yml\r\ntrials: 3\r\n", "utf-8-sig")
+    study = study_with(tmp_path / "mine.yaml")
+    assert (study.name, study.settings.data.path, study.settings.time) == (
+        "mine",
+        str(tmp_path / "d.csv"),
+        None,
+    )
+    assert study.space.start() == {"solver.mlp.width": 16}
+
+
+@pytest.mark.parametrize(
+    ("assignments", "limits"),
+    [([], (60, None)), (["trials=4"], (None, 4)), (["trials=4", "time=2m"], (120, 4))],
+)
+def test_trials_lift_the_studys_time_limit(assignments, limits):
+    settings = study_with("digits", *assignments).settings
+    assert (settings.time, settings.trials) == limits
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("growth: {max_dept: 3}", r"growth\.max_dept: unknown key. Did you mean 'max_depth'"),
+        ("trails: 3", "trails: unknown key. Did you mean 'trials'"),
+        ("growth: {actions: [depen]}", r"growth\.actions\.0: 'depen' is not allowed. Did you mean 'deepen'"),
+        ("growth: 3", "growth: expected keys and values"),
+        ("recipe: papr", "Did you mean 'paper'"),
+        ("time: soon", "time: 'soon' is not a length of time"),
+        ("training: {learning_rate: -1}", r"training\.learning_rate: should be greater than 0"),
+        ("training: {learning_rate: .nan}", r"training\.learning_rate: should be a finite number"),
+        ("modules: {router: covn}", "router: there is no router named 'covn'. Did you mean 'conv'"),
+        ("space: digit", "no search space named 'digit'. Did you mean 'digits'"),
+        ("space: {module: {}}", "Did you mean 'modules'"),
+        ("space: {training: {learning_rat: [1, 2]}}", r"training\.learning_rat: unknown key. Did you mean"),
+        ("space: {training: {learning_rate: {low: 0.1, hihg: 1}}}", "hihg: unknown key. Did you mean 'high'"),
+        ("space: {training: {learning_rate: {low: 2, high: 1}}}", r"training\.learning_rate: .*low <= high"),
+        ("space: {training: {label_smoothing: {low: 0, high: 2}}}", "label_smoothing: should be less than 1"),
+        ("space: {modules: {router: {mlp: {widht: [2, 4]}}}}", "no option 'widht'. Did you mean 'width'"),
+        ("space: {growth: {epochs: [1, 2]}}", r"growth\.epochs: this key cannot be searched"),
+        ("seed: 1\nseed: 2", "line 3: the key 'seed' appears twice"),
+        ("growth: [", "line 2"),
+        ("format: 2", "format: 2 is not one that this ant-nas reads"),
+        ("plugins: [nowhere.py]", "nowhere.py cannot be imported"),
+    ],
+)
+def test_errors_name_the_key_and_the_near_miss(tmp_path, text, message):
+    (tmp_path / "s.yaml").write_text(f"extends: digits\n{text}")
+    with pytest.raises(InputError, match=message):
+        study_with(tmp_path / "s.yaml")
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"), [("90s", 90), ("10m", 600), ("1.5h", 5400), ("1h 30min", 5400), (45, 45)]
+)
+def test_durations(text, seconds):
+    assert parse_duration(text) == seconds

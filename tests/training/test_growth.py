@@ -1,0 +1,177 @@
+import pytest
+import torch
+from torch import nn
+
+import ant_nas
+from ant_nas.common.errors import InputError
+from ant_nas.model.architecture import Architecture, weights_of
+from ant_nas.predictor.scoring import score
+from ant_nas.training import checkpoint
+from ant_nas.training.checkpoint import Snapshot
+from ant_nas.training.growth import Growth
+from ant_nas.training.pipeline import Driver, grow_and_refine
+from ant_nas.training.pruning import prune
+from tests.support.data import LINEAR_LEAVES, QUICK, blobs_frame, folded, problem_of, stripes
+from tests.support.trees import random_case, rows_of
+
+PAPER = {"recipe": "paper", "growth.epochs": 8, "training.learning_rate": 0.02}
+
+
+def step(growth):
+    proposals = growth.propose()
+    return proposals and growth.commit([growth.evaluate(proposal) for proposal in proposals])
+
+
+def assert_same_weights(first, second):
+    assert first.keys() == second.keys()
+    assert all(torch.equal(first[name], second[name]) for name in first)
+
+
+@pytest.mark.parametrize("changes", [{}, PAPER, {"growth.cache_mb": 0}, {"inference": "multi"}])
+def test_candidates_leave_the_tree_unchanged_and_score_what_it_then_has(changes):
+    problem = problem_of(stripes(), **(QUICK | changes))
+    settings, data = problem.study.settings, problem.data
+    growth = Growth(settings, data, seed=0)
+    while proposals := growth.propose():
+        before = weights_of(growth.tree)
+        candidates = [growth.evaluate(proposal) for proposal in proposals]
+        assert_same_weights(before, weights_of(growth.tree))
+        growth.commit(candidates)
+        best = min(decision.winner.nll for decision in growth.history.decisions)
+        assert score([growth.tree], data.validation, settings.growth_inference)["nll"] == pytest.approx(
+            best, abs=1e-5
+        )
+    assert [attempt.action for attempt in growth.history.decisions[1].attempts] == ["keep", "split", "deepen"]
+
+
+def test_splits_fit_what_one_linear_leaf_cannot_and_leaves_are_visited_breadth_first():
+    problem = problem_of(folded(), **(LINEAR_LEAVES | {"growth.max_leaves": 8}))
+    grown = grow_and_refine(problem.study.settings, problem.data, seed=0)
+    assert [decision.path for decision in grown.history.decisions[:4]] == ["", "", "L", "R"]
+    assert score([grown.tree], problem.test, "single")["mse"] < 0.03  # the noise is 0.01, and a line has 0.34
+
+
+def test_noise_is_not_split():
+    x, _ = folded()
+    problem = problem_of((x, folded(seed=1)[1]), **LINEAR_LEAVES)
+    assert grow_and_refine(problem.study.settings, problem.data, seed=0).tree.depth == 0
+
+
+def test_the_paper_recipe_does_not_train_keep_and_stops_candidates_by_patience():
+    problem = problem_of(blobs_frame(), "kind", **{"recipe": "paper", "training.learning_rate": 0.05})
+    growth = Growth(problem.study.settings, problem.data, seed=0)
+    root, (keep, *rivals) = step(growth).winner, step(growth).attempts
+    assert keep.curve == ((0, pytest.approx(root.nll)),)
+    for attempt in rivals:
+        values = [nll for _, nll in attempt.curve]
+        assert len(values) - 1 - values.index(min(values)) == 5
+
+
+def test_growth_resumed_from_a_checkpoint_after_every_decision_ends_the_same(tmp_path):
+    problem = problem_of(folded(), **LINEAR_LEAVES)
+    whole, resumed = (Growth(problem.study.settings, problem.data, seed=3) for _ in range(2))
+    while step(whole):
+        step(resumed)
+        checkpoint.save(tmp_path / "tree", Snapshot(resumed.tree, resumed.history))
+        loaded = checkpoint.load(tmp_path / "tree", problem.data.preprocessing)
+        resumed = Growth(problem.study.settings, problem.data, seed=3, state=(loaded.tree, loaded.history))
+    assert whole.tree.depth > 0
+    assert resumed.history.decisions == whole.history.decisions
+    assert_same_weights(weights_of(resumed.tree), weights_of(whole.tree))
+
+
+def test_refinement_resumes_where_its_checkpoint_was_taken(tmp_path):
+    class Interrupted(Driver):
+        def on_refinement_step(self, snapshot, fit):
+            if fit.n_steps == 30:
+                checkpoint.save(tmp_path / "tree", snapshot)
+                raise KeyboardInterrupt
+
+    class Counting(Driver):
+        def on_refinement_step(self, snapshot, fit):
+            steps.append(fit.n_steps)
+
+    problem, steps = problem_of(stripes(), **QUICK), []
+    with pytest.raises(KeyboardInterrupt):
+        grow_and_refine(problem.study.settings, problem.data, 0, driver=Interrupted())
+    start = checkpoint.load(tmp_path / "tree", problem.data.preprocessing)
+    grow_and_refine(problem.study.settings, problem.data, 0, start=start, driver=Counting())
+    assert steps == list(range(31, 41))
+
+
+@pytest.mark.parametrize("damage", [lambda b: b[:100], lambda b: b"", lambda b: b[:-1] + bytes([b[-1] ^ 1])])
+def test_a_damaged_checkpoint_is_noticed(tmp_path, damage):
+    problem, path = problem_of(folded(), **QUICK), tmp_path / "tree"
+    growth = Growth(problem.study.settings, problem.data, seed=0)
+    checkpoint.save(path, Snapshot(growth.tree, growth.history))
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(InputError, match="is damaged"):
+        checkpoint.load(path, problem.data.preprocessing)
+
+
+@pytest.mark.parametrize(("frequency", "pooled"), [(0, []), (1, [0, 1, 2, 3]), (2, [0, 2]), (3, [0, 3])])
+def test_a_pool_follows_each_transformer_whose_index_the_frequency_divides(frequency, pooled):
+    problem = problem_of(stripes(), **{"modules.downsample_frequency": frequency})
+    edge = Growth(problem.study.settings, problem.data, seed=0)._blueprint.chain().edge
+    assert [n for n, spec in enumerate(edge) if spec.options["downsample"]] == pooled
+    assert [spec.options["width"] for spec in edge] == [24, 48, 96, 192]
+
+
+@pytest.mark.parametrize(
+    ("data", "measure", "cap"),
+    [
+        (folded, "n_params", 12),
+        (folded, "n_params", 90),
+        (folded, "macs", 200),
+        (stripes, "n_params", 700),
+        (stripes, "macs", 9000),
+    ],
+)
+def test_caps_hold_for_every_path(data, measure, cap):
+    option = {"max_path_params" if measure == "n_params" else "max_path_macs": cap}
+    model = ant_nas.grow(data=data(), set=QUICK | {"modules.transformer.width": 32}, **option)
+    assert 0 < model.costs[measure]["max_path"] <= cap
+
+
+def test_a_cap_that_nothing_meets_is_refused():
+    with pytest.raises(InputError, match="smallest path with these modules has 4 parameters"):
+        problem_of(folded(), max_path_params=3)
+
+
+def test_pruning_cuts_exactly_the_unvisited_leaves():
+    tree, x, y = random_case(5, n=64)
+    visited = set(tree.root.route(x[:2])[0].tolist())
+    n_leaves, before = len(tree.leaves()), tree(x[:2], "single").outputs
+    cuts = prune(tree, rows_of(x[:2], y[:2]), "single", below=0.001)
+    assert 0 < len(cuts) == n_leaves - len(visited)
+    torch.testing.assert_close(tree(x[:2], "single").outputs, before)
+
+
+def test_a_frozen_pretrained_root_stays_as_it_was():
+    torch.manual_seed(0)
+    pretrained = nn.Sequential(nn.Conv2d(3, 6, 3), nn.BatchNorm2d(6), nn.ReLU()).requires_grad_(False)
+    original = {name: tensor.clone() for name, tensor in pretrained.state_dict().items()}
+    ant_nas.register_transformer("pretrained")(lambda shape: pretrained)
+    tree = ant_nas.grow(data=stripes(), set=QUICK | {"modules.root": "pretrained"}).trees[0]
+    assert Architecture.of(tree.root).edge[0].name == "pretrained"
+    assert_same_weights(tree.root.edge[0].module[0].state_dict(), original)
+
+
+def test_growing_leaves_the_callers_random_state_alone():
+    state = torch.get_rng_state()
+    ant_nas.grow(data=folded(), set=QUICK)
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("data", [stripes, folded])
+@pytest.mark.parametrize("changes", [{}, PAPER])
+def test_cuda(data, changes):
+    problem = problem_of(data(), **(QUICK | changes))
+    on_gpu = problem.data.to(torch.device("cuda:0"))
+    tree = grow_and_refine(problem.study.settings, on_gpu, seed=0).tree
+    assert all(tensor.is_cuda for tensor in [on_gpu.train.inputs, *tree.parameters()])
+    there = score([tree], on_gpu.validation, "multi")
+    assert score([tree.cpu()], problem.data.validation, "multi")["nll"] == pytest.approx(
+        there["nll"], abs=0.02
+    )

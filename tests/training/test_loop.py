@@ -1,0 +1,85 @@
+import math
+
+import pytest
+import torch
+from torch import nn
+
+from ant_nas.search.study_file import load_study
+from ant_nas.training import loop
+from ant_nas.training.budget import Schedule
+from ant_nas.training.failures import Diverged
+from ant_nas.training.objective import Objective
+from ant_nas.training.optimizers import _orthogonalise
+from tests.support.trees import brute_force, brute_force_nll, density, random_case
+
+FAST, PAPER = (load_study("cifar10", {"recipe": recipe}).settings for recipe in ("fast", "paper"))
+
+
+def run(schedule, values, **options):
+    module, progresses, weights = nn.Linear(1, 1), [], []
+
+    def loss(progress):
+        progresses.append(progress)
+        return module.weight.sum()
+
+    def validate():
+        weights.append(module.weight.item())
+        return values[len(weights) - 1]
+
+    fit = loop.train(module, loss, validate, FAST.training, schedule, **options)
+    return fit, progresses, weights.index(module.weight.item())
+
+
+@pytest.mark.parametrize("n_steps", [3, 7, 49, 100])
+def test_it_takes_exactly_its_steps_and_ends_at_the_best_check(n_steps):
+    fit, progresses, kept = run(Schedule(n_steps, n_checks=3), [2, 1, 3])
+    assert (len(progresses), fit.curve[-1][0], kept) == (n_steps, n_steps, 1)
+
+
+def test_a_deadline_compresses_the_schedule_rather_than_cutting_it_off(monkeypatch):
+    ticks = iter(range(1000))
+    monkeypatch.setattr(loop, "time", type("Clock", (), {"time": staticmethod(lambda: next(ticks))}))
+    fit, progresses, _ = run(Schedule(10**6, n_checks=2), [2, 1], deadline=10)
+    assert progresses == pytest.approx([n / 10 for n in range(10)])
+    assert [step for step, _ in fit.curve] == [5, 10]
+
+
+def test_nan_is_an_error():
+    with pytest.raises(Diverged):
+        run(Schedule(4, n_checks=2), [1, math.nan])
+
+
+def test_the_papers_refinement_divides_the_rate_by_ten_every_fifty_epochs():
+    schedule = Schedule.for_refinement(PAPER, n_rows=45_000, effort=1)
+    assert (schedule.n_steps, schedule.n_checks) == (200 * (45_000 // 512), 200)
+    assert [schedule.rate(epoch / 200) for epoch in (0, 49, 50, 100, 199)] == pytest.approx(
+        [1, 1, 0.1, 0.01, 0.001]
+    )
+    assert (PAPER.training.learning_rate, PAPER.training.optimizer, PAPER.growth.patience) == (
+        0.001,
+        "adam",
+        5,
+    )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_loss_starts_as_the_mixtures_nll_and_hardens_into_the_leaves_own(seed):
+    tree, x, y = random_case(seed)
+    unbalanced = FAST.model_copy(update={"experimental": FAST.experimental.model_copy(update={"balance": 0})})
+    hardening, plain = (Objective(tree.root, tree.likelihood, s, smoothing=0) for s in (unbalanced, PAPER))
+    own = sum(
+        -p * math.log(density(tree.likelihood, outputs, target))
+        for row, target in zip(x, y, strict=True)
+        for p, outputs in brute_force(tree, row)[0].values()
+    )
+    mixture = pytest.approx(brute_force_nll(tree, x, y, "multi"), rel=1e-4)
+    assert hardening(x, y, 0).item() == mixture
+    assert plain(x, y, 1).item() == mixture
+    assert hardening(x, y, 1).item() == pytest.approx(own / len(x), rel=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(8, 40), (40, 8)])
+def test_muons_step_is_nearly_orthogonal(shape):
+    torch.manual_seed(0)
+    singular_values = torch.linalg.svdvals(_orthogonalise(1e-4 * torch.randn(shape)))
+    assert 0.6 < singular_values.min() <= singular_values.max() < 1.25

@@ -61,11 +61,8 @@ class _Estimator(BaseEstimator):
         seed = int(state if isinstance(state, Integral) else check_random_state(state).randint(2**31))
         defaults = {"inference": self.inference, "split": {"test": 0, "seed": seed}}
         shared = ("study", "time", "max_path_params", "max_path_macs", "device")
-        options = {name: getattr(self, name) for name in shared} | {
-            "data": (x, y),
-            "task": task,
-            "seed": seed,
-        }
+        options = {name: getattr(self, name) for name in shared}
+        options.update(data=(x, y), task=task, seed=seed)
         options["set"] = merge(defaults, collect_overrides(self.set, {}))
         if self.trials is None and self.time is None:
             self.model_ = grow(**options)

@@ -22,12 +22,12 @@ class Model(Predictor):
     """
 
     def export(self, path: str | os.PathLike[str], *, inference: Inference = "single") -> Path:
-        """Write FILE.onnx or FILE.pt2, and return the JSON file beside it that describes its input and output."""
+        """Write FILE.onnx or FILE.pt2, and return the JSON file beside it that describes the graph."""
         check_inference(inference)
         return export(self.trees, self._preprocessing, Path(path).expanduser(), inference)
 
     def draw(self, path: str | os.PathLike[str], *, data: Any = None, tree: int = 0) -> None:
-        """Save a picture of a tree as FILE.svg or FILE.png. Given labelled `data`, it shows where that goes."""
+        """Save a tree as FILE.svg or FILE.png. Given labelled `data`, the picture shows where it goes."""
         path, member, preprocessing = Path(path).expanduser(), self._member(tree), self._preprocessing
         if path.suffix.lower() not in (".svg", ".png"):
             raise InputError(f"{path}: the name must end in .svg or .png.")

@@ -37,6 +37,7 @@ def collect_overrides(settings: Overrides, options: Mapping[str, Any]) -> dict[s
     overrides: dict[str, Any] = {}
     for item in [settings] if isinstance(settings, str | Mapping) else settings or ():
         overrides = merge(overrides, nest(item if isinstance(item, Mapping) else _assignment(item)))
+    DataSettings.parse(overrides.get("data", {}), "--set data")  # before an option can replace a bad value
     return merge(overrides, nest({key: value for key, value in options.items() if value is not None}))
 
 
@@ -83,8 +84,9 @@ def pose(
     start = study.space.configure(study.space.start())
     Blueprint(start, dataset.preprocessing.inputs.shape, likelihood_for(dataset.preprocessing)).check()
     path = settings.path if data is None else data
-    is_named_by_data = study.is_generic and isinstance(path, str | os.PathLike)
-    return Problem(study, dataset, test, Path(os.path.abspath(path)).stem if is_named_by_data else study.name)  # noqa: PTH100
+    if study.is_generic and isinstance(path, str | os.PathLike):
+        return Problem(study, dataset, test, Path(os.path.abspath(path)).stem)  # noqa: PTH100
+    return Problem(study, dataset, test, study.name)
 
 
 def _read(data: Any, settings: DataSettings) -> Source:

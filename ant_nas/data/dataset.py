@@ -112,9 +112,10 @@ def prepare(
         validation, selection = map(held_out.take, splitter.split(val_rows, 0.5))
 
     goal = f"{len(classes.labels):,} classes" if classes else listing(map(repr, targets.names))
+    shape = "×".join(map(str, preprocessing.inputs.shape))
     log.info(
-        f"{task.capitalize()} ({goal}) from inputs of shape {'×'.join(map(str, preprocessing.inputs.shape))}: "
-        f"{len(rows):,} rows for training, {len(val_rows):,} for validation and {len(test or ()):,} for the test."
+        f"{task.capitalize()} ({goal}) from inputs of shape {shape}: {len(rows):,} rows for training, "
+        f"{len(val_rows):,} for validation and {len(test or ()):,} for the test."
         + ("" if settings.task or examples.class_labels else " The task was inferred; --task overrides it.")
     )
     return Dataset(preprocessing, everything.take(rows), validation, selection), test
@@ -137,7 +138,8 @@ def _separate_targets(examples: Examples, settings: DataSettings) -> tuple[Image
         )
     if not settings.target:
         raise InputError(
-            f"Say which column of {examples.origin} to predict, with --target. It has: {listing(inputs.names, 30)}."
+            f"Say which column of {examples.origin} to predict, with --target. "
+            f"It has: {listing(inputs.names, 30)}."
         )
     names = list(dict.fromkeys(inputs.require(name, "--target") for name in settings.target))
     return inputs.select([name for name in inputs.names if name not in names]), inputs.select(names)

@@ -41,7 +41,7 @@ def annotate(run: Run, entry: Entry, member: Member, history: History, svg: str)
     )
     decisions = history.decisions
     lines = [
-        f"![The tree. To see it, open the run with ant-nas dashboard.]({get_artifact_path(trial, artifact)})\n",
+        f"![To see the tree, open the run with ant-nas dashboard.]({get_artifact_path(trial, artifact)})\n",
         *_table(["cost", "single-path", "multi-path"], figure_rows({}, member.tree.costs(member.shares))),
         f"\nGrowth study: [{_as_text(name)}]({link}). The whole tree's validation NLL with each candidate:\n",
         *_table(

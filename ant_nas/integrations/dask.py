@@ -54,9 +54,10 @@ def _run(client: Any, device: str, limit: int | None, job: Job, data: Dataset, s
     try:
         while not is_over or any(not supervisor.is_silent(token) for _, token in tasks.values()):
             addresses = list(client.nthreads())
-            for address, (future, _) in list(tasks.items()):
+            for address, (future, token) in list(tasks.items()):
                 if future.done() or address not in addresses:
                     del tasks[address]
+                    supervisor.forget(token)  # so that others take over its tree at once
                     is_lost = _is_lost(future)
                     is_over, n_losses = is_over or not is_lost, n_losses + is_lost
             if n_losses > _MAX_LOSSES or (not tasks and not is_over and time.time() > deadline):

@@ -40,7 +40,10 @@ def export(trees: Sequence[Tree], preprocessing: Preprocessing, path: Path, infe
             with draft.open("wb") as file:
                 torch.export.save(program, file)
         else:
-            names = {"input_names": [card["input"]["name"]], "output_names": [card["output"]["name"]]}
+            names: dict[str, Any] = {
+                "input_names": [card["input"]["name"]],
+                "output_names": [card["output"]["name"]],
+            }
             onnx = torch.onnx.export(program, dynamic_shapes=[{0: "batch"}], verbose=False, **names)
             assert onnx is not None
             onnx.save(draft, external_data=False)
@@ -57,9 +60,7 @@ class _Graph(nn.Module):
     def __init__(self, trees: Sequence[Tree], preprocessing: Preprocessing, inference: Inference) -> None:
         super().__init__()
         self.normaliser = preprocessing.inputs.normaliser()
-        self._trees = [copy.deepcopy(tree) for tree in trees]
-        for parameter in (p for tree in self._trees for p in tree.parameters()):
-            parameter.data = parameter.data.clone(memory_format=torch.contiguous_format)
+        self._trees = [_exportable(tree) for tree in trees]
         self.trees, self.inference = nn.ModuleList(self._trees), inference
         for name in ("center", "scale"):
             values = getattr(preprocessing.targets, name, None)
@@ -76,6 +77,35 @@ class _Graph(nn.Module):
             return tree(x).expectation(likelihood)
         outputs = likelihood.widen(_follow(tree.root, x), likelihood.spread)
         return Mixture.certain(outputs).expectation(likelihood)
+
+
+def _exportable(tree: Tree) -> Tree:
+    tree = copy.deepcopy(tree)
+    for parameter in tree.parameters():
+        parameter.data = parameter.data.clone(memory_format=torch.contiguous_format)
+    for parent in list(tree.modules()):
+        for name, child in parent.named_children():
+            if type(child) in (nn.BatchNorm1d, nn.BatchNorm2d) and child.track_running_stats:
+                setattr(parent, name, _FixedNorm(child))
+    return tree
+
+
+class _FixedNorm(nn.Module):
+    """Batch norm as the scale and shift that it is at inference. torch's own cannot trace an empty batch."""
+
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(self, norm: Any) -> None:
+        super().__init__()
+        weight, bias = (norm.weight.detach(), norm.bias.detach()) if norm.affine else (1, 0)
+        scale = weight * (norm.running_var + norm.eps).rsqrt()
+        self.register_buffer("scale", scale)
+        self.register_buffer("shift", bias - scale * norm.running_mean)
+
+    def forward(self, x: Tensor) -> Tensor:
+        shape = [-1] + [1] * (x.ndim - 2)
+        return x * self.scale.view(shape) + self.shift.view(shape)
 
 
 def _follow(node: Node, x: Tensor) -> Tensor:

@@ -86,12 +86,11 @@ def _routers(trace: Trace, numbers: np.ndarray) -> pd.DataFrame:
 
 
 def _judge(trace: Trace, hits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """An error is a router's if some leaf was right: the last router on the path that could have reached one."""
+    """If some leaf was right, the error is that of the last router which could have reached one."""
     is_wrong = ~hits[np.arange(len(hits)), trace.leaf]
     verdicts = np.where(is_wrong, SOLVER_ERROR, CORRECT).astype(object)
-    blamed = np.where(
-        is_wrong, np.array([node_name(path) for path in trace.leaves], object)[trace.leaf], None
-    )
+    blamed = np.array([node_name(path) for path in trace.leaves], object)[trace.leaf]
+    blamed[~is_wrong] = None
     for path in trace.branches:  # parents come first, so the deepest has the last word
         at_fault = is_wrong & trace.passes(path) & hits[:, trace.under(path)].any(axis=1)
         verdicts[at_fault], blamed[at_fault] = ROUTING_ERROR, node_name(path)

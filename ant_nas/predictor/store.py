@@ -87,9 +87,10 @@ def load(path: Path) -> tuple[list[Member], Preprocessing]:
     folder = find(path)
     manifest = _read_manifest(folder / MANIFEST)
     if absent := [m for m in manifest.user_modules if m.name not in registry.names(m.role)]:
+        modules = listing(f"the {m.role} {m.name!r} from {m.provider}" for m in absent)
         raise InputError(
-            f"{folder} uses {listing(f'the {m.role} {m.name!r} from {m.provider}' for m in absent)}. Import the "
-            "code that registers it before loading; on the command line, add --plugin MODULE_OR_FILE."
+            f"{folder} uses {modules}. Import the code that registers it before loading; on the command "
+            "line, add --plugin MODULE_OR_FILE."
         )
     try:
         content = (folder / manifest.weights).read_bytes()

@@ -128,8 +128,9 @@ class Canvas:
         width, height = round(self.width), round(self.height)
         body = "\n".join(shape.svg() for shape in [Box(0, 0, width, height, "#fff"), *self.shapes])
         return (
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}"'
-            f' font-family="DejaVu Sans, Helvetica, Arial, sans-serif">\n{body}\n</svg>\n'
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}"'
+            f' viewBox="0 0 {width} {height}" font-family="DejaVu Sans, Helvetica, Arial, sans-serif">'
+            f"\n{body}\n</svg>\n"
         )
 
     def png(self) -> bytes:

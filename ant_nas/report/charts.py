@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from itertools import accumulate
-from typing import Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -17,13 +17,13 @@ from ant_nas.search.outcomes import Outcome
 from ant_nas.training.history import History
 
 P = ParamSpec("P")
+_STYLE: Any = {"svg.fonttype": "none", "text.parse_math": False, "font.size": 9, "legend.frameon": False}
 
 
 def _chart(plot: Callable[Concatenate[Axes, P], None]) -> Callable[P, str]:
     @wraps(plot)
     def render(*args: P.args, **kwargs: P.kwargs) -> str:
-        style = {"svg.fonttype": "none", "text.parse_math": False, "font.size": 9, "legend.frameon": False}
-        with matplotlib.rc_context(style):
+        with matplotlib.rc_context(_STYLE):
             figure, text = Figure((5, 2.9), layout="constrained"), io.StringIO()
             axes = figure.subplots()
             axes.spines[["top", "right"]].set_visible(False)

@@ -36,7 +36,9 @@ def write_report(run: Run) -> Path:
         )
     best, entries = result["best"], Ledger(run).entries()
     label, outcomes = Path(best["models"][0]).name, outcomes_of(entries)
-    member, history = store.load(folder.model(label))[0][0], folder.read_history(label)
+    is_current = run.recall("best", [None])[0] == label  # not if a resumed search has found a better one
+    member = store.load(folder.best if is_current else folder.model(label))[0][0]
+    history = folder.read_history(label)
     profile = Profile.parse(read_json(folder.profile(label)), f"{folder.profile(label)} is damaged")
     minutes = _minutes_searched(entries)
     scores = {"test": best["test"], "validation": best["validation"]}
@@ -81,7 +83,7 @@ def _minutes_searched(entries: Sequence[Entry]) -> dict[str, float]:
 
 
 def _importances(entries: Sequence[Entry]) -> dict[str, float]:
-    """Among the completed trials of the budget that has the most, and for the parameters that all of them have."""
+    """Among the completed trials of the commonest budget, for the parameters that all of them have."""
     complete = [e.trial for e in entries if e.kind == "trial" and e.trial.state == TrialState.COMPLETE]
     groups = (
         [t for t in complete if t.user_attrs["budget"] == each.user_attrs["budget"]] for each in complete

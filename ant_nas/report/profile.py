@@ -112,7 +112,7 @@ def _png(rows: Rows, position: int, encoding: ImageEncoding) -> str:
 
 
 def _ranges(rows: Rows, here: np.ndarray, encoding: TableEncoding) -> list[tuple[str, str]]:
-    """From the 10th to the 90th percentile. A lone leaf shows the first features, having none to differ from."""
+    """From the 10th to the 90th percentile. A lone leaf, with no rival, shows the first features."""
     positions = torch.arange(len(rows), device=rows.device)
     raw, normal = rows.raw(positions).cpu().numpy()[here], rows.x(positions).cpu().numpy()
     gaps = np.abs(normal[here].mean(0) - normal.mean(0)) / (normal.std(0) + 1e-6)

@@ -33,7 +33,7 @@ class GrowthStudy:
     def evaluate(
         self, proposal: Proposal, run: Callable[[Watcher], Candidate], tick: Callable[[Fit], None]
     ) -> Candidate:
-        """Run a candidate as a trial. After a crash, a step's candidates are trained again but recorded once."""
+        """Run a candidate as a trial. After a crash it may be trained again, but is recorded once."""
         trial, earlier = None, self._earlier.get((proposal.step, proposal.action))
         if earlier is None:
             params = {"step": proposal.step, "leaf": proposal.leaf, "action": proposal.action}

@@ -1,4 +1,4 @@
-"""All that a worker needs to take part in a run. It travels through pipes and sockets, never through a file."""
+"""All that a worker needs to take part in a run. It may hold a password, so it never enters a file."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

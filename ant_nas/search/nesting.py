@@ -30,10 +30,8 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
     for key, change in changes.items():
         value = {"name": change} if key in MODULE_ROLES and isinstance(change, str) else change
         if isinstance(value, Mapping):
-            old = merged.get(key)
-            is_same = isinstance(old, Mapping) and old.get("name", value.get("name")) == value.get(
-                "name", old.get("name")
-            )
-            value = merge(merged[key] if is_same else {}, value)
+            old = merged[key] if isinstance(merged.get(key), Mapping) else {}
+            is_renamed = "name" in old and "name" in value and old["name"] != value["name"]
+            value = merge({} if is_renamed else old, value)
         merged[key] = value
     return merged

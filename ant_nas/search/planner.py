@@ -89,11 +89,8 @@ class Planner:
         self, entries: Sequence[Entry], outcomes: Sequence[Outcome], seconds_left: float, n_workers: int
     ) -> list[tuple[TreeKey, Outcome]]:
         """The trees that deserve a final refinement and lack one, each with the trial that it stems from."""
-        ranked, ensemble, is_timed = (
-            self._screened(outcomes),
-            self.settings.ensemble,
-            self.settings.time is not None,
-        )
+        ranked, ensemble = self._screened(outcomes), self.settings.ensemble
+        is_timed = self.settings.time is not None
         if self.settings.second_objective:
             front = pareto_front(ranked)
             n_chosen = min(len(front), max(_MAX_TIMED_FRONT, n_workers)) if is_timed else len(front)

@@ -34,7 +34,7 @@ class Presence:
     def __init__(self, folder: Path, grace: float, token: str | None = None) -> None:
         self.token, self.activity = token or new_token(), ""
         self._folder, self._grace = folder, grace
-        self._lock = FileLock(self._file(self.token, "lock"), thread_local=False)
+        self._lock = FileLock(self._file(self.token, "lock"))
         self._leaving, self._awake_since, self._last_beat = threading.Event(), 0.0, time.time()
         self._thread = threading.Thread(target=self._keep_beating, daemon=True)
 

@@ -50,12 +50,8 @@ class _Process:
     error: BaseException | None = None
 
     def __init__(self, slot: Slot, parcel: bytes, n_false_starts: int = 0) -> None:
-        self._slot, self._token, self._n_false_starts, self._has_worked = (
-            slot,
-            new_token(),
-            n_false_starts,
-            False,
-        )
+        self._slot, self._token = slot, new_token()
+        self._n_false_starts, self._has_worked = n_false_starts, False
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "ant_nas.search.worker_process", slot.own_device, self._token],
             stdin=subprocess.PIPE,

@@ -99,6 +99,7 @@ def _describe(entry: Entry) -> str:
         )
     error = f"error {facts['val_error']:.2%}" if "val_error" in facts else f"MSE {facts['val_mse']:.4g}"
     return (
-        f"{subject}: validation NLL {trial.values[0]:.4f}, {error}, {count(facts['leaves'], 'leaf', 'leaves')}, "
-        f"{facts['path_params']:,} parameters a path, {format_duration(facts['seconds'])}"
+        f"{subject}: validation NLL {trial.values[0]:.4f}, {error}, "
+        f"{count(facts['leaves'], 'leaf', 'leaves')}, {facts['path_params']:,} parameters a path, "
+        f"{format_duration(facts['seconds'])}"
     )

@@ -27,6 +27,8 @@ from ant_nas.search.study_file import EnsembleSettings, Study
 log = logging.getLogger(__name__)
 
 _MAX_FAILURES_ALIKE, _MAX_FAILURES = 3, 10
+_SCORES = ("val_error", "val_mse", "leaves", "depth", "path_params", "path_macs")
+_EFFORT = ("steps", "seconds", "failure")
 
 
 def check_failures(entries: Sequence[Entry], since: float, *, at_the_end: bool = False) -> None:
@@ -131,17 +133,6 @@ def _describe_rival(outcome: Outcome) -> dict[str, Any]:
 
 def trials_table(entries: Sequence[Entry]) -> pd.DataFrame:
     """One row for each trial of the outer study."""
-    shown = (
-        "val_error",
-        "val_mse",
-        "leaves",
-        "depth",
-        "path_params",
-        "path_macs",
-        "steps",
-        "seconds",
-        "failure",
-    )
     final_nll: dict[int, float] = {}
     for outcome in sorted(outcomes_of(entries), key=lambda outcome: -outcome.nll):
         if outcome.is_final:
@@ -149,10 +140,10 @@ def trials_table(entries: Sequence[Entry]) -> pd.DataFrame:
     rows = [
         {
             "trial": trial.number,
-            "state": trial.state.name.lower(),
+            "state": "failed" if trial.state == TrialState.FAIL else trial.state.name.lower(),
             "val_nll": trial.values[0] if trial.state == TrialState.COMPLETE else None,
             "final_val_nll": final_nll.get(trial.number),
-            **{key: trial.user_attrs[key] for key in shown if key in trial.user_attrs},
+            **{key: trial.user_attrs[key] for key in (*_SCORES, *_EFFORT) if key in trial.user_attrs},
             **{f"budget_{key}": value for key, value in trial.user_attrs["budget"].items()},
             **trial.params,
         }

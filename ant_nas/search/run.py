@@ -34,8 +34,12 @@ class Run:
     @classmethod
     def join(cls, name: str, out: Path, url: URL | None, study: Study, data: Dataset) -> Self:
         """Create the run, or take part in the one that exists if it is the same search."""
-        if out.exists() and not out.is_dir():
-            raise InputError(f"--out {out} is a file, but a run needs a folder.")
+        try:
+            out.mkdir(parents=True, exist_ok=True)
+        except FileExistsError:
+            raise InputError(f"--out {out} is a file, but a run needs a folder.") from None
+        except OSError as error:
+            raise InputError(f"--out {out} cannot be created: {error.strerror}.") from None
         folder, knobs = RunFolder(out.resolve()), study.settings.experimental
         url = url or sqlite_url(folder.database)
         database = Database(
@@ -101,15 +105,16 @@ def _claim(
     location = None if database.url == sqlite_url(folder.database) else str(database)
     if card and card.name != name:
         raise InputError(
-            f"{folder.root} holds the run {card.name!r}. Resume it with --name {card.name}, or give another --out."
+            f"{folder.root} holds the run {card.name!r}. Resume it with --name {card.name}, "
+            "or give another --out."
         )
     if record is None:
         if exists and database.load_study(name).trials:
             raise InputError(f"{database} has a study {name!r} that ant-nas did not make. {_START_ANEW}")
         if card and (folder.root / "models").exists():
             raise InputError(
-                f"{folder.root} belongs to a run in {card.storage or folder.database}, and {database} does not "
-                f"have it. To resume, give the --storage that it had. {_START_ANEW}"
+                f"{folder.root} belongs to a run in {card.storage or folder.database}, and {database} "
+                f"does not have it. To resume, give the --storage that it had. {_START_ANEW}"
             )
         card = RunCard(name=name, id=uuid.uuid4().hex, storage=location)
         folder.write_card(card)

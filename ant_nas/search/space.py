@@ -9,6 +9,7 @@ from pydantic import model_validator
 
 from ant_nas.common.errors import InputError, suggest
 from ant_nas.common.schema import Schema
+from ant_nas.model import registry
 from ant_nas.search.nesting import flatten, merge, nest
 from ant_nas.training.settings import MODULE_ROLES, TreeSettings
 
@@ -29,13 +30,8 @@ class _Range(Schema):
         return self
 
     def distribution(self, whole: bool) -> BaseDistribution:
-        if (
-            whole
-            and isinstance(self.low, int)
-            and isinstance(self.high, int)
-            and isinstance(self.step, int | None)
-        ):
-            return IntDistribution(self.low, self.high, self.log, self.step or 1)
+        if whole and not any(isinstance(value, float) for value in (self.low, self.high, self.step)):
+            return IntDistribution(int(self.low), int(self.high), self.log, int(self.step or 1))
         return FloatDistribution(self.low, self.high, self.log, self.step)
 
 
@@ -56,16 +52,16 @@ class Dimension:
             return value if value in d.choices else d.choices[0]
         assert isinstance(d, IntDistribution | FloatDistribution)
         value = min(max(value, d.low), d.high) if isinstance(value, int | float) else d.low
-        value = min(d.high, d.low + round((value - d.low) / d.step) * d.step) if d.step else value
+        if d.step:
+            value = min(d.high, round(d.low + round((value - d.low) / d.step) * d.step, 12))
         return type(d.low)(value)
 
     def extremes(self) -> tuple[Any, ...]:
         d = self.distribution
-        return (
-            (d.low, d.high)
-            if isinstance(d, IntDistribution | FloatDistribution)
-            else tuple(getattr(d, "choices", ()))
-        )
+        if isinstance(d, CategoricalDistribution):
+            return tuple(d.choices)
+        assert isinstance(d, IntDistribution | FloatDistribution)
+        return d.low, d.high
 
 
 @dataclass(frozen=True)
@@ -90,11 +86,13 @@ class Space:
     def start(self) -> dict[str, Any]:
         """The parameters of the study's own configuration."""
         values = self.settings.model_dump()
+        own = flatten(values)
+        values = merge(values, nest({d.key: d.nearest(own.get(d.key)) for d in self.dimensions if d.given}))
         for key, role in MODULE_ROLES.items():
-            if spec := getattr(self.settings.modules, key):
-                values["modules"][key] = spec.completed(role).model_dump()
-        flat = flatten(values)
-        return self.draw(lambda dimension: dimension.nearest(flat.get(dimension.key)))
+            if spec := values["modules"][key]:
+                values["modules"][key] = registry.options(role, spec["name"]) | spec
+        completed = flatten(values)
+        return self.draw(lambda dimension: dimension.nearest(completed.get(dimension.key)))
 
     def draw(self, choose: Callable[[Dimension], Any]) -> dict[str, Any]:
         """Parameters by name. A dimension of one value is not a parameter."""

@@ -121,7 +121,7 @@ class Database:
         return connection
 
     def study(self, name: str, objectives: Sequence[str]) -> optuna.Study:
-        """Load or create a study that minimises. ant-nas proposes its trials, so it has no sampler of note."""
+        """Load or create a study that minimises. ant-nas proposes its trials, so its sampler is idle."""
         if self.has_study(name):
             return self.load_study(name)
         study = optuna.create_study(

@@ -95,13 +95,9 @@ def _with_paths_from(folder: Path, layer: dict[str, Any]) -> dict[str, Any]:
 
 
 def _as_list(value: Any) -> list[str]:
-    return (
-        [str(item) for item in value]
-        if isinstance(value, list | tuple)
-        else []
-        if value is None
-        else [str(value)]
-    )
+    if isinstance(value, list | tuple):
+        return [str(item) for item in value]
+    return [] if value is None else [str(value)]
 
 
 def _recipe(layers: list[dict[str, Any]], source: str) -> str:

@@ -77,9 +77,15 @@ class Task(Driver):
         seed = derive(entry.trial.user_attrs["seed"], entry.label)
         try:
             snapshot = grow_and_refine(
-                self._settings, bench.data, seed,
-                effort=self._budget.effort, deadline=self._deadline, final=self._is_final, start=start, driver=self,
-            )  # fmt: skip
+                self._settings,
+                bench.data,
+                seed,
+                effort=self._budget.effort,
+                deadline=self._deadline,
+                final=self._is_final,
+                start=start,
+                driver=self,
+            )
         except _Unpromising as pruned:
             self._illustrate(pruned.snapshot)
             with bench.ledger.holding(entry, bench.token):
@@ -169,12 +175,8 @@ class Task(Driver):
         with bench.ledger.holding(entry, bench.token):
             store.save(self._run.folder.model(entry.label), [member], bench.data.preprocessing)
             self._run.folder.write_history(entry.label, snapshot.history)
-            bench.ledger.finish(
-                entry,
-                TrialState.COMPLETE,
-                facts | timing | {"seconds": self._seconds},
-                values,
-            )
+            facts |= timing | {"seconds": self._seconds}
+            bench.ledger.finish(entry, TrialState.COMPLETE, facts, values)
 
     def _illustrate(self, snapshot: Snapshot) -> store.Member:
         bench = self._bench

@@ -5,6 +5,7 @@ from typing import Any
 
 import optuna
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from ant_nas.search.space import Dimension, Space
@@ -17,7 +18,7 @@ _PRUNER = optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=50)
 
 class Tuner:
     def __init__(self, trials: Sequence[FrozenTrial], budget: Budget, n_objectives: int) -> None:
-        self._all, self._directions = trials, ["minimize"] * n_objectives
+        self._all, self._directions = trials, [StudyDirection.MINIMIZE] * n_objectives
         self._equal = [t for t in trials if t.user_attrs["budget"] == budget.model_dump()]
         self._peers = self._study()
 

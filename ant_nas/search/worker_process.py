@@ -35,7 +35,7 @@ def main(device: str, token: str) -> int:
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # users' modules may print
     parcel = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_end_with_the_parent, daemon=True).start()
-    logging.getLogger("ant_nas").addHandler(logging.handlers.QueueHandler(channel))
+    logging.getLogger("ant_nas").addHandler(logging.handlers.QueueHandler(channel))  # type: ignore[arg-type]
 
     # Importing torch takes seconds, during which the parent may die.
     from ant_nas.search.handoff import unpack

@@ -54,8 +54,8 @@ class Blueprint:
         if first := self._transformer(0, 0):
             cost = min(cost, self._cost(self._leaf(first), self._in_shape), key=self._load)
         raise InputError(
-            f"No model fits the cap: the smallest path with these modules has {cost.n_params:,} parameters and "
-            f"{cost.macs:,} multiply-accumulates. Raise --max-path-params or --max-path-macs."
+            f"No model fits the cap: the smallest path with these modules has {cost.n_params:,} parameters "
+            f"and {cost.macs:,} multiply-accumulates. Raise --max-path-params or --max-path-macs."
         )
 
     def split(self, shape: Shape, spent: Cost) -> Architecture | None:
@@ -66,8 +66,10 @@ class Blueprint:
     def deepening(self, shape: Shape, index: int, spent: Cost, depth: int) -> Architecture | None:
         """A path's transformer `index` and a solver, as wide as planned or as still fits."""
         planned = self._transformer(index, self._scale)
-        if planned is None or not self._caps:
-            return planned and self._leaf(planned)
+        if planned is None:
+            return None
+        if not self._caps:
+            return self._leaf(planned)
 
         def fits(spec: Spec, *, leaving_room: bool = True) -> bool:
             node = self._build(self._leaf(spec), shape)

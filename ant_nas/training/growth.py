@@ -88,11 +88,7 @@ class Growth:
         elif step == 0:
             raise SearchError(winner.failure)
         reopened = (
-            [path + "L", path + "R"]
-            if action == "split"
-            else [path]
-            if action == "deepen" or not step
-            else []
+            {"keep": [], "split": [path + "L", path + "R"], "deepen": [path]}[action] if step else [path]
         )
         attempts = tuple(
             Attempt(

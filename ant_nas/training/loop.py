@@ -108,7 +108,7 @@ def _n_checks_due(progress: float, schedule: Schedule) -> int:
 
 
 def batches(n_rows: int, batch_size: int, device: torch.device) -> Iterator[Tensor]:
-    """Endless shuffled batches of positions, all of one size, since batch norm cannot use a short last one."""
+    """Endless shuffled batches of positions, all of one size: batch norm cannot use a short last one."""
     size = min(batch_size, n_rows)
     while True:
         order = torch.randperm(n_rows, device=device)

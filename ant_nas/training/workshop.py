@@ -28,14 +28,8 @@ class Workshop:
     def __init__(
         self, tree: Tree, data: Dataset, settings: TreeSettings, schedule: Schedule, seed: int
     ) -> None:
-        self._tree, self._data, self._settings, self._schedule, self._seed = (
-            tree,
-            data,
-            settings,
-            schedule,
-            seed,
-        )
-        self._device = data.train.device
+        self._tree, self._data, self._settings = tree, data, settings
+        self._schedule, self._seed, self._device = schedule, seed, data.train.device
         self._views: tuple[LeafView, LeafView] | None = None
 
     def evaluate(self, proposal: Proposal, watcher: Watcher, deadline: float) -> Candidate:

@@ -42,7 +42,7 @@ def test_idx(tmp_path, inner, compress):
     assert_examples(source.test, x[30:], y[30:])
     damaged = next(tmp_path.rglob("train-images*"))
     damaged.write_bytes(damaged.read_bytes()[:-9])
-    with pytest.raises(InputError, match="train-images.*damaged or cut short"):
+    with pytest.raises(InputError, match=r"train-images.*damaged or cut short"):
         read(tmp_path, Request())
 
 
@@ -68,7 +68,7 @@ def test_npz_in_either_layout(tmp_path):
     np.savez(tmp_path / "odd.npz", foo=x)
     assert_examples(read(tmp_path / "one.npz", Request()).train, x, y)
     assert_examples(read(tmp_path / "two.npz", Request()).test, x[15:], y[15:])
-    with pytest.raises(InputError, match="has the arrays foo. Name them x and y"):
+    with pytest.raises(InputError, match=r"has the arrays foo\. Name them x and y"):
         read(tmp_path / "odd.npz", Request())
 
 

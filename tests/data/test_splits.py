@@ -69,6 +69,6 @@ def test_given_validation_and_test_data_leave_all_rows_for_training():
     problem = pose(None, overrides, blobs_frame(), blobs_frame(40, 1).iloc[:, ::-1], blobs_frame(30, 2))
     assert list(map(len, parts(problem))) == [300, 40, 30]
     with pytest.raises(
-        InputError, match="the label 'wasps' is not among the training classes. Did you mean 'wasp'"
+        InputError, match=r"the label 'wasps' is not among the training classes\. Did you mean 'wasp'"
     ):
         pose(None, overrides, blobs_frame(), None, blobs_frame().replace("wasp", "wasps"))

@@ -77,15 +77,19 @@ def test_the_single_path_graph_computes_nothing_for_the_branches_not_taken(tmp_p
     session.run(None, {"input": encoded(None)[:1]})
     events = json.loads((tmp_path / session.end_profiling()).read_text())
     macs = 0
-    for details in (event["args"] for event in events if event["args"].get("op_name") in ("Conv", "Gemm")):
-        weight, output = details["input_type_shape"][1]["float"], details["output_type_shape"][0]["float"]
-        macs += np.prod(output) * np.prod(weight[1:])
+    for details in (event["args"] for event in events):
+        if details.get("op_name") in ("Conv", "Gemm", "MatMul"):
+            weight, output = details["input_type_shape"][1]["float"], details["output_type_shape"][0]["float"]
+            macs += np.prod(output) * np.prod(weight) // output[1]
     assert macs == model.explain(stripes()[0][:1]).inputs.macs[0] < model.costs["macs"]["multi"]
 
 
 def test_the_program_runs_without_ant_nas(tmp_path):
     case("images")[0].export(tmp_path / "model.pt2")
-    program = "import sys, torch; sys.modules['ant_nas'] = None; print(torch.export.load('model.pt2').module()(torch.zeros(5, 3, 10, 14)).shape)"
+    program = (
+        "import sys, torch; sys.modules['ant_nas'] = None;"
+        "print(torch.export.load('model.pt2').module()(torch.zeros(5, 3, 10, 14)).shape)"
+    )
     assert (
         subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
         == "torch.Size([5, 2])\n"

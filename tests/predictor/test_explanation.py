@@ -32,7 +32,9 @@ def test_paths_probabilities_and_blame_agree_with_brute_force(seed):
         )
 
         forks = [
-            os.path.commonprefix([path, chosen]) for path, label in said.items() if label == frame.kind[n]
+            os.path.commonprefix([path, chosen])  # noqa: RUF071
+            for path, label in said.items()
+            if label == frame.kind[n]
         ]
         if chosen in forks:
             assert own.verdict == "correct"

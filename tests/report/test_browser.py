@@ -109,7 +109,7 @@ def test_a_trial_in_the_dashboard_has_its_picture_its_decisions_and_its_growth_s
         }
         expect(page.get_by_role("columnheader", name="deepen")).to_be_visible()
         expect(page.get_by_role("cell", name="multiply-accumulates")).to_be_visible()
-        page.wait_for_function("() => document.querySelector('img[alt^=\"The tree\"]').naturalWidth > 0")
+        page.wait_for_function("() => document.querySelector('img[alt*=tree]').naturalWidth > 0")
         assert page.locator("img[src=x]").count() == 0
         page.get_by_role("link", name=f"*[{MARKUP}/growth/0").click()
         page.wait_for_url(re.compile(r"/studies/3$"))

@@ -11,9 +11,7 @@ log = logging.getLogger(__name__)
 
 def run(arguments: Namespace) -> None:
     if arguments.host not in ("127.0.0.1", "localhost"):
-        log.warning(
-            f"The dashboard has no login: whoever can reach {arguments.host} can change or delete the studies."
-        )
+        log.warning(f"The dashboard has no login: whoever reaches {arguments.host} can delete the studies.")
     with opened(arguments.dir, arguments.storage) as search:
         serve(
             search,

@@ -40,9 +40,7 @@ def run(arguments: Namespace) -> None:
     if arguments.output:
         write_csv(_one_table(explanation), arguments.output)
     elif len(rows) < len(inputs) and not arguments.row:
-        print(
-            f"Showed {len(rows)} of {len(inputs):,} inputs. --row N picks one, and --output FILE.csv writes all."
-        )
+        print(f"Showed {len(rows)} of {len(inputs):,} inputs. --row N picks one; --output writes all.")
 
 
 def _story(explanation: Explanation, row: int) -> Iterator[str]:
@@ -50,10 +48,10 @@ def _story(explanation: Explanation, row: int) -> Iterator[str]:
     yield f"Input {row}{f' ({own.file})' if 'file' in own else ''}: {_answer(own)}"
     for router in explanation.routers[explanation.routers["row"] == row].itertuples():
         yield f"  router {router.node}: left with probability {router.p_left:.3f}, so it goes {router.turn}"
-    yield f"  leaf {own.leaf}: this path runs {own.n_params:,} parameters and {own.macs:,} multiply-accumulates"
+    yield f"  leaf {own.leaf}: its path has {own.n_params:,} parameters, {own.macs:,} multiply-accumulates"
     others = explanation.leaves[(explanation.leaves["row"] == row) & (explanation.leaves["leaf"] != own.leaf)]
     for _, other in others.nlargest(_N_LEAVES_SHOWN, "reach").iterrows():
-        yield f"  leaf {other.leaf} (reached with probability {other.reach:.3f}) would have said {_answer(other)}"
+        yield f"  leaf {other.leaf} (probability {other.reach:.3f}) would have said {_answer(other)}"
     if len(others) > _N_LEAVES_SHOWN:
         yield f"  --output has the {len(others) - _N_LEAVES_SHOWN} less likely leaves"
     if pd.notna(own.get("verdict")):

@@ -19,9 +19,7 @@ def run(arguments: Namespace) -> None:
             result = search(request, arguments.started, show)
     except (KeyboardInterrupt, OSError) as error:
         command = shlex.join(["ant-nas", *map(hide_passwords, arguments.argv)])
-        error.add_note(
-            f"Finished trees are kept, the best of them in the run's best/. To resume:\n  {command}"
-        )
+        error.add_note(f"Any finished trees are kept, the best in the run's best/. To resume:\n  {command}")
         raise
     print(_summary(result, arguments.plugin))
 
@@ -40,7 +38,8 @@ def _summary(result: SearchResult, plugins: list[str]) -> str:
     if "pareto" in summary:
         lines.append("\nThe Pareto front (validation NLL, then parameters and multiply-accumulates a path):")
         lines += [
-            f"  {rival['val_nll']:8.4f}{rival['n_params']:>12,}{rival['macs']:>14,}  {result.out / rival['model']}"
+            f"  {rival['val_nll']:8.4f}{rival['n_params']:>12,}{rival['macs']:>14,}"
+            f"  {result.out / rival['model']}"
             for rival in summary["pareto"]
         ]
     model = [str(result.out / "best"), *(word for plugin in plugins for word in ("--plugin", plugin))]

@@ -42,8 +42,8 @@ def read_lines(path: Path) -> list[Line]:
     text = _decode(path).lstrip("\ufeff").rstrip("\x1a\0")
     if "\0" in text or text.startswith("PK\x03\x04"):
         raise InputError(
-            f"{path} is not a kind of file that ant-nas reads: CSV, TSV, Excel, Parquet, .npz, .mat or an image. "
-            "If it is an archive, unpack it."
+            f"{path} is not a kind of file that ant-nas reads: CSV, TSV, Excel, Parquet, .npz, .mat or "
+            "an image. If it is an archive, unpack it."
         )
     if declared := re.match(r'"?sep=(.)"?[\r\n]', text, re.IGNORECASE):
         separator, text = declared[1], text[declared.end() - 1 :]

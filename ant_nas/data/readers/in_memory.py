@@ -60,8 +60,8 @@ def _inputs(x: Any, sizing: Sizing, origin: str) -> Images | Table:
             raise InputError(f"{origin} looks like one image, of shape {array.shape}. Give a batch: x[None].")
         return Images(array_pixels(channels_last(array, origin), sizing, origin))
     raise InputError(
-        f"{origin} is a {type(x).__name__} of shape {array.shape}. Give a path, a DataFrame, a torch Dataset, "
-        "rows [N, F], or images [N, H, W], [N, H, W, C] or [N, C, H, W]."
+        f"{origin} is a {type(x).__name__} of shape {array.shape}. Give a path, a DataFrame, a torch "
+        "Dataset, rows [N, F], or images [N, H, W], [N, H, W, C] or [N, C, H, W]."
     )
 
 

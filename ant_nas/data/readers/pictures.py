@@ -101,7 +101,8 @@ def _list_pictures(folder: Path) -> list[str]:
         log.warning(f"{folder}: skipping {listing(sorted(unsupported))}. Convert such files to PNG or JPEG.")
     if not names:
         raise InputError(
-            f"{folder} holds no images, IDX files, CIFAR-10 batches or SARCOS files. For a table, give its file."
+            f"{folder} holds no images, IDX files, CIFAR-10 batches or SARCOS files. "
+            "For a table, give its file."
         )
     return sorted(names)
 

@@ -12,7 +12,8 @@ from ant_nas.data.tables.table import Table
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"(?:[ t,]+\d{1,2}:\d\d.*)?"
 _UNAMBIGUOUS = re.compile(
-    rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|\d{{4}}-\d\d|(?:[a-z]+, )?\d\d?(?:st|nd|rd|th)?[-. ]+{_MONTH}[-, ]+\d{{2,4}}"
+    rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|\d{{4}}-\d\d"
+    rf"|(?:[a-z]+, )?\d\d?(?:st|nd|rd|th)?[-. ]+{_MONTH}[-, ]+\d{{2,4}}"
     rf"|(?:[a-z]+, )?{_MONTH} \d\d?(?:st|nd|rd|th)?,? \d{{4}}){_TIME}"
 )
 _DAY_AND_MONTH = re.compile(rf"(\d\d?)([-/.])(\d\d?)\2(?:\d{{4}}|\d\d){_TIME}")
@@ -42,7 +43,7 @@ def shown_order(table: Table, name: str) -> bool | None:
 
 
 def read_dates(table: Table, name: str, day_first: bool | None = None) -> Reading:
-    """Read a column as days since 1970 in UTC. `day_first` settles what the column and the user leave open."""
+    """Read a column as days since 1970 in UTC. `day_first` settles what its cells leave open."""
     column = table.frame[name]
     if pd.api.types.is_datetime64_any_dtype(column):
         return Reading(_days(pd.to_datetime(column, utc=True)), np.zeros(len(column), bool))

@@ -30,7 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with _handling_signals(), _logging_to_stderr():
             import_plugins(getattr(arguments, "plugin", ()))
-            importlib.import_module(f"ant_nas.cli.commands.{arguments.command}").run(arguments)
+            command = arguments.command.replace("-", "_")
+            importlib.import_module(f"ant_nas.cli.commands.{command}").run(arguments)
             sys.stdout.flush()
     except InputError as error:
         return _fail(str(error), 2)
@@ -46,6 +47,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
     except KeyboardInterrupt as interrupt:
         print("\n".join(["Stopped.", *getattr(interrupt, "__notes__", [])]), file=sys.stderr)
+        if arguments.command == "nni-trial":  # NNI takes a trial with any exit code but 0 for failed
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGINT)
         return 128 + (signal.SIGTERM if isinstance(interrupt, _Terminated) else signal.SIGINT)
     return 0
 

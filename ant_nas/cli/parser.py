@@ -1,6 +1,7 @@
 """The commands and their flags."""
 
 import argparse
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import ant_nas
@@ -13,6 +14,9 @@ _SEARCH_EXAMPLES = """examples:
   ant-nas search --data photos/ --time 30m --max-path-macs 5000000
 
 The same command again resumes the run."""
+_TRIAL_NOTES = """Under ant_nas.nni.OptunaTuner, give it the tuner's options. Under any other tuner,
+--time limits this one tree, and its model goes into DIR/<trial id>, or by default into
+the trial's own output folder."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -34,7 +38,9 @@ def build_parser() -> argparse.ArgumentParser:
             name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", **options
         )
 
-    _add_search(command("search", "grow and tune trees, and save the best", epilog=_SEARCH_EXAMPLES))
+    search = command("search", "grow and tune trees, and save the best", epilog=_SEARCH_EXAMPLES)
+    add = _add_search(search)
+    add("--cluster", metavar="ADDRESS", help="run the trials on this Dask cluster")
 
     predict = _with_model(command("predict", "write a model's predictions as CSV"), data=True)
     predict.add_argument("--output", metavar="FILE.csv", help="default: standard output")
@@ -68,11 +74,29 @@ def build_parser() -> argparse.ArgumentParser:
         "--host", default="127.0.0.1", help="default: 127.0.0.1, which only this machine reaches"
     )
 
+    add = _add_search(command("nni", "run a search as an NNI experiment"))
+    add(
+        "--port",
+        type=int,
+        default=8080,
+        metavar="N",
+        help="of NNI's web UI; default: 8080; 0 takes a free one",
+    )
+    add(
+        "--host", choices=["127.0.0.1", "0.0.0.0"], default="127.0.0.1", help="0.0.0.0 lets anyone run trials"
+    )
+    _add_search(command("nni-trial", "grow one tree as an NNI trial", epilog=_TRIAL_NOTES), workers=False)
+    space = command("nni-space", "print a study's search space in NNI's format")
+    space.add_argument("--study", required=True, metavar="NAME|FILE.yaml")
+    _add_overrides(space.add_argument)
+    _add_plugin(space)
+
     command("list", "list the studies, search spaces and modules")
     return parser
 
 
-def _add_search(parser: argparse.ArgumentParser) -> None:
+def _add_search(parser: argparse.ArgumentParser, *, workers: bool = True) -> Callable[..., Any]:
+    """Returns the function that adds flags to the last group."""
     add = parser.add_argument_group("what to learn").add_argument
     add(
         "--study",
@@ -102,18 +126,17 @@ def _add_search(parser: argparse.ArgumentParser) -> None:
     add("--storage", metavar="URL", help="default: $ANT_NAS_STORAGE, or SQLite in DIR/optuna.db")
 
     add = parser.add_argument_group("how to run").add_argument
-    add("--workers", type=_positive, metavar="N", help="default: one for each GPU, or one for the CPU")
+    if workers:
+        add("--workers", type=_positive, metavar="N", help="default: one for each GPU, or one for the CPU")
     add("--device", default="auto", metavar="auto|cpu|cuda|cuda:0,1|mps", help="default: auto")
-    add("--cluster", metavar="ADDRESS", help="run the trials on this Dask cluster")
     add("--seed", type=int, metavar="N", help="default: 0")
-    add(
-        "--set",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="any key of the study file; repeatable",
-    )
+    _add_overrides(add)
     _add_plugin(parser)
+    return add
+
+
+def _add_overrides(add: Callable[..., Any]) -> None:
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="a key of the study file; repeatable")
 
 
 def _with_model(parser: argparse.ArgumentParser, *, data: bool) -> argparse.ArgumentParser:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.model_selection import GroupShuffleSplit, train_test_split
 
 from ant_nas.common.errors import InputError
 
@@ -27,12 +26,16 @@ class Splitter:
         elif self.classes is not None:
             held = self._stratified(rows, n_held, self.classes[rows])
         else:
-            held = train_test_split(rows, test_size=n_held, random_state=self.seed)[1]
+            held = self._random().permutation(rows)[:n_held]
         return np.setdiff1d(rows, held), np.sort(held)
 
     def can_split(self, rows: np.ndarray) -> bool:
         keys = self.times if self.times is not None else self.groups
         return len(rows if keys is None else np.unique(keys[rows])) > 1
+
+    def _random(self) -> np.random.RandomState:
+        """NumPy never changes this generator's stream, so a run still resumes after an upgrade."""
+        return np.random.RandomState(self.seed)
 
     def _latest(self, rows: np.ndarray, n_held: int, times: np.ndarray) -> np.ndarray:
         """Rows of the same moment stay together."""
@@ -45,16 +48,15 @@ class Splitter:
             raise InputError("split.group: there are too few groups to fill all the splits.")
         n_groups = len(np.unique(groups))
         n_held = min(max(1, round(share * n_groups)), n_groups - 1)
-        splitter = GroupShuffleSplit(1, test_size=n_held, random_state=self.seed)
-        return rows[next(splitter.split(rows, groups=groups))[1]]
+        return rows[np.isin(groups, self._random().permutation(np.unique(groups))[:n_held])]
 
     def _stratified(self, rows: np.ndarray, n_held: int, classes: np.ndarray) -> np.ndarray:
         """Unlike scikit-learn's, this takes classes of any size, and keeps a row of each for training."""
-        random = np.random.default_rng(self.seed)
+        random = self._random()
         order = random.permutation(len(rows))
         order = order[np.argsort(classes[order], kind="stable")]
         _, starts, counts = np.unique(classes[order], return_index=True, return_counts=True)
         rank, size = np.arange(len(rows)) - np.repeat(starts, counts), np.repeat(counts, counts)
         turn = np.where(rank == size - 1, 2.0, (rank + 0.5) / size)
         n_held = max(1, min(n_held, len(rows) - len(counts)))
-        return rows[order[np.lexsort((random.random(len(rows)), turn))[:n_held]]]
+        return rows[order[np.lexsort((random.random_sample(len(rows)), turn))[:n_held]]]

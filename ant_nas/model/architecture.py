@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Self
 
 from pydantic import model_validator
-from torch import Tensor
+from torch import Tensor, nn
 
 from ant_nas.common.errors import InputError
 from ant_nas.common.schema import Schema
 from ant_nas.model.likelihoods import Likelihood
-from ant_nas.model.nodes import Branch, Leaf, Node
+from ant_nas.model.nodes import Branch, Leaf, Node, Path
 from ant_nas.model.part import Part
 from ant_nas.model.registry import Shape
 from ant_nas.model.spec import Spec
@@ -40,6 +40,13 @@ class Architecture(Schema):
         assert isinstance(node, Leaf)
         return cls(edge=edge, solver=node.solver.spec)
 
+    def grafted(self, path: Path, subtree: "Architecture") -> "Architecture":
+        """The architecture that `Tree.graft` would leave."""
+        if not path:
+            return subtree.model_copy(update={"edge": (*self.edge, *subtree.edge)})
+        side = "left" if path[0] == "L" else "right"
+        return self.model_copy(update={side: getattr(self, side).grafted(path[1:], subtree)})
+
     def build(self, shape: Shape, likelihood: Likelihood) -> Node:
         """A freshly initialised subtree for inputs of `shape`."""
         edge = []
@@ -67,6 +74,6 @@ class Architecture(Schema):
         return tree.eval()
 
 
-def weights_of(tree: Tree) -> dict[str, Tensor]:
-    """A copy of a tree's state that safetensors can store."""
-    return {name: t.detach().to("cpu", copy=True).contiguous() for name, t in tree.state_dict().items()}
+def weights_of(module: nn.Module) -> dict[str, Tensor]:
+    """A copy of a module's state that safetensors can store."""
+    return {name: t.detach().to("cpu", copy=True).contiguous() for name, t in module.state_dict().items()}

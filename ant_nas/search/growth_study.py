@@ -11,6 +11,7 @@ from ant_nas.search.storage import Database
 from ant_nas.training.candidates import Candidate, Proposal
 from ant_nas.training.history import History
 from ant_nas.training.loop import Fit, Watcher
+from ant_nas.training.pipeline import Trainer
 from ant_nas.training.settings import ACTIONS, TreeSettings
 
 
@@ -30,9 +31,7 @@ class GrowthStudy:
             "action": CategoricalDistribution(ACTIONS),
         }
 
-    def evaluate(
-        self, proposal: Proposal, run: Callable[[Watcher], Candidate], tick: Callable[[Fit], None]
-    ) -> Candidate:
+    def evaluate(self, proposal: Proposal, train: Trainer, tick: Callable[[Fit], None]) -> Candidate:
         """Run a candidate as a trial. After a crash it may be trained again, but is recorded once."""
         trial, earlier = None, self._earlier.get((proposal.step, proposal.action))
         if earlier is None:
@@ -44,7 +43,9 @@ class GrowthStudy:
         elif not earlier.state.is_finished():
             self._storage.set_trial_state_values(earlier._trial_id, TrialState.RUNNING)
             trial = optuna.Trial(self._study, earlier._trial_id)
-        candidate = run(_Reporter(trial, set(earlier.intermediate_values if earlier else ()), tick))
+        candidate = train(
+            proposal, _Reporter(trial, set(earlier.intermediate_values if earlier else ()), tick)
+        )
         if trial and candidate.failure:
             trial.set_user_attr("failure", candidate.failure)
             self._study.tell(trial, state=TrialState.FAIL)

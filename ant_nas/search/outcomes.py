@@ -6,7 +6,12 @@ from typing import Any, NamedTuple, Self
 
 from optuna.trial import FrozenTrial
 
+from ant_nas.predictor.scoring import Scores
+from ant_nas.predictor.store import Member
 from ant_nas.search.study_file import EnsembleSettings
+
+TREE_FACTS = ("val_error", "val_mse", "leaves", "depth", "path_params", "path_macs")
+"""The keys that `tree_facts` may give."""
 
 
 class TreeKey(NamedTuple):
@@ -56,6 +61,18 @@ class Outcome:
     @property
     def is_final(self) -> bool:
         return self.label.startswith("final")
+
+
+def tree_facts(member: Member, scores: Scores) -> dict[str, Any]:
+    """What a trial records of its tree, given the validation scores of the deployed mode."""
+    tree, costs = member.tree, member.tree.costs(member.shares)
+    return {
+        f"val_{tree.likelihood.metric}": scores[tree.likelihood.metric],
+        "leaves": len(member.shares),
+        "depth": tree.depth,
+        "path_params": costs["n_params"]["max_path"],
+        "path_macs": costs["macs"]["max_path"],
+    }
 
 
 def best_of_each_tree(outcomes: Iterable[Outcome]) -> list[Outcome]:

@@ -57,14 +57,20 @@ class Planner:
         if waiting:
             return waiting
 
-        pending = self._pending_finals(entries, outcomes, seconds_left, n_workers)
-        n_rounds = math.ceil(len(pending) / n_workers)
-        if len(trials) < limit and seconds_left > self._needed_for_a_trial(outcomes, pending, n_rounds):
+        if self.wants_trial(entries, seconds_left, n_workers):
             return NewTrial()
+        pending = self._pending_finals(entries, outcomes, seconds_left, n_workers)
         are_trials_open = any(entry.kind == "trial" for entry in running)
         if pending and not (are_trials_open and len(trials) >= limit):
-            return NewFinal(pending[0][0], seconds_left / n_rounds)
+            return NewFinal(pending[0][0], seconds_left / math.ceil(len(pending) / n_workers))
         return Wait() if running else None
+
+    def wants_trial(self, entries: Sequence[Entry], seconds_left: float, n_workers: int) -> bool:
+        if sum(entry.kind == "trial" for entry in entries) >= (self.settings.trials or math.inf):
+            return False
+        outcomes = outcomes_of(entries)
+        pending = self._pending_finals(entries, outcomes, seconds_left, n_workers)
+        return seconds_left > self._needed_for_a_trial(outcomes, pending, math.ceil(len(pending) / n_workers))
 
     def _needed_for_a_trial(
         self, outcomes: Sequence[Outcome], pending: list[tuple[TreeKey, Outcome]], n_rounds: int

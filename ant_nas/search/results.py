@@ -19,7 +19,7 @@ from ant_nas.predictor import store
 from ant_nas.predictor.predictor import Predictor
 from ant_nas.predictor.scoring import score_both
 from ant_nas.search.ledger import Entry, Ledger, outcomes_of
-from ant_nas.search.outcomes import Outcome, choose, pareto_front
+from ant_nas.search.outcomes import TREE_FACTS, Outcome, choose, pareto_front
 from ant_nas.search.run import Run
 from ant_nas.search.run_folder import FORMAT
 from ant_nas.search.study_file import EnsembleSettings, Study
@@ -27,8 +27,7 @@ from ant_nas.search.study_file import EnsembleSettings, Study
 log = logging.getLogger(__name__)
 
 _MAX_FAILURES_ALIKE, _MAX_FAILURES = 3, 10
-_SCORES = ("val_error", "val_mse", "leaves", "depth", "path_params", "path_macs")
-_EFFORT = ("steps", "seconds", "failure")
+_COLUMNS = (*TREE_FACTS, "steps", "seconds", "failure", "stopped")
 
 
 def check_failures(entries: Sequence[Entry], since: float, *, at_the_end: bool = False) -> None:
@@ -143,7 +142,7 @@ def trials_table(entries: Sequence[Entry]) -> pd.DataFrame:
             "state": "failed" if trial.state == TrialState.FAIL else trial.state.name.lower(),
             "val_nll": trial.values[0] if trial.state == TrialState.COMPLETE else None,
             "final_val_nll": final_nll.get(trial.number),
-            **{key: trial.user_attrs[key] for key in (*_SCORES, *_EFFORT) if key in trial.user_attrs},
+            **{key: trial.user_attrs[key] for key in _COLUMNS if key in trial.user_attrs},
             **{f"budget_{key}": value for key, value in trial.user_attrs["budget"].items()},
             **trial.params,
         }

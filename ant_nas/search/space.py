@@ -108,10 +108,14 @@ class Space:
 
     def describe(self) -> dict[str, str]:
         """Each dimension in words, for comparing spaces."""
-        every = [
-            e for d in self.dimensions for e in (d, *(o for options in d.given.values() for o in options))
-        ]
-        return {dimension.name: repr(dimension.distribution) for dimension in every}
+        return {dimension.name: repr(dimension.distribution) for dimension in self.every_dimension()}
+
+    def every_dimension(self) -> Iterator[Dimension]:
+        """The modules' options too."""
+        for dimension in self.dimensions:
+            yield dimension
+            for options in dimension.given.values():
+                yield from options
 
     def _walk(self, choose: Callable[[Dimension], Any]) -> Iterator[tuple[Dimension, Any]]:
         pending = list(self.dimensions)

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,7 @@ from ant_nas.predictor.scoring import leaf_shares, score_both
 from ant_nas.search.growth_study import GrowthStudy
 from ant_nas.search.job import Job
 from ant_nas.search.ledger import Entry, Ledger
-from ant_nas.search.outcomes import best_of_each_tree
+from ant_nas.search.outcomes import best_of_each_tree, tree_facts
 from ant_nas.search.run import Run
 from ant_nas.search.tuner import Tuner
 from ant_nas.training import checkpoint
@@ -25,8 +25,8 @@ from ant_nas.training.budget import Budget, Schedule
 from ant_nas.training.candidates import Candidate, Proposal
 from ant_nas.training.checkpoint import Snapshot
 from ant_nas.training.failures import Diverged
-from ant_nas.training.loop import Fit, Watcher
-from ant_nas.training.pipeline import Driver, grow_and_refine
+from ant_nas.training.loop import Fit
+from ant_nas.training.pipeline import Driver, Trainer, grow_and_refine
 from ant_nas.training.seeding import derive
 
 log = logging.getLogger(__name__)
@@ -43,6 +43,8 @@ class Bench:
     token: str
     tick: Callable[[str], None]
     """Takes the current activity, and raises if the worker must stop."""
+    on_check: Callable[[float], None]
+    """Takes each validation NLL of refinement."""
 
 
 class _Unpromising(Exception):
@@ -97,12 +99,15 @@ class Task(Driver):
     def _seconds(self) -> float:
         return round(time.time() - self._started, 2)
 
-    def evaluate(self, proposal: Proposal, run: Callable[[Watcher], Candidate]) -> Candidate:
+    def evaluate(self, snapshot: Snapshot, proposals: Sequence[Proposal], train: Trainer) -> list[Candidate]:
+        return [self._evaluate(proposal, train) for proposal in proposals]
+
+    def _evaluate(self, proposal: Proposal, train: Trainer) -> Candidate:
         if self._growth_study is None:
             name = self._bench.ledger.growth_study_name(self._entry.tree)
             self._growth_study = GrowthStudy(self._run.database, name, self._settings)
         activity = f"growing: step {proposal.step}, {proposal.action} at leaf {proposal.leaf}"
-        return self._growth_study.evaluate(proposal, run, lambda _: self._tick(activity))
+        return self._growth_study.evaluate(proposal, train, lambda _: self._tick(activity))
 
     def on_decision(self, snapshot: Snapshot) -> None:
         self._save(snapshot)
@@ -117,6 +122,7 @@ class Task(Driver):
 
     def on_refinement_check(self, snapshot: Snapshot, fit: Fit, schedule: Schedule) -> None:
         self._tick(f"refining: {fit.progress:.0%}")
+        self._bench.on_check(fit.curve[-1][1])
         percent = 100 * int(fit.progress * schedule.n_checks + 1e-9) // schedule.n_checks
         if not self._has_one_objective or percent in self._curve:
             return
@@ -161,21 +167,12 @@ class Task(Driver):
         if not math.isfinite(deployed["nll"]):
             raise Diverged
         member = self._illustrate(snapshot)
-        costs = tree.costs(member.shares)
         second = bench.job.study.settings.second_objective
-        values = [deployed["nll"], *([costs[second]["max_path"]] if second else [])]
-        facts = {
-            "leaves": len(member.shares),
-            "depth": tree.depth,
-            f"val_{tree.likelihood.metric}": deployed[tree.likelihood.metric],
-            "path_params": costs["n_params"]["max_path"],
-            "path_macs": costs["macs"]["max_path"],
-            "validation": scores,
-        }
+        values = [deployed["nll"], *([tree.costs(member.shares)[second]["max_path"]] if second else [])]
+        facts = tree_facts(member, deployed) | timing | {"validation": scores, "seconds": self._seconds}
         with bench.ledger.holding(entry, bench.token):
             store.save(self._run.folder.model(entry.label), [member], bench.data.preprocessing)
             self._run.folder.write_history(entry.label, snapshot.history)
-            facts |= timing | {"seconds": self._seconds}
             bench.ledger.finish(entry, TrialState.COMPLETE, facts, values)
 
     def _illustrate(self, snapshot: Snapshot) -> store.Member:

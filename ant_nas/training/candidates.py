@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.nodes import Branch, Leaf, Node, Path
 from ant_nas.model.part import Part, evaluating
+from ant_nas.training.history import Attempt
 from ant_nas.training.settings import Action
 
 _INITIAL_SHARPNESS = 2.0
@@ -40,6 +41,11 @@ class Candidate:
     """The terms of that NLL for the rows that reach the leaf."""
     curve: list[tuple[int, float]] = field(default_factory=list)
     failure: str | None = None
+
+    @property
+    def attempt(self) -> Attempt:
+        nll = None if self.failure else self.nll
+        return Attempt(action=self.proposal.action, nll=nll, curve=tuple(self.curve), failure=self.failure)
 
     def beats(self, other: "Candidate", significance: float) -> bool:
         """Whether the gain on paired validation rows is more than `significance` standard errors."""

@@ -1,8 +1,9 @@
-"""An unfinished tree in one safetensors file, which is replaced atomically."""
+"""An unfinished tree, or a candidate, in one safetensors file, which is replaced atomically."""
 
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import safetensors.torch
 from safetensors import SafetensorError, safe_open
@@ -15,10 +16,13 @@ from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.model.architecture import Architecture, weights_of
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import likelihood_for
-from ant_nas.training.history import Curve, History
-from ant_nas.training.loop import Fit
+from ant_nas.training.candidates import Candidate, Proposal
+from ant_nas.training.history import Attempt, Curve, History
+from ant_nas.training.loop import Fit, place
+from ant_nas.training.seeding import seeded
 
-_BEST = "best/"
+H = TypeVar("H", bound=Schema)
+_BEST, _LOG_PROBS = "best/", "log_probs"
 
 
 @dataclass(frozen=True)
@@ -44,24 +48,53 @@ def save(path: Path, snapshot: Snapshot) -> None:
         architecture=Architecture.of(snapshot.tree.root),
         history=snapshot.history,
         fit=(fit.progress, fit.n_steps, tuple(fit.curve)) if fit else None,
-    ).model_dump_json()
-    write_file(path, safetensors.torch.save(tensors, {"header": header, "sha256": _digest(header, tensors)}))
+    )
+    _write(path, header, tensors)
 
 
 def load(path: Path, preprocessing: Preprocessing) -> Snapshot:
+    header, tensors = _read(path, _Header)
+    best = {name.removeprefix(_BEST): tensors.pop(name) for name in list(tensors) if name.startswith(_BEST)}
+    tree = header.architecture.restore(preprocessing.inputs.shape, likelihood_for(preprocessing), tensors)
+    fit = Fit(header.fit[0], header.fit[1], list(header.fit[2]), best) if header.fit else None
+    return Snapshot(tree, header.history, fit)
+
+
+def save_candidate(path: Path, candidate: Candidate) -> None:
+    tensors = {}
+    if candidate.subtree is not None and candidate.log_probs is not None:
+        tensors = weights_of(candidate.subtree) | {_LOG_PROBS: candidate.log_probs.cpu()}
+    _write(path, candidate.attempt, tensors)
+
+
+def load_candidate(path: Path, proposal: Proposal, tree: Tree) -> Candidate:
+    """A candidate that another process has trained for `tree`."""
+    attempt, tensors = _read(path, Attempt)
+    if attempt.nll is None:
+        return Candidate(proposal, failure=attempt.failure)
+    log_probs = tensors.pop(_LOG_PROBS)
+    with seeded(0):
+        subtree = proposal.architecture.build(tree.leaves()[proposal.path].solver.in_shape, tree.likelihood)
+    subtree.load_state_dict(tensors)
+    place(subtree.eval(), tree.likelihood.spread.device)
+    return Candidate(proposal, subtree, attempt.nll, log_probs, list(attempt.curve))
+
+
+def _write(path: Path, header: Schema, tensors: dict[str, Tensor]) -> None:
+    text = header.model_dump_json()
+    write_file(path, safetensors.torch.save(tensors, {"header": text, "sha256": _digest(text, tensors)}))
+
+
+def _read(path: Path, kind: type[H]) -> tuple[H, dict[str, Tensor]]:
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata()
         tensors = safetensors.torch.load(path.read_bytes())
         if _digest(metadata["header"], tensors) != metadata["sha256"]:
             raise ValueError("it does not match its checksum")
-        header = _Header.model_validate_json(metadata["header"])
+        return kind.model_validate_json(metadata["header"]), tensors
     except (SafetensorError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"The checkpoint {path} is damaged: {error}.") from error
-    best = {name.removeprefix(_BEST): tensors.pop(name) for name in list(tensors) if name.startswith(_BEST)}
-    tree = header.architecture.restore(preprocessing.inputs.shape, likelihood_for(preprocessing), tensors)
-    fit = Fit(header.fit[0], header.fit[1], list(header.fit[2]), best) if header.fit else None
-    return Snapshot(tree, header.history, fit)
 
 
 def _digest(header: str, tensors: dict[str, Tensor]) -> str:

@@ -14,7 +14,7 @@ from ant_nas.predictor.scoring import likelihood_for
 from ant_nas.training.blueprint import Blueprint
 from ant_nas.training.budget import Schedule
 from ant_nas.training.candidates import Candidate, Proposal
-from ant_nas.training.history import Attempt, Decision, History
+from ant_nas.training.history import Decision, History
 from ant_nas.training.leaf_view import LeafView
 from ant_nas.training.loop import Watcher, place
 from ant_nas.training.seeding import seeded
@@ -90,15 +90,7 @@ class Growth:
         reopened = (
             {"keep": [], "split": [path + "L", path + "R"], "deepen": [path]}[action] if step else [path]
         )
-        attempts = tuple(
-            Attempt(
-                action=c.proposal.action,
-                nll=None if c.failure else c.nll,
-                curve=tuple(c.curve),
-                failure=c.failure,
-            )
-            for c in candidates
-        )
+        attempts = tuple(candidate.attempt for candidate in candidates)
         decision = Decision(step=step, path=path, attempts=attempts, chosen=action)
         self.history = History(
             decisions=(*self.history.decisions, decision), queue=(*self.history.queue[1:], *reopened)

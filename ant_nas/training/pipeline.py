@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from ant_nas.data.dataset import Dataset
@@ -17,12 +17,15 @@ from ant_nas.training.settings import TreeSettings
 _GROWTH_SHARE = 0.55
 """The most of a tree's time that growth may take."""
 
+Trainer = Callable[[Proposal, Watcher], Candidate]
+
 
 class Driver:
     """What a search adds to the pipeline: records, checkpoints and the power to stop it, by raising."""
 
-    def evaluate(self, proposal: Proposal, run: Callable[[Watcher], Candidate]) -> Candidate:
-        return run(Watcher())
+    def evaluate(self, snapshot: Snapshot, proposals: Sequence[Proposal], train: Trainer) -> list[Candidate]:
+        """Train a leaf's candidates, here with `train` or anywhere from `snapshot`. `[]` ends growth."""
+        return [train(proposal, Watcher()) for proposal in proposals]
 
     def on_decision(self, snapshot: Snapshot) -> None:
         pass
@@ -63,16 +66,18 @@ def _grow(growth: Growth, driver: Driver, deadline: float) -> None:
     while proposals := growth.propose():
         started, is_root = time.time(), proposals[0].step == 0
         if not is_root and started + step_seconds > deadline:
-            growth.stop()
-            return
+            break
         # The root leaves time for a few more steps; no one candidate takes all of a step's.
-        limit = (deadline - started) * (0.25 if is_root else 0.6)
-        growth.commit([driver.evaluate(p, partial(_evaluate, growth, p, limit)) for p in proposals])
+        train = partial(_evaluate, growth, (deadline - started) * (0.25 if is_root else 0.6))
+        if not (candidates := driver.evaluate(Snapshot(growth.tree, growth.history), proposals, train)):
+            break
+        growth.commit(candidates)
         driver.on_decision(Snapshot(growth.tree, growth.history))
         step_seconds = time.time() - started
+    growth.stop()
 
 
-def _evaluate(growth: Growth, proposal: Proposal, seconds: float, watcher: Watcher) -> Candidate:
+def _evaluate(growth: Growth, seconds: float, proposal: Proposal, watcher: Watcher) -> Candidate:
     return growth.evaluate(proposal, watcher, time.time() + seconds)
 
 

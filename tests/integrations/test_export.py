@@ -78,9 +78,10 @@ def test_the_single_path_graph_computes_nothing_for_the_branches_not_taken(tmp_p
     events = json.loads((tmp_path / session.end_profiling()).read_text())
     macs = 0
     for details in (event["args"] for event in events):
-        if details.get("op_name") in ("Conv", "Gemm", "MatMul"):
-            weight, output = details["input_type_shape"][1]["float"], details["output_type_shape"][0]["float"]
-            macs += np.prod(output) * np.prod(weight) // output[1]
+        if details.get("op_name") in ("Conv", "Gemm"):
+            x, weight, *_ = (each["float"] for each in details["input_type_shape"])
+            per_output = np.prod(weight[1:]) if details["op_name"] == "Conv" else x[1]
+            macs += np.prod(details["output_type_shape"][0]["float"]) * per_output
     assert macs == model.explain(stripes()[0][:1]).inputs.macs[0] < model.costs["macs"]["multi"]
 
 

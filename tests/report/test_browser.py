@@ -13,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 import ant_nas
 from ant_nas.cli import main
 from tests.support.data import LINEAR_LEAVES, QUICK, blobs_frame, folded
-from tests.support.processes import Command, steered_search
+from tests.support.processes import Command, listening, steered_search
 from tests.support.services import free_port, need
 
 pytestmark = pytest.mark.xdist_group("browser")
@@ -104,9 +104,7 @@ def test_a_trial_in_the_dashboard_has_its_picture_its_decisions_and_its_growth_s
 ):
     with Command(tmp_path, "ant_nas", "dashboard", markup_run.out, "--port", 0) as dashboard:
         page.goto(f"{address_of(dashboard)}/trials?numbers=0")
-        assert {c.laddr.ip for c in dashboard.process.net_connections() if c.status == "LISTEN"} == {
-            "127.0.0.1"
-        }
+        assert listening(dashboard.process) == {"127.0.0.1"}
         expect(page.get_by_role("columnheader", name="deepen")).to_be_visible()
         expect(page.get_by_role("cell", name="multiply-accumulates")).to_be_visible()
         page.wait_for_function("() => document.querySelector('img[alt*=tree]').naturalWidth > 0")

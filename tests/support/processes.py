@@ -87,6 +87,11 @@ def is_dead(process):
         return True
 
 
+def listening(process):
+    """The addresses on which a process accepts connections."""
+    return {each.laddr.ip for each in process.net_connections() if each.status == psutil.CONN_LISTEN}
+
+
 def studies_of(out, storage=None):
     """The trials of each of the database's studies, by its name."""
     run = Run.open(Path(out), storage)

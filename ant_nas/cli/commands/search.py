@@ -3,8 +3,10 @@
 import dataclasses
 import shlex
 from argparse import Namespace
+from collections.abc import Callable
 
-from ant_nas.api.searching import Request, SearchResult, search
+from ant_nas.api.runs import Request
+from ant_nas.api.searching import SearchResult, search
 from ant_nas.cli.display import display
 from ant_nas.cli.tables import figures_table
 from ant_nas.common.durations import format_duration
@@ -13,10 +15,18 @@ from ant_nas.common.secrets import hide_passwords
 
 
 def run(arguments: Namespace) -> None:
-    request = Request(**{field.name: getattr(arguments, field.name) for field in dataclasses.fields(Request)})
+    run_with(search, arguments)
+
+
+def request_of(arguments: Namespace) -> Request:
+    names = {field.name for field in dataclasses.fields(Request)}
+    return Request(**{name: value for name, value in vars(arguments).items() if name in names})
+
+
+def run_with(searcher: Callable[..., SearchResult], arguments: Namespace) -> None:
     try:
         with display() as show:
-            result = search(request, arguments.started, show)
+            result = searcher(request_of(arguments), arguments.started, show)
     except (KeyboardInterrupt, OSError) as error:
         command = shlex.join(["ant-nas", *map(hide_passwords, arguments.argv)])
         error.add_note(f"Any finished trees are kept, the best in the run's best/. To resume:\n  {command}")

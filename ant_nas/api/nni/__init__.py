@@ -1,0 +1,1 @@
+"""What `ant_nas.nni` and the NNI commands offer."""

@@ -1,0 +1,56 @@
+"""Asking a running NNI manager about its experiment."""
+
+import json
+import os
+import urllib.request
+from dataclasses import dataclass
+from typing import Any, Self
+
+_WITHOUT_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+@dataclass(frozen=True)
+class NniTrial:
+    id: str
+    status: str
+    parameters: dict[str, Any]
+
+    @property
+    def is_active(self) -> bool:
+        return self.status in ("WAITING", "RUNNING", "UNKNOWN")
+
+    @property
+    def ended_by_signal(self) -> bool:
+        """NNI calls this cancelled, whether a user, an assessor or the kernel sent the signal."""
+        return self.status in ("USER_CANCELED", "EARLY_STOPPED")
+
+
+@dataclass(frozen=True)
+class Manager:
+    """A tuner's callbacks do not tell failed from stopped, and skip the trials that a resume starts again."""
+
+    address: str
+
+    @classmethod
+    def of_this_tuner(cls) -> Self:
+        channel = os.environ["NNI_TUNER_COMMAND_CHANNEL"]
+        return cls(channel.replace("ws://", "http://", 1).removesuffix("/tuner"))
+
+    def config(self) -> dict[str, Any]:
+        return self._get("experiment")["params"]
+
+    def status(self) -> tuple[str, list[str]]:
+        """The experiment's status and its errors."""
+        answer = self._get("check-status")
+        return answer["status"], answer["errors"]
+
+    def trials(self) -> list[NniTrial]:
+        return [
+            NniTrial(job["trialJobId"], job["status"], json.loads(job["hyperParameters"][0])["parameters"])
+            for job in self._get("trial-jobs")
+            if job["hyperParameters"]
+        ]
+
+    def _get(self, resource: str) -> Any:
+        with _WITHOUT_PROXY.open(f"{self.address}/api/v1/nni/{resource}", timeout=20) as response:
+            return json.load(response)

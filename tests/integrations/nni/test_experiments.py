@@ -1,0 +1,183 @@
+"""`nnictl` and `ant-nas nni`, with real managers and trial processes."""
+
+import json
+import os
+import shlex
+import signal
+import socket
+import subprocess
+import sys
+import urllib.request
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+import pytest
+import yaml
+from optuna.trial import TrialState
+
+import ant_nas
+import ant_nas.nni
+from ant_nas.cli import main
+from ant_nas.integrations.nni.manager import Manager
+from tests.support.data import QUICK, QUICK_FLAGS
+from tests.support.processes import (
+    STEERED_FLAGS,
+    Command,
+    assert_whole,
+    environment,
+    is_dead,
+    listening,
+    studies_of,
+)
+from tests.support.services import free_port, wait_for
+
+pytestmark = pytest.mark.usefixtures("table")
+SHIPPED = Path(__file__).parents[3] / "docs/nni"
+
+
+@contextmanager
+def nnictl(here, *arguments):
+    """Start a manager as docs/nni.md says to, and stop it at the end."""
+    port, programs = free_port(), Path(sys.executable).parent
+    variables = {
+        "NODE_OPTIONS": ant_nas.nni.NODE_OPTIONS,
+        "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}",
+    }
+    command = [programs / "nnictl", *arguments, "--port", str(port)]
+    subprocess.run(command, env=environment(here) | variables, check=True)
+    (record,) = json.loads((here / "nni-experiments/.experiment").read_text()).values()
+    process = psutil.Process(record["pid"])
+    try:
+        assert listening(process) == {"127.0.0.1"}
+        yield Manager(f"http://127.0.0.1:{port}"), record["id"]
+    finally:
+        processes = [process, *process.children(recursive=True)]
+        subprocess.run([programs / "nnictl", "stop", record["id"]], check=True)
+        wait_for(lambda: all(map(is_dead, processes)), "NNI to stop")
+
+
+def config_from(name, here, **changes):
+    config = yaml.safe_load((SHIPPED / name).read_text())
+    config["searchSpaceFile"] = str(SHIPPED / config["searchSpaceFile"])
+    config["trialCommand"] += " " + shlex.join(QUICK_FLAGS[:-2])
+    if "className" in config["tuner"]:
+        config["tuner"]["classArgs"]["set"] = dict(list(QUICK.items())[:-1])
+    (here / "config.yml").write_text(yaml.safe_dump(config | changes))
+    return "config.yml"
+
+
+def metrics_of(manager):
+    """Each trial's intermediate results, and then its final one."""
+    metrics = {}
+    for record in sorted(manager._get("metric-data"), key=lambda record: record["timestamp"]):
+        metrics.setdefault(record["trialJobId"], []).append(json.loads(json.loads(record["data"])))
+    return metrics
+
+
+def test_the_shipped_trial_runs_under_nnis_own_tuner_and_assessor(here):
+    with nnictl(here, "create", "--config", config_from("trial.yml", here, maxTrialNumber=1)) as (manager, _):
+        wait_for(lambda: manager.status()[0] == "DONE", "the trial")
+        (trial,), ((*curve, final),) = manager.trials(), metrics_of(manager).values()
+    assert trial.status == "SUCCEEDED"
+    assert final["default"] == pytest.approx(min(curve), abs=1e-4)
+    model = ant_nas.load(next(here.rglob(f"{trial.id}/model")))
+    assert model.costs["n_params"]["max_path"] == final["path_params"]
+    assert model.trees[0].root.edge[0].spec.options["width"] == trial.parameters["transformer.conv.width"]
+
+
+def test_the_shipped_tuner_shows_one_experiment_in_both_tools(here):
+    with nnictl(here, "create", "--config", config_from("tuner.yml", here, maxTrialNumber=1)) as (manager, _):
+        wait_for((here / "runs/digits/report.html").exists, "the results")
+        (job,), ((*curve, final),) = manager.trials(), metrics_of(manager).values()
+    (trial,) = studies_of(here / "runs/digits")["digits"]
+    assert job.parameters == {"trial": "trial-0", **trial.params}
+    assert (curve, final["default"]) == (list(trial.intermediate_values.values()), trial.value)
+    assert json.loads((here / "runs/digits/result.json").read_text())["best"]["test"]
+
+
+def test_the_tuner_records_stopped_and_failed_trials_and_resumes(here):
+    options = {"data": "blobs.csv", "target": "kind", "out": "run"}
+    options["set"] = ["plugins=tests.support.plugin", *(flag for flag in STEERED_FLAGS if "=" in flag)]
+    config = config_from(
+        "tuner.yml",
+        here,
+        trialCommand=shlex.join(["ant-nas", "nni-trial", *STEERED_FLAGS]),
+        tuner={"className": "ant_nas.nni.OptunaTuner", "codeDirectory": ".", "classArgs": options},
+        trialConcurrency=3,
+        maxTrialNumber=3,
+    )
+
+    def states():
+        return sorted(trial.state.name for trial in studies_of(here / "run")["blobs"])
+
+    (here / "hold-at-16").touch()
+    with nnictl(here, "create", "--config", config) as (manager, name):
+        wait_for(lambda: len(list(here.glob("held-*"))) == 3, "the trials")
+        stopped, killed, _ = (psutil.Process(int(path.name[5:])) for path in here.glob("held-*"))
+        address = f"{manager.address}/api/v1/nni/trial-jobs/{stopped.environ()['NNI_TRIAL_JOB_ID']}"
+        urllib.request.urlopen(urllib.request.Request(address, method="DELETE")).close()
+        killed.kill()
+        wait_for(lambda: states() == ["FAIL", "PRUNED", "RUNNING"], "the tuner")
+    assert states() == ["FAIL", "PRUNED", "WAITING"]
+    (here / "hold-at-16").unlink()
+    with nnictl(here, "resume", name) as (manager, _):
+        wait_for((here / "run/report.html").exists, "the results")
+        assert sorted(trial.status for trial in manager.trials()) == ["SUCCEEDED", *["USER_CANCELED"] * 2]
+    assert json.loads((here / "run/result.json").read_text())["trials"] == {
+        "complete": 1,
+        "pruned": 1,
+        "failed": 1,
+    }
+
+
+def test_the_tuner_can_connect_before_torch_is_loaded():
+    program = (
+        "import sys, ant_nas.nni; ant_nas.nni.OptunaTuner(study='digits'); print('torch' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
+
+
+def experiment(here, *flags):
+    return Command(here, "ant_nas", "nni", *STEERED_FLAGS, "--port", 0, *flags)
+
+
+def test_one_command_stops_whole_on_each_signal_and_resumes(here, postgresql):
+    url, out = postgresql.new_database(), here / 'it\'s a "run" $HOME'
+    flags = ("--trials", 2, "--out", out, "--storage", url)
+    (here / "hold-at-16").touch()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
+        with experiment(here, *flags) as command:
+            command.held()
+            processes = command.process.children(recursive=True)
+            assert set().union(*map(listening, processes)) == {"127.0.0.1"}
+            assert "web UI is at http://127.0.0.1:" in command.output
+            command.process.send_signal(number)
+            if number == signal.SIGKILL:
+                wait_for(lambda: all(map(is_dead, processes)), "the manager to notice")  # noqa: B023
+            else:
+                assert "To resume" in command.finish(128 + number)
+            assert all(map(is_dead, processes))
+        assert [trial.state for trial in studies_of(out, url)["blobs"]] == [TrialState.WAITING]
+        for path in here.glob("held-*"):
+            path.unlink()
+    (here / "hold-at-16").unlink()
+    with experiment(here, *flags, "--workers", 2) as command:
+        assert "test error" in command.finish()
+    assert len(assert_whole(out, 2, url)["blobs/final"]) == 1
+    assert not [path for path in here.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
+
+
+def test_it_exits_non_zero_when_every_trial_fails(here):
+    (here / "fail").touch()
+    with experiment(here, "--trials", 1) as command:
+        assert (
+            "Every trial failed (1 trial). The last one: RuntimeError: the module is broken"
+            in command.finish(1)
+        )
+
+
+def test_a_port_in_use_is_refused(capsys):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        assert main(["nni", "--study", "digits", "--port", str(server.getsockname()[1])]) == 2
+    assert "Give another --port" in capsys.readouterr().err

@@ -17,30 +17,10 @@ from ant_nas.report.text import describe_part, describe_shape
 ROUTER, SOLVER, TRANSFORMER = "#b45309", "#047857", "#1d4ed8"
 
 _CLASS_COLORS = (
-    *(
-        "#4e79a7",
-        "#f28e2b",
-        "#e15759",
-        "#76b7b2",
-        "#59a14f",
-        "#edc948",
-        "#b07aa1",
-        "#ff9da7",
-        "#9c755f",
-        "#79706e",
-    ),
-    *(
-        "#a0cbe8",
-        "#ffbe7d",
-        "#8cd17d",
-        "#b6992d",
-        "#499894",
-        "#d37295",
-        "#d4a6c8",
-        "#d7b5a6",
-        "#2f4b7c",
-        "#a05195",
-    ),
+    *("#4e79a7", "#f28e2b", "#e15759", "#76b7b2", "#59a14f"),
+    *("#edc948", "#b07aa1", "#ff9da7", "#9c755f", "#79706e"),
+    *("#a0cbe8", "#ffbe7d", "#8cd17d", "#b6992d", "#499894"),
+    *("#d37295", "#d4a6c8", "#d7b5a6", "#2f4b7c", "#a05195"),
 )
 """Tableau's colours, and two more. Past these they repeat; each card names its commonest classes."""
 _MAX_IN_LEGEND = 30

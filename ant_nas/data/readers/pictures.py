@@ -26,18 +26,8 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 SUFFIXES = {
-    ".bmp",
-    ".gif",
-    ".jfif",
-    ".jpeg",
-    ".jpg",
-    ".pbm",
-    ".pgm",
-    ".png",
-    ".ppm",
-    ".tif",
-    ".tiff",
-    ".webp",
+    *(".bmp", ".gif", ".png", ".tif", ".tiff", ".webp"),
+    *(".jfif", ".jpeg", ".jpg", ".pbm", ".pgm", ".ppm"),
 }
 MAX_PIXELS = 170_000_000
 

@@ -11,25 +11,8 @@ from ant_nas.common.errors import InputError
 from ant_nas.data.tables.table import Table
 
 MISSING = frozenset(
-    {
-        "",
-        "na",
-        "n/a",
-        "n.a.",
-        "nan",
-        "nat",
-        "<na>",
-        "null",
-        "none",
-        "nil",
-        "missing",
-        "?",
-        "-",
-        "--",
-        "–",
-        "—",
-        ".",
-    }
+    {"", "na", "n/a", "n.a.", "nan", "nat", "<na>", "null", "none", "nil", "missing"}
+    | {"?", "-", "--", "–", "—", "."}
     | {"\\n", "#n/a", "#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!"}
     | {"inf", "+inf", "-inf", "infinity", "-infinity"}
 )

@@ -10,6 +10,7 @@ from ant_nas.api.model import Model
 from ant_nas.api.nni.model_space import ANTSpace
 from ant_nas.common.files import write_json
 from ant_nas.integrations.nni import nni_module
+from ant_nas.integrations.nni.parameters import listed_parameters
 from ant_nas.predictor.scoring import leaf_shares, score
 from ant_nas.predictor.store import Member
 from ant_nas.search import identity
@@ -38,6 +39,8 @@ class TreeEvaluator(Evaluator):
         self._out = Path(out).expanduser().resolve()
 
     def evaluate(self, model: ANTSpace) -> None:
+        if (listed := listed_parameters()) is not None:
+            model = listed.executable_model()
         folder = self.folder(model)
         if not (folder / "metric.json").exists():
             data, tree, settings = model._data(), model.tree, model._settings

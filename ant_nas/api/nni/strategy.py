@@ -13,6 +13,7 @@ from ant_nas.api.nni.model_space import ANTSpace
 from ant_nas.common.errors import InputError, SearchError, listing
 from ant_nas.common.files import write_json
 from ant_nas.integrations.nni import nni_module
+from ant_nas.integrations.nni.parameters import listed_parameters
 from ant_nas.model.architecture import Architecture
 from ant_nas.predictor.scoring import leaf_shares
 from ant_nas.predictor.store import Member
@@ -134,6 +135,8 @@ class _NniDriver(Driver):
 
 def train_candidate(space: ANTSpace, *, folder: str, step: int, action: str) -> None:
     """An NNI trial: load the parent's weights, train the new modules, and leave them for the strategy."""
+    if (listed := listed_parameters()) is not None:
+        step, action = (listed.evaluator.arguments[name] for name in ("step", "action"))
     data = space._data()
     parent = checkpoint.load(Path(folder, _TREE), data.preprocessing)
     growth = Growth(space._settings, data, space._seed, state=(parent.tree, parent.history))

@@ -13,6 +13,7 @@ from ant_nas.api.model import Model
 from ant_nas.api.problem import Overrides, Problem, StudyName, collect_overrides
 from ant_nas.api.runs import Request, joined
 from ant_nas.integrations.nni import nni_module
+from ant_nas.integrations.nni.parameters import listed_parameters
 from ant_nas.integrations.nni.spaces import from_nni_parameters, to_nni_space
 from ant_nas.integrations.nni.trial import LABEL, report_check, report_result, run_entry
 from ant_nas.predictor.scoring import leaf_shares, score
@@ -39,6 +40,7 @@ def run_trial(request: Request, started: float) -> None:
     """Grow the tree that NNI asks for: as part of a run if `OptunaTuner` asks, and on its own otherwise."""
     nni = nni_module()
     parameters = nni.get_next_parameter() if "NNI_PLATFORM" in os.environ else {}
+    parameters = listed_parameters() or parameters
     device = torch.device(plan_slots(request.device, 1)[0].device)
     if LABEL in parameters:
         with joined(request, started, n_workers=1) as (problem, run, job):

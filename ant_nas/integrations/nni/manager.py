@@ -13,7 +13,12 @@ _WITHOUT_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 class NniTrial:
     id: str
     status: str
-    parameters: dict[str, Any]
+    record: str
+    """Its parameters and their id, as JSON."""
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return json.loads(self.record)["parameters"]
 
     @property
     def is_active(self) -> bool:
@@ -36,6 +41,10 @@ class Manager:
         channel = os.environ["NNI_TUNER_COMMAND_CHANNEL"]
         return cls(channel.replace("ws://", "http://", 1).removesuffix("/tuner"))
 
+    @classmethod
+    def of_this_trial(cls) -> Self:
+        return cls(os.environ["NNI_TRIAL_COMMAND_CHANNEL"].rpartition("/env/")[0])
+
     def config(self) -> dict[str, Any]:
         return self._get("experiment")["params"]
 
@@ -46,7 +55,7 @@ class Manager:
 
     def trials(self) -> list[NniTrial]:
         return [
-            NniTrial(job["trialJobId"], job["status"], json.loads(job["hyperParameters"][0])["parameters"])
+            NniTrial(job["trialJobId"], job["status"], job["hyperParameters"][0])
             for job in self._get("trial-jobs")
             if job["hyperParameters"]
         ]

@@ -102,7 +102,9 @@ def test_the_tuner_records_stopped_and_failed_trials_and_resumes(here):
     config = config_from(
         "tuner.yml",
         here,
-        trialCommand=shlex.join(["ant-nas", "nni-trial", *STEERED_FLAGS]),
+        # The first trial asks for its parameters last.
+        trialCommand="[ $NNI_TRIAL_SEQ_ID = 0 ] && sleep 4; exec ant-nas nni-trial "
+        + shlex.join(STEERED_FLAGS),
         tuner={"className": "ant_nas.nni.OptunaTuner", "codeDirectory": ".", "classArgs": options},
         trialConcurrency=3,
         maxTrialNumber=3,

@@ -92,6 +92,7 @@ def test_on_the_local_engine_a_leafs_candidates_run_side_by_side(here, options):
         assert {job.status for job in (root, keep, split)} == {"SUCCEEDED"}
         assert split.startTime < keep.endTime
         assert experiment.export_top_models(formatter="dict")[0]["node00"] == "0+router"
+        assert [int(job.finalMetricData[0].parameterId) for job in (root, keep, split)] == [0, 1, 2]
     assert_as_grow_would(here / "my run", options)
 
 

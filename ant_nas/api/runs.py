@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -69,10 +69,10 @@ def joined(request: Request, started: float, n_workers: int) -> Iterator[tuple[P
     if not name.strip(". ") or len(name) > 200 or any(character in name for character in "/\\\0\n"):
         raise InputError(f"--name {name!r} cannot name a run. Use a short name without slashes.")
     with quiet_optuna():
-        run = Run.join(name, out_folder(request, name), url, problem.study, problem.data)
+        run, study = Run.join(name, out_folder(request, name), url, problem.study, problem.data)
         with closing(run.database):
             job = Job(
-                study=problem.study,
+                study=study,
                 out=run.folder.root,
                 storage=run.database.url,
                 supervisor=new_token(),
@@ -81,7 +81,7 @@ def joined(request: Request, started: float, n_workers: int) -> Iterator[tuple[P
                 n_test_rows=len(problem.test or ()),
                 illustrate=_illustrate,
             )
-            yield problem, run, job
+            yield replace(problem, study=study), run, job
 
 
 @contextmanager

@@ -32,8 +32,8 @@ class Run:
     """The long refinements of the best trials. Their budgets differ, so they have a study of their own."""
 
     @classmethod
-    def join(cls, name: str, out: Path, url: URL | None, study: Study, data: Dataset) -> Self:
-        """Create the run, or take part in the one that exists if it is the same search."""
+    def join(cls, name: str, out: Path, url: URL | None, study: Study, data: Dataset) -> tuple[Self, Study]:
+        """Create the run, or take part in it if it is the same search. Give the study as the run has it."""
         try:
             out.mkdir(parents=True, exist_ok=True)
         except FileExistsError:
@@ -47,15 +47,14 @@ class Run:
         )
         second = study.settings.second_objective
         objectives = [NLL, _COST_NAMES[second]] if second else [NLL]
-        wanted = identity.describe(study, data)
         try:
             with database.lock():
-                _claim(name, folder, database, objectives, wanted)
+                study = _claim(name, folder, database, objectives, study, data)
                 finals = database.study(f"{name}/final", objectives)
         except BaseException:
             database.close()
             raise
-        return cls(name, folder, database, database.load_study(name), finals)
+        return cls(name, folder, database, database.load_study(name), finals), study
 
     @classmethod
     def open(cls, out: Path, storage: str | URL | None = None, **patience: float) -> Self:
@@ -97,8 +96,8 @@ def _facts(database: Database, name: str) -> dict[str, Any]:
 
 
 def _claim(
-    name: str, folder: RunFolder, database: Database, objectives: list[str], wanted: dict[str, Any]
-) -> None:
+    name: str, folder: RunFolder, database: Database, objectives: list[str], study: Study, data: Dataset
+) -> Study:
     """Check that the folder and the study belong to each other, or make them so if both are new."""
     card, exists = folder.read_card(), database.has_study(name)
     record = _facts(database, name).get(_RECORD) if exists else None
@@ -120,15 +119,19 @@ def _claim(
         folder.write_card(card)
         database.study(name, objectives)
         study_id = database.storage.get_study_id_from_name(name)
-        database.storage.set_study_system_attr(study_id, _RECORD, {"format": FORMAT, "id": card.id, **wanted})
-    elif record["format"] > FORMAT:
+        record = {"format": FORMAT, "id": card.id, **identity.describe(study, data)}
+        database.storage.set_study_system_attr(study_id, _RECORD, record)
+        return study
+    if record["format"] > FORMAT:
         raise InputError(f"The run {name!r} was made by a newer ant-nas. Upgrade ant-nas.")
-    elif card is None or card.id != record["id"]:
+    if card is None or card.id != record["id"]:
         raise InputError(
             f"{database} has a run {name!r}, but {folder.root} is not its folder. All hosts of a search must "
             f"share one --out folder, for its checkpoints and models. {_START_ANEW}"
         )
-    elif changed := identity.differences(record, wanted):
+    study = identity.as_begun(record, study, data)
+    if changed := identity.differences(record, identity.describe(study, data)):
         raise InputError(
             f"The run {name!r} cannot be resumed, because these differ: {listing(changed)}. {_START_ANEW}"
         )
+    return study

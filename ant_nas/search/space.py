@@ -69,13 +69,16 @@ class Space:
     settings: TreeSettings
     """The values of all that does not vary, and the starting point for all that does."""
     dimensions: tuple[Dimension, ...]
+    origin: dict[str, Any]
+    """The `content` and `fixed` that it was parsed from."""
 
     @classmethod
     def parse(
         cls, content: Mapping[str, Any], settings: TreeSettings, fixed: Collection[str], source: object
     ) -> Self:
         """Validate a space against a study. The `fixed` keys keep the study's values."""
-        space = cls(settings, tuple(_dimensions(content, settings, fixed, source)))
+        origin = {"content": content, "fixed": sorted(fixed)}
+        space = cls(settings, tuple(_dimensions(content, settings, fixed, source)), origin)
         for dimension in space.dimensions:
             for value in dimension.extremes():
                 under = dimension.given.get(value, ())

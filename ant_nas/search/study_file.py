@@ -45,6 +45,8 @@ class Study:
     name: str
     settings: StudySettings
     space: Space
+    given: tuple[str | dict[str, Any], ...]
+    """What the user gave: the layers of settings, then the space. A bundled file stands as its name."""
 
     @property
     def is_generic(self) -> bool:
@@ -54,7 +56,8 @@ class Study:
 def load_study(name: str, overrides: Mapping[str, Any]) -> Study:
     """Read a bundled study or a user's file, and apply nested `overrides`."""
     path = yaml_files.locate("studies", name)
-    layers = [*_lineage(path), _with_paths_from(Path(), merge({}, overrides))]
+    files = _lineage(path)
+    layers = [*files.values(), _with_paths_from(Path(), merge({}, overrides))]
     source = f"{name} with the options given" if overrides else name
     recipe = _recipe(layers, source)
     layers = [_for_recipe(layer, recipe, source) for layer in layers]
@@ -67,18 +70,25 @@ def load_study(name: str, overrides: Mapping[str, Any]) -> Study:
             content["space"] = layer["space"]
     import_plugins(plugin for layer in layers for plugin in _as_list(layer.get("plugins")))
     settings = StudySettings.parse(content, source)
-    return Study(path.stem, settings, _space(settings, layers, name))
+    space_file = Path(settings.space) if isinstance(settings.space, str) else None
+    ranges = yaml_files.read(space_file) if space_file else dict(content.get("space") or {})
+    space = Space.parse(ranges, settings, _fixed_keys(layers), space_file or f"{name}: space")
+    given = tuple(
+        file.stem if file and yaml_files.is_bundled(file) else layer
+        for file, layer in zip([*files, None, space_file], [*layers, ranges], strict=True)
+    )
+    return Study(path.stem, settings, space, given)
 
 
-def _lineage(path: Path, descendants: tuple[Path, ...] = ()) -> list[dict[str, Any]]:
+def _lineage(path: Path, descendants: tuple[Path, ...] = ()) -> dict[Path, dict[str, Any]]:
     """A file's content after that of the files it extends."""
     if path.resolve() in descendants:
         raise InputError(f"{path}: extends: the files extend each other in a circle.")
     content = _with_paths_from(path.parent, yaml_files.read(path))
     if content.get("extends") is None:
-        return [content]
+        return {path: content}
     parent = yaml_files.locate("studies", str(content["extends"]), path.parent)
-    return [*_lineage(parent, (*descendants, path.resolve())), content]
+    return _lineage(parent, (*descendants, path.resolve())) | {path: content}
 
 
 def _with_paths_from(folder: Path, layer: dict[str, Any]) -> dict[str, Any]:
@@ -118,11 +128,8 @@ def _for_recipe(layer: dict[str, Any], recipe: str, source: str) -> dict[str, An
     return merge({key: value for key, value in layer.items() if key != "recipes"}, sections.get(recipe, {}))
 
 
-def _space(settings: StudySettings, layers: list[dict[str, Any]], name: str) -> Space:
+def _fixed_keys(layers: list[dict[str, Any]]) -> set[str]:
     """What is overridden, or set in a file that inherits its space, is held fixed."""
     chosen_in = max((n for n, layer in enumerate(layers) if "space" in layer), default=0)
     later = layers[min(chosen_in + 1, len(layers) - 1) :]
-    fixed = {key for layer in later for key in flatten(layer)}
-    if isinstance(settings.space, str):
-        return Space.parse(yaml_files.read(Path(settings.space)), settings, fixed, settings.space)
-    return Space.parse(settings.space or {}, settings, fixed, f"{name}: space")
+    return {key for layer in later for key in flatten(layer)}

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import yaml
 
@@ -17,6 +17,10 @@ def bundled(kind: Kind) -> dict[str, Path]:
     package = Path(__file__).parents[1]
     folder = package / "bundled" / kind if (package / "bundled").is_dir() else package.parent / kind
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def is_bundled(path: Path) -> bool:
+    return any(path in bundled(kind).values() for kind in get_args(Kind))
 
 
 def locate(kind: Kind, name: str, beside: Path = Path()) -> Path:

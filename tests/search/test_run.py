@@ -11,8 +11,9 @@ import torch
 from optuna.trial import TrialState
 
 import ant_nas
-from ant_nas.search import handoff, results
+from ant_nas.search import handoff, results, yaml_files
 from ant_nas.search.job import Job
+from ant_nas.training.recipes import RECIPES
 from tests.support.data import QUICK, blobs_frame, problem_of, stripes
 from tests.support.processes import assert_whole, studies_of
 
@@ -117,6 +118,24 @@ def test_another_search_is_refused_and_nothing_is_lost(moved, options, differenc
     with pytest.raises(ant_nas.InputError, match=f"differ: {difference}.*--name"):
         search(moved, **options)
     assert ((moved / "result.json").read_bytes(), studies_of(moved)) == before
+
+
+def test_a_run_keeps_its_defaults_when_a_later_release_has_others(moved, monkeypatch):
+    read = yaml_files.read
+
+    def read_later_files(path):
+        content = read(path)
+        content["modules"]["solver"] = "mlp"
+        return content
+
+    monkeypatch.setattr(yaml_files, "read", read_later_files)
+    monkeypatch.setitem(RECIPES["fast"]["experimental"], "balance", 0.5)
+    search(moved, trials=3)
+    first, _, new = studies_of(moved)["tabular"]
+    assert new.state == TrialState.COMPLETE
+    assert new.distributions["solver"] == first.distributions["solver"]
+    with pytest.raises(ant_nas.InputError, match=r"differ: .*max_path_macs"):
+        search(moved, max_path_macs=999)
 
 
 def test_folders_and_studies_that_belong_to_others_are_refused(moved, tmp_path):

@@ -1,6 +1,7 @@
 import os
 
 os.environ["OMP_NUM_THREADS"] = "1"  # the tests run side by side, and their models are tiny
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # they start a hundred processes
 
 import pytest
 

@@ -1,5 +1,7 @@
 """The `ant-nas` command."""
 
+import atexit
+import gc
 import importlib
 import io
 import logging
@@ -9,6 +11,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NoReturn
 
 from ant_nas.cli.parser import build_parser
 from ant_nas.common.errors import InputError, SearchError
@@ -20,9 +23,16 @@ class _Terminated(KeyboardInterrupt):
     """SIGTERM, which stops a command just as Ctrl-C does."""
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def program(*command: str) -> NoReturn:
+    """`main` as a whole process. Sweeping torch's objects for garbage would slow its start and its end."""
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
+    sys.exit(main([*command, *sys.argv[1:]]))
+
+
+def main(argv: Sequence[str]) -> int:
     """Exit with 0, 1 if the work failed, 2 for bad input, and 130 or 143 if stopped by a signal."""
-    started, argv = time.time(), list(sys.argv[1:] if argv is None else argv)
+    started = time.time()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     arguments = build_parser().parse_args(argv)

@@ -12,7 +12,8 @@ def to_csv(frame: pd.DataFrame) -> str:
     safe = frame.rename(columns=_as_text)
     for position, dtype in enumerate(safe.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
-            safe.isetitem(position, safe.iloc[:, position].map(_as_text))
+            cells = [_as_text(cell) for cell in safe.iloc[:, position]]
+            safe.isetitem(position, pd.Series(cells, safe.index, dtype=object))
     return safe.to_csv(index=False, lineterminator="\n")
 
 

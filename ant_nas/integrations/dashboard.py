@@ -8,9 +8,7 @@ from socketserver import ThreadingMixIn
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
 
 import optuna
-import optuna_dashboard
 from optuna.artifacts import FileSystemArtifactStore, upload_artifact
-from optuna_dashboard.artifact import get_artifact_path
 
 from ant_nas.common.errors import InputError
 from ant_nas.predictor.store import Member
@@ -27,12 +25,15 @@ _MAX_DECISIONS_SHOWN = 40
 
 def annotate(run: Run, entry: Entry, member: Member, history: History, svg: str) -> None:
     """Give a running trial its note."""
+    import optuna_dashboard.artifact  # it takes seconds, and a process that only supervises never needs it
+
     trial = optuna.Trial(entry.study, entry.id)
     with tempfile.TemporaryDirectory() as folder:
         (picture := Path(folder, "tree.svg")).write_text(svg, "utf-8")
         artifact = upload_artifact(
             artifact_store=_artifacts(run), file_path=str(picture), study_or_trial=trial
         )
+    picture_path = optuna_dashboard.artifact.get_artifact_path(trial, artifact)
     name = Ledger(run).growth_study_name(entry.tree)
     link = (
         f"/dashboard/studies/{run.database.storage.get_study_id_from_name(name)}"
@@ -41,7 +42,7 @@ def annotate(run: Run, entry: Entry, member: Member, history: History, svg: str)
     )
     decisions = history.decisions
     lines = [
-        f"![To see the tree, open the run with ant-nas dashboard.]({get_artifact_path(trial, artifact)})\n",
+        f"![To see the tree, open the run with ant-nas dashboard.]({picture_path})\n",
         *_table(["cost", "single-path", "multi-path"], figure_rows({}, member.tree.costs(member.shares))),
         f"\nGrowth study: [{_as_text(name)}]({link}). The whole tree's validation NLL with each candidate:\n",
         *_table(
@@ -85,6 +86,8 @@ class _QuietHandler(WSGIRequestHandler):
 
 def serve(run: Run, host: str, port: int, announce: Callable[[str], None]) -> None:
     """Serve until interrupted. `announce` gets the address of the outer study once it can be opened."""
+    import optuna_dashboard
+
     storage = run.database.storage
     application = optuna_dashboard.wsgi(storage, artifact_store=_artifacts(run))
     try:

@@ -1,8 +1,6 @@
 """`python -m ant_nas.search` is `ant-nas search`."""
 
-import sys
-
-from ant_nas.cli import main
+from ant_nas.cli import program
 
 if __name__ == "__main__":
-    sys.exit(main(["search", *sys.argv[1:]]))
+    program("search")

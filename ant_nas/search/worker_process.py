@@ -1,5 +1,6 @@
 """The program that each local worker runs. `processes.py` is the other end of its pipes."""
 
+import gc
 import logging
 import logging.handlers
 import os
@@ -51,6 +52,7 @@ def main(device: str, token: str) -> int:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(20_000)  # sweeping for garbage would slow the import of torch
     exit_code = main(*sys.argv[1:])
     sys.stdout.flush()
     os._exit(exit_code)  # all is written and closed, and unloading torch would take a second

@@ -158,6 +158,10 @@ def test_a_terminal_gets_a_live_view_with_the_time_left(table):
     assert ant_nas.load("runs/blobs").labels == ["ant", "bee", "wasp"]
 
 
+def test_whole_numbers_stay_whole_beside_empty_cells():
+    assert to_csv(pd.DataFrame([{"a": 1, "b": 2}, {"a": 3}], dtype=object)) == "a,b\n1,2\n3,\n"
+
+
 def test_only_text_that_a_spreadsheet_would_run_is_quoted():
     cells = ["=A1", "+cmd|x", "-2+3", "@SUM(A1)", "-5", "+1.5e3", "-", "007", "a=b"]
     expected = ["'=h", "'=A1", "'+cmd|x", "'-2+3", "'@SUM(A1)", "-5", "+1.5e3", "-", "007", "a=b"]

@@ -1,0 +1,47 @@
+"""The table in docs/architecture.md."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parents[1] / "ant_nas"
+LAYERS = {
+    "cli": set(),
+    "api": {"rich"},
+    "integrations": {"rich"},
+    "report": {"rich"},
+    "search": {"nni", "rich"},
+    "training": {"optuna", "nni", "rich"},
+    "predictor": {"optuna", "nni", "rich"},
+    "data": {"optuna", "nni", "rich", "ant_nas.model"},
+    "model": {"optuna", "nni", "rich", "pandas", "numpy"},
+    "common": {"optuna", "nni", "rich", "torch"},
+}
+"""From the top down, each with what it must not import besides the layers above it."""
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_every_package_is_a_layer():
+    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} == set(LAYERS)
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_point_down(layer):
+    above = list(LAYERS)[: list(LAYERS).index(layer)]
+    forbidden = tuple(f"{name}." for name in (*LAYERS[layer], *(f"ant_nas.{each}" for each in above)))
+    faults = [
+        f"{path.relative_to(PACKAGE)} imports {name}"
+        for path in (PACKAGE / layer).rglob("*.py")
+        for name in imports_of(path)
+        if path.name != "__main__.py" and f"{name}.".startswith(forbidden)
+    ]
+    assert faults == []

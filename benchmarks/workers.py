@@ -1,0 +1,41 @@
+"""The trials that two workers finish, against one single-threaded worker in the same time.
+
+    python benchmarks/workers.py
+
+The space is empty and there is no final refinement, so that both searches have the same trials to do.
+Start-up is included.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+from harness import print_machine, print_table, search
+
+
+def finished_trials(n_workers: int, limit: str) -> int:
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder, "run")
+        search(
+            out,
+            *("--study", "digits", "--time", limit, "--workers", n_workers, "--device", "cpu"),
+            *("--set", "space={}", "--set", "refinement.final_factor=0"),
+            environment={"OMP_NUM_THREADS": str(n_workers)},
+        )
+        trials = pd.read_csv(out / "trials.csv")
+    if (trials["budget_effort"] != 1).any():
+        raise SystemExit("The trials were shortened to fit, so they cannot be compared. Give more --time.")
+    return int(trials["state"].isin(["complete", "pruned"]).sum())
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--time", default="4m")
+    limit = parser.parse_args().time
+    print_machine()
+    counts = {n_workers: finished_trials(n_workers, limit) for n_workers in (1, 2)}
+    print_table(
+        ["Workers", f"Trials in {limit}", "Ratio"],
+        ([n_workers, n, f"{n / counts[1]:.2f}"] for n_workers, n in counts.items()),
+    )

@@ -1,0 +1,76 @@
+"""The docs' snippets run, their links lead somewhere, and they name all that is public."""
+
+import re
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from pydantic import BaseModel
+
+import ant_nas
+import ant_nas.nni
+from ant_nas.model import registry
+from ant_nas.search.study_file import StudySettings, load_study
+from ant_nas.training import budget
+from tests.support.services import need
+
+ROOT = Path(__file__).parents[1]
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+
+
+def snippets(page, language):
+    """A comment on the line before a block says why it is not run."""
+    return re.findall(
+        rf"(?<!-->\n)^```{language}\n(.*?)^```", PAGES[page].read_text(), re.DOTALL | re.MULTILINE
+    )
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if snippets(page, "python")])
+def test_the_snippets_of_a_page_run_in_order(page, here, monkeypatch):
+    if page == "nni.md":
+        need(find_spec("nni"), "NNI")
+    monkeypatch.setenv("HOME", str(here))
+    monkeypatch.setattr(budget, "_steps", lambda *_: 3)
+    for role in ("router", "transformer", "solver"):
+        registry.names(role)
+    monkeypatch.setattr(registry, "_factories", dict(registry._factories))
+    exec(compile("\n".join(snippets(page, "python")), page, "exec"), {"__name__": "snippet"})
+    stored = list(here.rglob("model.json")) + list(here.glob("*.onnx"))
+    assert stored, "each page's snippets end with a model"
+
+
+def test_the_example_study_is_valid(here):
+    (here / "churn.yaml").write_text(snippets("studies.md", "yaml")[0])
+    names = [dimension.name for dimension in load_study("churn.yaml", {}).space.every_dimension()]
+    assert names == ["router", "router.mlp.width", "training.learning_rate"]
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links(page):
+    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", PAGES[page].read_text()):
+        target = PAGES[page].parent / (file or page)
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def keys_of(settings):
+    for name, field in settings.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from (f"{name}.{key}" for key in field.annotation.model_fields if name != "experimental")
+        else:
+            yield name
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("python.md", [*ant_nas.__all__, *(name for name in dir(ant_nas.Model) if name[0] != "_")]),
+        ("nni.md", ant_nas.nni.__all__),
+        ("studies.md", list(keys_of(StudySettings))),
+    ],
+)
+def test_all_that_is_public_is_documented(page, names):
+    text = PAGES[page].read_text()
+    assert [name for name in names if not re.search(rf"\b{re.escape(name)}\b", text)] == []

@@ -111,7 +111,11 @@ def prepare(
     if len(val_rows) >= _MIN_ROWS_TO_HALVE and splitter.can_split(val_rows):
         validation, selection = map(held_out.take, splitter.split(val_rows, 0.5))
 
-    goal = f"{len(classes.labels):,} classes" if classes else listing(map(repr, targets.names))
+    goal = (
+        f"{len(classes.labels):,} classes: {listing(classes.labels, 4)}"
+        if classes
+        else listing(map(repr, targets.names))
+    )
     shape = "×".join(map(str, preprocessing.inputs.shape))
     log.info(
         f"{task.capitalize()} ({goal}) from inputs of shape {shape}: {len(rows):,} rows for training, "

@@ -27,6 +27,7 @@ class DataSettings(Schema):
     ignore: Names = ()
     keep: Names = ()
     categorical: Names = ()
+    match_case: Names = ()
     decimal: Literal["point", "comma"] | None = None
     day_first: bool | None = None
     image_size: int = Field(64, ge=1, le=1024)

@@ -111,6 +111,32 @@ def test_class_folders_with_parts(tmp_path):
     assert problem.data.preprocessing.targets.labels == ("across", "down")
 
 
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [("training_set", "test_set"), ("seg_train/seg_train", "seg_test/seg_test"), ("Train", "Test images")],
+)
+def test_the_parts_go_by_many_names(tmp_path, train, test):
+    write_class_folders(tmp_path / train, n=6), write_class_folders(tmp_path / test, n=4)
+    source = read(tmp_path, Request())
+    assert (len(source.train), len(source.test)) == (6, 4)
+    assert set(source.test.targets.frame["class"]) == {"across", "down"}
+
+
+def test_a_class_may_be_named_train_and_unknown_parts_get_a_warning(tmp_path, caplog):
+    source = read(write_class_folders(tmp_path / "flat", ("car", "train"), n=6), Request())
+    assert set(source.train.targets.frame["class"]) == {"car", "train"}
+    assert not caplog.text
+    for part in ("lernen", "prüfen"):
+        write_class_folders(tmp_path / "deep" / part, n=4)
+    read(tmp_path / "deep", Request())
+    assert "subfolders across, down" in caplog.text
+
+
+def test_half_precision_tensors():
+    for dtype in (torch.bfloat16, torch.float16):
+        assert read(torch.full((2, 4, 4), 0.5, dtype=dtype), Request()).train.inputs.pixels.mean() == 0.5
+
+
 def test_every_way_to_store_a_picture_reads_the_same(tmp_path, caplog):
     grey = np.zeros((8, 12), np.uint8)
     grey[:4], grey[:, :3] = 119, 255

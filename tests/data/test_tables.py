@@ -1,5 +1,4 @@
 import gzip
-import logging
 
 import numpy as np
 import pandas as pd
@@ -116,6 +115,8 @@ def test_numbers(cells, values):
 def test_what_is_ambiguous_is_asked_about():
     with pytest.raises(InputError, match=r"'1,234' could be 1234 or 1\.234.*data\.decimal"):
         read_numbers(column("1,234", "17"), "c")
+    with pytest.raises(InputError, match=r"'7\.730' could be 7\.73 or 7730"):
+        read_numbers(column("7.730", "848"), "c")
     assert read_numbers(column("1,234", decimal="point"), "c").values == [1234]
     with pytest.raises(InputError, match=r"'01/02/1970' the day could be first or second.*data\.day_first"):
         read_dates(column("01/02/1970"), "c")
@@ -188,8 +189,8 @@ def test_labels_stay_as_typed_and_only_empty_cells_are_missing(tmp_path, caplog)
 
 
 def test_useless_columns_are_left_out_with_a_notice(caplog):
-    caplog.set_level(logging.INFO)
     frame = blobs_frame(100).assign(
+        year=np.arange(100) + 1900,
         number=np.arange(100) + 7,
         customerID=np.random.default_rng(0).permutation(100) * 13,
         code=[f"X{n}" for n in range(100)],
@@ -199,14 +200,62 @@ def test_useless_columns_are_left_out_with_a_notice(caplog):
     names = [
         c.name for c in problem_of(frame, "kind", **{"data.ignore": "b"}).data.preprocessing.inputs.columns
     ]
-    assert names == ["a", "colour"]
+    assert names == ["a", "colour", "year"]
     notice = (
-        "'number' (an ID), 'customerID' (an ID), 'code' (an ID), 'country' (constant), 'remark' (free text)"
+        "'number' (it counts the rows, like an ID), 'customerID' (an ID), "
+        "'code' (nearly all different, like an ID), 'country' (constant), 'remark' (free text)"
     )
     assert notice in caplog.text
     assert (
         "number" in problem_of(frame, "kind", **{"data.keep": ["number"]}).data.preprocessing.inputs.features
     )
+
+
+def encoded(preprocessing, folder, text):
+    (folder / "new.csv").write_text(text)
+    return preprocessing.inputs.encode(preprocessing.read(folder / "new.csv"))
+
+
+def fitted(folder, cells, **settings):
+    """The preprocessing of a table with the columns name, c and y."""
+    rows = [f"{'ab'[n % 2]};{cells[n % len(cells)]};{'uv'[n % 2]}\n" for n in range(30)]
+    (folder / "train.csv").write_text("".join(["name;c;y\n", *rows]))
+    return problem_of(folder / "train.csv", "y", **settings).data.preprocessing
+
+
+@pytest.mark.parametrize(("cells", "value"), [(["7.730", "0,5"], 8500), (["7.730", "0.5"], 8.5)])
+def test_a_file_that_does_not_show_its_decimal_mark_has_that_of_training(tmp_path, cells, value):
+    assert encoded(fitted(tmp_path, cells), tmp_path, "name;c\na;8.500\nb;1\n")[0, -1] == value
+
+
+@pytest.mark.parametrize(
+    ("trained", "given", "warning"),
+    [
+        (["37%", "40%"], "38", "most of 'c' is far from the training values"),
+        (["37", "40"], "38%", "in training they did not"),
+        (["37%", "40"], "38%", "others do not"),
+        (["x", "z"], "w", "unseen in training: w"),
+        (["37%", "40%", "0"], "0.38", None),
+    ],
+)
+def test_cells_that_differ_from_training_get_a_warning(tmp_path, caplog, trained, given, warning):
+    encoded(fitted(tmp_path, trained), tmp_path, f"name;c\na;{given}\n")
+    assert warning in caplog.text if warning else not caplog.text
+
+
+@pytest.mark.parametrize(("last", "n_rows"), [("Total;7", 3), ("Total;3,5", 2), ("Total;", 2)])
+def test_no_row_is_skipped_in_silence_and_a_total_must_look_like_one(tmp_path, caplog, last, n_rows):
+    text = f"name;c\na;1,5\n;\nb;2\n{last}\n"
+    assert len(encoded(fitted(tmp_path, ["1", "5"]), tmp_path, text)) == n_rows
+    assert "1 empty row: 3" in caplog.text
+    assert ("row 5, which looks like a total" in caplog.text) == (n_rows == 2)
+
+
+def test_letter_case_can_matter(tmp_path, caplog):
+    assert fitted(tmp_path, ["AA", "Aa", "aa"]).inputs.features == ["name = a", "name = b"]
+    assert "data.match_case" in caplog.text
+    preprocessing = fitted(tmp_path, ["AA", "Aa", "aa"], **{"data.match_case": "c"})
+    assert list(encoded(preprocessing, tmp_path, "name;c\na;Aa\n")[0, 2:]) == [0, 1, 0]
 
 
 def test_a_stray_word_among_numbers_is_announced_and_missing(caplog):

@@ -67,7 +67,7 @@ def _inputs(x: Any, sizing: Sizing, origin: str) -> Images | Table:
 
 def _array(values: Any, origin: str) -> np.ndarray:
     if isinstance(values, torch.Tensor):
-        return values.numpy(force=True)
+        return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
     try:
         return np.asarray(values)
     except ValueError as error:

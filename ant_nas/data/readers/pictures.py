@@ -4,7 +4,9 @@ import hashlib
 import json
 import logging
 import os
+import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -42,9 +44,7 @@ _CACHE_VERSION = 1
 
 
 def read_folder(folder: Path, request: Request) -> Source:
-    inner = {p.name.lower(): p for p in folder.iterdir() if p.is_dir() and not _is_hidden(p.name)}
-    parts = {part: inner[name] for part, names in _PARTS.items() for name in names if name in inner}
-    if "train" not in parts and len(parts) < max(1, len(inner)):
+    if not (parts := _find_parts(folder)):
         return Source(_read_classes(folder, request))
     if request.only in parts:
         parts = {request.only: parts[request.only]}
@@ -62,6 +62,23 @@ def read_folder(folder: Path, request: Request) -> Source:
     return Source(**found)
 
 
+def _find_parts(folder: Path) -> dict[str, Path]:
+    """Folders such as train, test_set or seg_val. Beside other classes, a flat train/ is a class too."""
+    inner, parts = _subfolders(folder), {}
+    for path in sorted(inner, key=lambda path: -len(path.name)):  # so that train wins over train_extra
+        words = re.split(r"[\W_]+", path.name.lower())
+        for part, names in _PARTS.items():
+            if path.name.lower() in names or (set(words) & set(names) and _subfolders(path)):
+                parts[part] = path / path.name if _subfolders(path) == [path / path.name] else path
+    is_split = len(parts) == len(inner) or ("train" in parts and _subfolders(parts["train"]))
+    return {part: parts[part] for part in _PARTS if part in parts} if is_split else {}
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    with os.scandir(folder) as entries:
+        return sorted(Path(entry.path) for entry in entries if entry.is_dir() and not _is_hidden(entry.name))
+
+
 def _read_classes(folder: Path, request: Request) -> Examples:
     names = _list_pictures(folder)
     loose = [name for name in names if "/" not in name]
@@ -70,6 +87,12 @@ def _read_classes(folder: Path, request: Request) -> Examples:
             f"{folder}: leaving out {count(len(loose), 'image')} in no class folder: {listing(loose)}."
         )
         names, loose = [name for name in names if "/" in name], []
+    below = Counter(folders[1] for folders in {tuple(n.split("/")[:2]) for n in names if n.count("/") > 1})
+    if request.only is None and (shared := sorted(name for name, n in below.items() if n > 1)):
+        log.warning(
+            f"{folder}: several class folders have the subfolders {listing(shared)}. If those are the "
+            "classes, name the folders above them train and test."
+        )
     labels = None if loose else [unicodedata.normalize("NFC", name.partition("/")[0]) for name in names]
     return read_files(str(folder), [f"{folder}/{name}" for name in names], names, labels, request)
 

@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ant_nas.common.errors import InputError, count, listing
 from ant_nas.common.lazy import require
 from ant_nas.data.readers.delimited import Line, read_lines
+from ant_nas.data.tables.numbers import read_numbers
 from ant_nas.data.tables.table import Table, distinct_names, fold
 
 log = logging.getLogger(__name__)
@@ -65,6 +67,7 @@ def _as_text(cell: Any) -> str:
 
 
 def _assemble(origin: str, lines: list[Line], wanted: set[str]) -> Table:
+    empty = [number for number, cells in lines if len(cells) > 1 and not any(map(str.strip, cells))]
     lines = [(number, stripped) for number, cells in lines if any(stripped := [c.strip() for c in cells])]
     if not lines:
         raise InputError(f"{origin} is empty.")
@@ -73,6 +76,8 @@ def _assemble(origin: str, lines: list[Line], wanted: set[str]) -> Table:
     if position:
         log.info(f"{origin}: taking row {lines[position][0]} for the header, and skipping what is above it.")
     body = _without_footer(origin, [line for line in lines[position + 1 :] if line[1] != header], len(header))
+    if skipped := [number for number in empty if body and lines[position][0] < number < body[-1][0]]:
+        log.warning(f"{origin}: skipping {count(len(skipped), 'empty row')}: {listing(skipped)}.")
     for number, cells in body:
         if any(cells[len(header) :]):
             raise InputError(
@@ -121,8 +126,18 @@ def _without_footer(origin: str, body: list[Line], width: int) -> list[Line]:
         is_total = _TOTAL.fullmatch(filled[0]) and not any(
             filled[0] in map(fold, c[:2]) for _, c in body[:-1]
         )
-        if not (is_remark or is_total):
+        if not (is_remark or (is_total and (len(filled) < width or _adds_up(body)))):
             break
-        log.info(f"{origin}: skipping row {number}, which looks like a {'remark' if is_remark else 'total'}.")
+        log.warning(
+            f"{origin}: skipping row {number}, which looks like a {'remark' if is_remark else 'total'}."
+        )
         body.pop()
     return body
+
+
+def _adds_up(body: list[Line]) -> bool:
+    """Whether the last row has the sum of some column."""
+    frame = pd.DataFrame([cells for _, cells in body], dtype=object).rename(columns=str)
+    tables = [Table("", frame, decimal=mark) for mark in ("point", "comma")]
+    columns = (read_numbers(table, name).values for table in tables for name in table.names)
+    return any(values[-1] and np.isclose(values[-1], np.nansum(values[:-1]), rtol=0.01) for values in columns)

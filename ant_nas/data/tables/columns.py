@@ -10,7 +10,7 @@ from pydantic import Field
 from ant_nas.common.errors import listing
 from ant_nas.common.schema import Schema
 from ant_nas.data.tables.dates import read_dates
-from ant_nas.data.tables.numbers import canonical, read_numbers
+from ant_nas.data.tables.numbers import canonical, read_numbers, share_in_per_cent
 from ant_nas.data.tables.table import Table
 
 log = logging.getLogger(__name__)
@@ -26,13 +26,19 @@ class NumberColumn(Schema):
     flag_missing: bool = False
     missing: tuple[str, ...] = ()
     """Stray words among the training file's numbers, which count as missing cells."""
+    decimal: str | None = None
+    """The training file's decimal mark, for files that do not show theirs."""
+    per_cent: bool = False
 
     @property
     def features(self) -> list[str]:
         return [self.name, f"{self.name} is missing"][: 1 + self.flag_missing]
 
     def encode(self, table: Table, name: str) -> np.ndarray:
-        values = read_numbers(table, name, self.missing).checked(table, name, "a number")
+        values = read_numbers(table, name, self.missing, self.decimal).checked(table, name, "a number")
+        if (share := share_in_per_cent(table, name)) and (share < 1 or not self.per_cent):
+            others = "others do not" if share < 1 else "in training they did not"
+            log.warning(f"{table.origin}: cells of {name!r} end in %, and {others}. 5% is read as 0.05.")
         return np.stack([values.clip(-_LARGEST, _LARGEST), np.isnan(values)], axis=1)[:, : len(self.features)]
 
 
@@ -44,17 +50,18 @@ class CategoryColumn(Schema):
     categories: tuple[str, ...]
     complete: bool = True
     """False if training had further categories, too rare to get a feature."""
+    match_case: bool = False
 
     @property
     def features(self) -> list[str]:
         return [f"{self.name} = {category or '(missing)'}" for category in self.categories]
 
     def encode(self, table: Table, name: str) -> np.ndarray:
-        codes, cells = table.distinct(name)
+        codes, cells = table.distinct(name, match_case=self.match_case)
         cells = cells.map(canonical)
         positions = pd.Index(self.categories).get_indexer(cells)
         if self.complete and (unseen := sorted(set(cells[positions < 0]) - {""})):
-            log.info(f"{table.origin}: column {name!r} has categories unseen in training: {listing(unseen)}.")
+            log.warning(f"{table.origin}: {name!r} has categories unseen in training: {listing(unseen)}.")
         return positions[codes, None] == np.arange(len(self.categories))
 
 

@@ -18,6 +18,8 @@ from ant_nas.data.tables.table import Table
 log = logging.getLogger(__name__)
 
 MAX_FEATURES = 20_000
+_FAR = 20
+"""In standard deviations."""
 
 
 class TableEncoding(Schema):
@@ -31,22 +33,27 @@ class TableEncoding(Schema):
     @classmethod
     def fit(cls, table: Table, rows: np.ndarray, settings: DataSettings, reserved: list[str]) -> Self:
         """Fit on the training `rows` of a table without its targets. `reserved` columns are not features."""
-        ignore, keep, categorical = (
+        ignore, keep, categorical, match_case = (
             {table.require(name, f"data.{key}") for name in getattr(settings, key)}
-            for key in ("ignore", "keep", "categorical")
+            for key in ("ignore", "keep", "categorical", "match_case")
         )
         columns, left_out = [], []
         for name in table.names:
             if name not in ignore and name not in reserved:
                 column = infer_column(
-                    table, name, rows, keep=name in keep or not table.named, categorical=name in categorical
+                    table,
+                    name,
+                    rows,
+                    keep=name in keep or not table.named,
+                    categorical=name in categorical,
+                    match_case=name in match_case,
                 )
                 if isinstance(column, str):
                     left_out.append(f"{name!r} ({column})")
                 else:
                     columns.append(column)
         if left_out:
-            log.info(f"Leaving out {listing(left_out, 20)}. To use one: --set 'data.keep=[NAME]'.")
+            log.warning(f"Leaving out {listing(left_out, 20)}. To use one: --set 'data.keep=[NAME]'.")
         if not columns:
             raise InputError(f"{table.origin} has no column to learn from besides the target.")
         encoding = cls(columns=tuple(columns), order=tuple(table.names))
@@ -82,7 +89,17 @@ class TableEncoding(Schema):
                 f"{table.origin} has {count(len(table.names), 'column')}, but the model "
                 f"takes {len(self.order)}: {listing(self.order)}."
             )
-        return self._matrix(table)
+        matrix = self._matrix(table)
+        self._announce_other_units(table.origin, matrix)
+        return matrix
+
+    def _announce_other_units(self, origin: str, matrix: np.ndarray) -> None:
+        sample = matrix[:: max(1, len(matrix) // 1_000)].astype(np.float64)
+        is_far = np.abs(sample - self.center) > _FAR * np.array(self.scale)
+        are_far = is_far.sum(axis=0) > np.isfinite(sample).sum(axis=0) / 2
+        numbers = {column.name for column in self.columns if column.kind == "number"}
+        if far := [repr(f) for f, flag in zip(self.features, are_far, strict=True) if flag and f in numbers]:
+            log.warning(f"{origin}: most of {listing(far)} is far from the training values. Check the units.")
 
     def _matrix(self, table: Table) -> np.ndarray:
         if absent := [repr(column.name) for column in self.columns if table.find(column.name) is None]:

@@ -9,7 +9,7 @@ import pandas as pd
 from ant_nas.common.errors import count, listing
 from ant_nas.data.tables.columns import CategoryColumn, Column, DateColumn, NumberColumn
 from ant_nas.data.tables.dates import looks_like_dates, read_dates, shown_order
-from ant_nas.data.tables.numbers import Reading, canonical, read_numbers
+from ant_nas.data.tables.numbers import Reading, canonical, read_numbers, share_in_per_cent
 from ant_nas.data.tables.table import Table, fold
 
 log = logging.getLogger(__name__)
@@ -18,22 +18,26 @@ MAX_CATEGORIES = 200
 """The commonest categories of a column get a feature each; the rest look like unseen ones."""
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|index)$|^unnamed)|[a-z](Id|ID)$")
+_TIME_NAME = re.compile(r"(^|[\W_])(year|month|week|day|hour|time|age)s?($|[\W_])")
 _TEXT_NAME = re.compile(r"comment|note|remark|descr|review|message|text")
 _MIN_ROWS_TO_JUDGE = 10
 
 
-def infer_column(table: Table, name: str, rows: np.ndarray, *, keep: bool, categorical: bool) -> Column | str:
+def infer_column(
+    table: Table, name: str, rows: np.ndarray, *, keep: bool, categorical: bool, match_case: bool
+) -> Column | str:
     """Fit a column's rule on the training `rows`, or give the reason for leaving it out.
 
     How cells are written is judged from the whole column; all that is learned comes from `rows`.
     """
+    categorical = categorical or match_case
     if not categorical and not isinstance(table.frame[name].dtype, pd.CategoricalDtype):
         if looks_like_dates(table, name):
             return _date_column(table, name, rows)
         reading = read_numbers(table, name)
         if reading.share_read >= 0.9:
             return _number_column(table, name, rows, reading, keep)
-    return _category_column(table, name, rows, keep or categorical)
+    return _category_column(table, name, rows, keep or categorical, match_case)
 
 
 def _number_column(table: Table, name: str, rows: np.ndarray, reading: Reading, keep: bool) -> Column | str:
@@ -44,9 +48,10 @@ def _number_column(table: Table, name: str, rows: np.ndarray, reading: Reading, 
         if n_distinct + (len(filled) < len(values)) < 2:
             return "constant"
         if len(filled) >= _MIN_ROWS_TO_JUDGE and (filled == filled.round()).all():
-            counts_the_rows = np.mean(np.diff(values) == np.diff(rows)) > 0.9
-            if counts_the_rows or (_ID_NAME.search(name) and n_distinct > len(filled) / 2):
+            if _ID_NAME.search(name) and n_distinct > len(filled) / 2:
                 return "an ID"
+            if np.mean(np.diff(values) == np.diff(rows)) > 0.9 and not _TIME_NAME.search(fold(name)):
+                return "it counts the rows, like an ID"
     words: tuple[str, ...] = ()
     if reading.unreadable.any():
         words = tuple(sorted({fold(cell) for cell in table.frame[name][reading.unreadable]}))
@@ -54,7 +59,13 @@ def _number_column(table: Table, name: str, rows: np.ndarray, reading: Reading, 
             f"{table.place(name, int(reading.unreadable.argmax()))}: not a number. Treating "
             f"{count(int(reading.unreadable.sum()), 'such cell')} as missing: {listing(map(repr, words))}."
         )
-    return NumberColumn(name=name, flag_missing=len(filled) < len(values), missing=words)
+    return NumberColumn(
+        name=name,
+        flag_missing=len(filled) < len(values),
+        missing=words,
+        decimal=reading.decimal,
+        per_cent=share_in_per_cent(table, name) > 0,
+    )
 
 
 def _date_column(table: Table, name: str, rows: np.ndarray) -> Column | str:
@@ -67,22 +78,30 @@ def _date_column(table: Table, name: str, rows: np.ndarray) -> Column | str:
     return DateColumn(name=name, cycles=cycles, day_first=table.day_first if order is None else order)
 
 
-def _category_column(table: Table, name: str, rows: np.ndarray, keep: bool) -> Column | str:
-    codes, cells = table.distinct(name)
+def _category_column(table: Table, name: str, rows: np.ndarray, keep: bool, match_case: bool) -> Column | str:
+    codes, cells = table.distinct(name, match_case=match_case)
     counts = pd.Series(cells.map(canonical).to_numpy()[codes[rows]], dtype=object).value_counts().sort_index()
     filled = counts.drop("", errors="ignore")
     if len(counts) < 2:
-        return "constant"
+        if filled.empty:
+            return "empty"
+        has_cases = not match_case and table.distinct(name, match_case=True)[1][codes[rows]].nunique() > 1
+        return "constant but for letter case; see data.match_case" if has_cases else "constant"
     if not keep and filled.sum() >= _MIN_ROWS_TO_JUDGE:
         variety = len(filled) / filled.sum()
         is_prose = np.mean([len(cell.split()) for cell in filled.index]) >= 4
         if is_prose and (variety > 0.5 or _TEXT_NAME.search(fold(name))):
             return "free text"
-        if variety > 0.9 or (variety > 0.3 and _ID_NAME.search(name)):
+        if variety > 0.3 and _ID_NAME.search(name):
             return "an ID"
+        if variety > 0.9:
+            return "nearly all different, like an ID"
     common = counts.sort_values(ascending=False, kind="stable").head(MAX_CATEGORIES)
     if len(common) < len(counts):
         log.info(f"Column {name!r} has {len(counts):,} categories; using the {MAX_CATEGORIES} commonest.")
     return CategoryColumn(
-        name=name, categories=tuple(sorted(common.index)), complete=len(common) == len(counts)
+        name=name,
+        categories=tuple(sorted(common.index)),
+        complete=len(common) == len(counts),
+        match_case=match_case,
     )

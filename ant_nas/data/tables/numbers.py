@@ -39,6 +39,8 @@ class Reading:
     """float64 [N], with NaN where a cell is missing or unreadable."""
     unreadable: np.ndarray
     """bool [N]."""
+    decimal: str | None = None
+    """The decimal mark, "point" or "comma", if anything has shown it."""
 
     @property
     def share_read(self) -> float:
@@ -54,8 +56,10 @@ class Reading:
         return self.values
 
 
-def read_numbers(table: Table, name: str, missing: Collection[str] = ()) -> Reading:
-    """Read numbers and booleans. `missing` adds to the cells that stand for no value."""
+def read_numbers(
+    table: Table, name: str, missing: Collection[str] = (), decimal: str | None = None
+) -> Reading:
+    """Read numbers and booleans. `missing` adds to MISSING; `decimal` settles what the table leaves open."""
     column = table.frame[name]
     if pd.api.types.is_timedelta64_dtype(column):
         column = column.dt.total_seconds()
@@ -69,11 +73,13 @@ def read_numbers(table: Table, name: str, missing: Collection[str] = ()) -> Read
     if cells[~is_missing].isin([*_BOOLEANS, "0", "1"]).all():
         values = cells.map(_BOOLEANS | {"0": 0.0, "1": 1.0}).to_numpy(dtype=np.float64)
     else:
-        values = _read_numerals(table, name, cells.mask(is_missing, ""), codes)
-    return Reading(values[codes], (np.isnan(values) & ~is_missing)[codes])
+        values, decimal = _read_numerals(table, name, cells.mask(is_missing, ""), codes, decimal)
+    return Reading(values[codes], (np.isnan(values) & ~is_missing)[codes], decimal)
 
 
-def _read_numerals(table: Table, name: str, cells: pd.Series, codes: np.ndarray) -> np.ndarray:
+def _read_numerals(
+    table: Table, name: str, cells: pd.Series, codes: np.ndarray, usual: str | None
+) -> tuple[np.ndarray, str | None]:
     """Choose between 1,234.5 and 1.234,5: as told, else as the column shows, else as the table does."""
     numerals = [_undecorated(cell) for cell in cells]
     point, comma = (np.array([_value(*numeral, c) for numeral in numerals]) for c in ("point", "comma"))
@@ -81,13 +87,14 @@ def _read_numerals(table: Table, name: str, cells: pd.Series, codes: np.ndarray)
     shown = {mark for mark, only in [("point", only_point), ("comma", only_comma)] if only.any()}
     either = np.where(np.isnan(point), comma, point)
     ambiguous = ~np.isnan(point) & ~np.isnan(comma) & (point != comma)
-    if not ambiguous.any():
-        return either
-    marks = {table.decimal} if table.decimal else shown or table.decimal_marks
+    marks = {table.decimal} if table.decimal else shown or table.decimal_marks or {usual or ""}
     if marks == {"comma"}:
-        return np.where(ambiguous, comma, either)
-    if marks == {"point"} or not (only_comma.any() or cells[ambiguous].str.contains(",").any()):
-        return either
+        return np.where(ambiguous, comma, either), "comma"
+    if marks == {"point"} or not ambiguous.any():
+        return either, "point" if marks == {"point"} else None
+    # 7.730 is a fraction, unless it stands beside the likes of 848, as thousands would.
+    if not (only_comma.any() or cells[ambiguous].str.contains(",").any() or (point == comma).any()):
+        return either, "point"
     row = int(ambiguous[codes].argmax())
     raise InputError(
         f"{table.place(name, row)}: {cells[codes[row]]!r} could be {point[codes[row]]:g} or "
@@ -115,6 +122,15 @@ def _value(numeral: str, factor: float, convention: str) -> float:
     return value if np.isfinite(value) else np.nan
 
 
+def share_in_per_cent(table: Table, name: str) -> float:
+    """Of the distinct cells with a number besides 0."""
+    if pd.api.types.is_numeric_dtype(table.frame[name]):
+        return 0
+    cells = table.distinct(name)[1]
+    cells = cells[cells.str.contains("[1-9]")]
+    return float(cells.str.contains("%").mean()) if len(cells) else 0
+
+
 def canonical(cell: str) -> str:
-    """One spelling for a folded category: 1.0 is 1, and every kind of missing cell is ""."""
-    return "" if cell in MISSING else re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell)
+    """One spelling for a folded category: +1.0 is 1, and every kind of missing cell is ""."""
+    return "" if cell.casefold() in MISSING else re.sub(r"^(?:\+(?=\d))?(-?\d+)(?:[.,](?:00?|0{4,}))?$", r"\1", cell)

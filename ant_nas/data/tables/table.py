@@ -1,5 +1,6 @@
 """A table whose cells have not been interpreted yet."""
 
+import logging
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -12,12 +13,15 @@ import pandas as pd
 
 from ant_nas.common.errors import InputError, suggest
 
+log = logging.getLogger(__name__)
+
 MAX_COLUMNS = 10_000
 
 
-def fold(text: object) -> str:
+def fold(text: object, *, match_case: bool = False) -> str:
     """Text without the differences that people don't mean: spacing, letter case and Unicode form."""
-    return " ".join(unicodedata.normalize("NFKC", str(text)).replace("\u200b", "").split()).casefold()
+    tidy = " ".join(unicodedata.normalize("NFKC", str(text)).replace("\u200b", "").split())
+    return tidy if match_case else tidy.casefold()
 
 
 @dataclass(frozen=True)
@@ -72,14 +76,15 @@ class Table:
         """Where a cell is, for a message."""
         return f"{self.origin}, row {self.frame.index[position]}, column {name!r}"
 
-    def distinct(self, name: str) -> tuple[np.ndarray, pd.Series]:
+    def distinct(self, name: str, *, match_case: bool = False) -> tuple[np.ndarray, pd.Series]:
         """Each row's code [N] into the column's distinct cells, as folded text. Empty cells are ""."""
         column = self.frame[name]
         try:
             codes, cells = pd.factorize(column, use_na_sentinel=False)
         except TypeError:
             raise InputError(f"{self.origin}: column {name!r} holds lists or other nested values.") from None
-        return codes, pd.Series(["" if pd.isna(cell) else fold(cell) for cell in cells], dtype=object)
+        texts = ["" if pd.isna(cell) else fold(cell, match_case=match_case) for cell in cells]
+        return codes, pd.Series(texts, dtype=object)
 
     @cached_property
     def decimal_marks(self) -> set[str]:
@@ -100,4 +105,6 @@ def distinct_names(names: Sequence[object]) -> list[str]:
         name = " ".join(str(raw).split()) or f"unnamed {position}"
         seen[name] = seen.get(name, 0) + 1
         result.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+        if seen[name] > 1:
+            log.warning(f"Several columns are named {name!r}, so column {position} is called {result[-1]!r}.")
     return result

@@ -27,6 +27,21 @@ def _host() -> str:
     return f"{zlib.crc32(socket.gethostname().encode()):08x}"
 
 
+def is_another_host_at_work(folder: Path) -> bool:
+    """Hosts' clocks may differ, so this waits for a beat. A Dask worker's host is checked as it joins."""
+
+    def beats() -> set[tuple[str, int]]:
+        found = set()
+        for path in folder.glob("*.beat"):
+            with suppress(FileNotFoundError):
+                found.add((path.name, path.stat().st_mtime_ns))
+        return {beat for beat in found if not beat[0].startswith((_host(), "dask-"))}
+
+    if before := beats():
+        time.sleep(4 * _BEAT_SECONDS)
+    return bool(before and beats() - before)
+
+
 class Presence:
     activity: str
     """What this process is doing; empty for one that only supervises."""

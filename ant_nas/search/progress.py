@@ -84,7 +84,8 @@ def _seconds_left(entries: list[Entry], job: Job, elapsed: float) -> float | Non
         ]
         remaining = max(0, settings.trials - len(durations)) * sum(durations) / len(durations) / job.n_workers
         idle = time.time() - max(job.started, *(e.trial.user_attrs.get("finished", 0) for e in entries))
-        estimates.append(remaining + min(screened, key=lambda outcome: outcome.nll).final_seconds - idle)
+        guess = remaining + min(screened, key=lambda outcome: outcome.nll).final_seconds - idle
+        estimates += [guess] if guess >= 1 else []
     return max(0, min(estimates)) if estimates else None
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 from optuna.trial import TrialState
 
-from ant_nas.common.errors import InputError, SearchError, count
+from ant_nas.common.errors import InputError, count
 from ant_nas.common.files import write_file, write_json
 from ant_nas.common.spreadsheet import to_csv
 from ant_nas.data.dataset import Dataset
@@ -30,15 +30,16 @@ _MAX_FAILURES_ALIKE, _MAX_FAILURES = 3, 10
 _COLUMNS = (*TREE_FACTS, "steps", "seconds", "failure", "stopped")
 
 
-def check_failures(entries: Sequence[Entry], since: float, *, at_the_end: bool = False) -> None:
-    """Stop a search in which nothing succeeds. Earlier invocations' failures may have been mended since."""
+def hopelessness(entries: Sequence[Entry], since: float, *, at_the_end: bool = False) -> str | None:
+    """Why to stop, if nothing succeeds. Earlier invocations' failures may have been mended since."""
     if outcomes_of(entries):
-        return
+        return None
     failed = [entry.trial.user_attrs for entry in entries if entry.trial.state == TrialState.FAIL]
     reasons = [facts["failure"] for facts in failed if at_the_end or facts["finished"] >= since]
     n_alike = max(Counter(reason[:20] for reason in reasons).values(), default=0)
     if reasons and (at_the_end or n_alike >= _MAX_FAILURES_ALIKE or len(reasons) >= _MAX_FAILURES):
-        raise SearchError(f"Every trial failed ({count(len(failed), 'trial')}). The last one: {reasons[-1]}")
+        return f"Every trial failed ({count(len(failed), 'trial')}). The last one: {reasons[-1]}"
+    return None
 
 
 def publish_best(run: Run, ensemble: EnsembleSettings) -> list[Outcome]:

@@ -11,6 +11,7 @@ from sqlalchemy import URL
 from ant_nas.common.errors import InputError, listing
 from ant_nas.data.dataset import Dataset
 from ant_nas.search import identity
+from ant_nas.search.presence import is_another_host_at_work
 from ant_nas.search.run_folder import FORMAT, RunCard, RunFolder
 from ant_nas.search.storage import Database, parse_url, sqlite_url
 from ant_nas.search.study_file import Study
@@ -42,6 +43,11 @@ class Run:
             raise InputError(f"--out {out} cannot be created: {error.strerror}.") from None
         folder, knobs = RunFolder(out.resolve()), study.settings.experimental
         url = url or sqlite_url(folder.database)
+        if url.get_backend_name() == "sqlite" and is_another_host_at_work(folder.live):
+            raise InputError(
+                f"Another host is searching in {out}, and SQLite is not safe across hosts. "
+                "Give all of them the same --storage postgresql://..."
+            )
         database = Database(
             url, folder.live / "lock", patience=knobs.outage_seconds, grace=knobs.grace_seconds
         )
@@ -110,7 +116,8 @@ def _claim(
     if record is None:
         if exists and database.load_study(name).trials:
             raise InputError(f"{database} has a study {name!r} that ant-nas did not make. {_START_ANEW}")
-        if card and (folder.root / "models").exists():
+        has_work = any((folder.root / part).exists() for part in ("models", "checkpoints"))
+        if card and (has_work or card.storage != location):
             raise InputError(
                 f"{folder.root} belongs to a run in {card.storage or folder.database}, and {database} "
                 f"does not have it. To resume, give the --storage that it had. {_START_ANEW}"

@@ -1,22 +1,28 @@
 """Turning the planner's moves into trials in the database."""
 
+import logging
 import math
 import time
 from collections.abc import Sequence
 
 from optuna.distributions import IntDistribution
+from optuna.trial import TrialState
 
+from ant_nas.common.errors import SearchError
 from ant_nas.data.dataset import Dataset
 from ant_nas.search.job import Job
 from ant_nas.search.ledger import Entry, Ledger
 from ant_nas.search.planner import NewFinal, NewTrial, Planner, Wait
 from ant_nas.search.presence import Presence
-from ant_nas.search.results import check_failures
+from ant_nas.search.results import hopelessness
 from ant_nas.search.run import Run
 from ant_nas.search.tuner import Tuner
 from ant_nas.training.budget import Budget
+from ant_nas.training.failures import describe_failure
 from ant_nas.training.pace import Pace
 from ant_nas.training.seeding import derive
+
+log = logging.getLogger(__name__)
 
 _SAME_BUDGET = 2.5
 """An invocation keeps to an earlier budget whose effort is within this factor of the one it would choose."""
@@ -31,7 +37,8 @@ class Scheduler:
 
     def __init__(self, job: Job, run: Run, data: Dataset) -> None:
         self._job, self._run, self._ledger, self._settings = job, run, Ledger(run), job.study.settings
-        self._budget, self.deadline = self._plan_time(data)
+        wanted, self.deadline = self._plan_time(data)
+        self._budget = self._agree_on(wanted)
         self._planner = Planner(self._settings, self._budget, job.started)
 
     def claim(self, presence: Presence) -> tuple[Entry, float] | Wait | None:
@@ -39,12 +46,14 @@ class Scheduler:
         with self._run.database.lock():
             self._ledger.recover(presence.is_alive)
             entries, deadline = self._ledger.entries(), self.deadline
-            check_failures(entries, self._job.started)
+            is_failing = self._is_failing(entries)
             n_workers = max(self._job.n_workers, len(presence.activities()))
             move = self._planner.next_move(entries, deadline - time.time(), n_workers)
             if move is None or isinstance(move, Wait):
                 return move
             if isinstance(move, NewTrial):
+                if is_failing:
+                    return Wait()
                 move = self._add_trial(entries)
             elif isinstance(move, NewFinal):
                 deadline = time.time() + move.seconds
@@ -56,28 +65,48 @@ class Scheduler:
         """Queue a trial for another program to run, unless the trials or their time are used up."""
         with self._run.database.lock():
             entries = self._ledger.entries()
-            check_failures(entries, self._job.started)
+            self._is_failing(entries)  # NNI cannot be told to wait
             if not entries or self._planner.wants_trial(entries, self.deadline - time.time(), 1):
                 return self._add_trial(entries)
         return None
 
+    def _is_failing(self, entries: Sequence[Entry]) -> bool:
+        """Whether trials keep failing alike. Unless another may still succeed, that is the end."""
+        reason = hopelessness(entries, self._job.started)
+        if reason and all(entry.trial.state.is_finished() for entry in entries):
+            raise SearchError(reason)
+        return bool(reason)
+
     def _plan_time(self, data: Dataset) -> tuple[Budget, float]:
-        """The budget of this invocation's trials, and its deadline."""
-        wanted, deadline, space = Budget(), math.inf, self._job.study.space
-        if seconds := self._settings.time:
+        """The budget that suits this invocation's trials, and its deadline."""
+        seconds, space = self._settings.time, self._job.study.space
+        if not seconds:
+            return Budget(), math.inf
+        try:
             pace = Pace.measure(space.configure(space.start()), data)
-            n_tested = self._job.n_test_rows * self._settings.ensemble.size
-            n_scored = len(data.validation) + 3 * len(data.selection) + n_tested
-            closing_seconds = min(seconds / 3, _CLOSING_SECONDS + pace.scoring_seconds(n_scored))
-            deadline = self._job.started + seconds - closing_seconds
-            wanted = pace.budget(seconds, self._settings.experimental.trial_share)
+        except Exception as error:  # the trials will record it, and smaller trees may work
+            log.warning(f"The training speed could not be measured: {describe_failure(error)}")
+            budget, scoring = Budget(seconds=round(seconds / 4, 1)), 0.05 * seconds
+        else:
+            budget = pace.budget(seconds, self._settings.experimental.trial_share)
+            scoring = pace.scoring_seconds(len(data.validation) + 3 * len(data.selection))
+            scoring += pace.cpu_scoring_seconds(self._job.n_test_rows * self._settings.ensemble.size)
+        return budget, self._job.started + seconds - min(seconds / 3, _CLOSING_SECONDS + scoring)
+
+    def _agree_on(self, wanted: Budget) -> Budget:
+        """An earlier budget if no trial is left, or if it is near enough: trials then stay comparable."""
         with self._run.database.lock():
+            trials = self._run.trials.get_trials(deepcopy=False)
+            if len(trials) >= (self._settings.trials or math.inf):
+                complete = [trial for trial in trials if trial.state == TrialState.COMPLETE]
+                return Budget(**(complete or trials)[-1].user_attrs["budget"])
             earlier = [Budget(**budget) for budget in self._run.recall("budgets", [])]
+            most = _SAME_BUDGET if self._settings.time else math.inf
             for budget in reversed(earlier):
-                if not seconds or 1 / _SAME_BUDGET <= budget.effort / wanted.effort <= _SAME_BUDGET:
-                    return budget, deadline
+                if 1 / _SAME_BUDGET <= budget.effort / wanted.effort <= most:
+                    return budget
             self._run.remember("budgets", [budget.model_dump() for budget in (*earlier, wanted)])
-        return wanted, deadline
+        return wanted
 
     def _add_trial(self, entries: Sequence[Entry]) -> Entry:
         trials, space = [entry.trial for entry in entries if entry.kind == "trial"], self._job.study.space

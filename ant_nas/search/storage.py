@@ -6,13 +6,13 @@ import logging
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import optuna
 import sqlalchemy
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from optuna.exceptions import ExperimentalWarning, StorageInternalError
 from optuna.storages import BaseStorage, RDBStorage
 from sqlalchemy import URL
@@ -25,6 +25,7 @@ from ant_nas.common.secrets import hide_passwords
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
+_LONG_LOCK_SECONDS = 15
 _ADVISORY_LOCK = int.from_bytes(b"ant-nas")
 
 
@@ -97,7 +98,7 @@ class Database:
     def lock(self) -> Iterator[None]:
         """Keep out all other processes. Optuna's schema creation and its queue both race without this."""
         if self._backend != "postgresql":
-            with self._file_lock:
+            with self._take_file_lock():
                 yield
             return
         connection = self.retrying(self._take_advisory_lock)
@@ -106,6 +107,17 @@ class Database:
         finally:
             with suppress(DBAPIError):  # a server that went down has released the lock already
                 connection.close()
+
+    def _take_file_lock(self) -> AbstractContextManager[Any]:
+        """Nobody can take this lock away from a process that is paused."""
+        with suppress(Timeout):
+            return self._file_lock.acquire(timeout=_LONG_LOCK_SECONDS)
+        holder = f"another process, perhaps a paused one, holds {self._file_lock.lock_file}"
+        log.warning(f"Waiting for the database: {holder}.")
+        try:
+            return self._file_lock.acquire(timeout=self.patience)
+        except Timeout:
+            raise DatabaseError(f"The database {self} cannot be used: {holder}.") from None
 
     def _take_advisory_lock(self) -> sqlalchemy.Connection:
         connection = self._engine.connect()

@@ -11,7 +11,7 @@ from ant_nas.search.job import Job
 from ant_nas.search.ledger import Ledger
 from ant_nas.search.presence import Presence
 from ant_nas.search.progress import Progress, watching
-from ant_nas.search.results import check_failures, write_results
+from ant_nas.search.results import hopelessness, write_results
 from ant_nas.search.run import Run
 
 Crew = Callable[[Job, Dataset, Presence], None]
@@ -42,8 +42,8 @@ def supervise(
         _tidy_up(run, ledger, presence)
     result = write_results(run, job.study, data, test, job.started)
     if result["best"] is None:
-        check_failures(ledger.entries(), job.started, at_the_end=True)
-        raise SearchError("The search ended without a model. Give it more --time or --trials.")
+        reason = hopelessness(ledger.entries(), job.started, at_the_end=True)
+        raise SearchError(reason or "The search ended without a model. Give it more --time or --trials.")
     return result
 
 

@@ -84,7 +84,7 @@ class Task(Driver):
                 seed,
                 effort=self._budget.effort,
                 deadline=self._deadline,
-                final=self._is_final,
+                final=self._is_final and self._settings.refinement.final_factor >= 1,
                 start=start,
                 driver=self,
             )

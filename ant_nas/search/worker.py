@@ -21,7 +21,7 @@ from ant_nas.search.run_folder import RunFolder
 from ant_nas.search.scheduler import Scheduler
 from ant_nas.search.storage import DatabaseError, quiet_optuna
 from ant_nas.search.task import Bench, Task
-from ant_nas.training.failures import describe_failure
+from ant_nas.training.failures import check_device, describe_failure
 
 log = logging.getLogger(__name__)
 
@@ -84,6 +84,7 @@ class Worker:
                 log.debug(f"{entry.label} failed", exc_info=True)
                 with self._ledger.holding(entry, self._presence.token):
                     self._ledger.finish(entry, TrialState.FAIL, {"failure": describe_failure(error)})
+                check_device(self._bench.data.train.device)
         except (Superseded, UpdateFinishedTrialError):
             log.warning(f"Another worker took over {entry.label} while this one was paused.")
             return

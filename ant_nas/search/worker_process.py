@@ -41,10 +41,13 @@ def main(device: str, token: str) -> int:
     # Importing torch takes seconds, during which the parent may die.
     from ant_nas.search.handoff import unpack
     from ant_nas.search.worker import work
+    from ant_nas.training.failures import DeviceLost
 
     try:
         job, data = unpack(parcel)
         work(job, data, device, token, on_ready=lambda: channel.put_nowait("ready"))
+    except DeviceLost:
+        return 1  # the supervisor starts another
     except (SearchError, ValueError, OSError) as error:
         channel.put_nowait(error)
         return 1

@@ -1,5 +1,7 @@
 """What can go wrong in training without it being anybody's fault."""
 
+import torch
+
 from ant_nas.common.errors import InputError, SearchError
 from ant_nas.model.part import is_out_of_memory
 
@@ -9,6 +11,20 @@ class Diverged(SearchError):
         self, reason: str = "the loss became NaN or infinite; try a lower training.learning_rate"
     ) -> None:
         super().__init__(reason)
+
+
+class DeviceLost(SearchError):
+    """After some errors, such as a failed assertion in a kernel, a GPU refuses all work of that process."""
+
+
+def check_device(device: torch.device) -> None:
+    try:
+        torch.ones(1, device=device).item()
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise DeviceLost(
+                f"{device} no longer works in this process ({describe_failure(error)}). Resume the search."
+            ) from error
 
 
 def describe_failure(error: BaseException) -> str:

@@ -121,6 +121,6 @@ def place(module: nn.Module, device: torch.device) -> None:
 
 
 def _mixed_precision(device: torch.device) -> AbstractContextManager[Any]:
-    if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
+    if device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0):
         return torch.autocast("cuda", torch.bfloat16)
     return nullcontext()

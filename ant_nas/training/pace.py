@@ -7,6 +7,8 @@ from typing import Self
 import torch
 
 from ant_nas.data.dataset import Dataset
+from ant_nas.data.rows import Rows
+from ant_nas.model.part import evaluating
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import likelihood_for
 from ant_nas.training.blueprint import Blueprint
@@ -30,6 +32,8 @@ class Pace:
     n_transformers: int
     step_seconds: float
     """One training step of the tree that growth is expected to reach."""
+    cpu_row_seconds: float
+    """One row's inference on the CPU, where finished models run."""
 
     @classmethod
     def measure(cls, settings: TreeSettings, data: Dataset) -> Self:
@@ -42,7 +46,13 @@ class Pace:
             train(
                 tree, loss, lambda: 0.0, settings.training, Schedule(n_steps=6, n_checks=1), watcher=stopwatch
             )
-        return cls(settings, len(data.train), len(chain.edge), stopwatch.fastest_lap)
+        return cls(
+            settings,
+            len(data.train),
+            len(chain.edge),
+            stopwatch.fastest_lap,
+            _cpu_row_seconds(tree, data.train),
+        )
 
     def budget(self, seconds: float, share: float) -> Budget:
         """The budget under which a tree takes about `share` of `seconds`, or more if that is too little."""
@@ -55,6 +65,10 @@ class Pace:
     def scoring_seconds(self, n_rows: int) -> float:
         return n_rows * self.step_seconds / min(self.n_rows, self.settings.training.batch_size) / 2
 
+    def cpu_scoring_seconds(self, n_rows: int) -> float:
+        """For a tree that is half as costly again as the expected one."""
+        return 1.5 * n_rows * self.cpu_row_seconds
+
     def _seconds(self, effort: float) -> float:
         growth = Schedule.for_growth(self.settings, self.n_rows, effort)
         n_candidates = 1 + 3 * self.n_transformers
@@ -64,12 +78,22 @@ class Pace:
         )
 
 
+def _cpu_row_seconds(tree: Tree, rows: Rows) -> float:
+    x, laps = rows.x(next(rows.chunks())[:64]).cpu(), []
+    with evaluating(tree.cpu()):
+        for _ in range(2):
+            started = time.perf_counter()
+            tree(x)
+            laps.append(time.perf_counter() - started)
+    return min(laps) / len(x)
+
+
 class _Stopwatch(Watcher):
     def __init__(self, device: torch.device) -> None:
         self._device, self._last, self.fastest_lap = device, time.perf_counter(), float("inf")
 
     def on_step(self, fit: Fit) -> None:
         if self._device.type != "cpu":
-            torch.accelerator.synchronize()
+            torch.accelerator.synchronize(self._device)
         now = time.perf_counter()
         self._last, self.fastest_lap = now, min(self.fastest_lap, now - self._last)

@@ -11,6 +11,7 @@ import pytest
 
 import ant_nas
 from ant_nas.cli import main
+from ant_nas.common.secrets import hide_passwords
 from ant_nas.common.spreadsheet import to_csv
 from tests.support.data import QUICK_FLAGS, blobs_frame, write_class_folders
 
@@ -33,7 +34,7 @@ def run(capsys):
 
 def test_a_table_from_search_to_export(table, run):
     out, err = run("search", *TABLE, "--trials", 1, *QUICK_FLAGS)
-    assert "Classification (3 classes)" in err
+    assert "Classification (3 classes: ant, bee, wasp)" in err
     assert "trial-0: validation NLL" in err
     assert "\x1b" not in out + err
     for expected in ("periodic-8", "test error", "multiply-accumulates", "ant-nas predict runs/blobs/best"):
@@ -156,6 +157,15 @@ def test_a_terminal_gets_a_live_view_with_the_time_left(table):
     assert process.returncode == 0
     assert "s left · trials done" in shown.decode()
     assert ant_nas.load("runs/blobs").labels == ["ant", "bee", "wasp"]
+
+
+@pytest.mark.parametrize(
+    "url", ["me:{}@host/db", "me@server:{}@host:5432/db", ":{}@host", "host/db?password={}&sslmode=require"]
+)
+@pytest.mark.parametrize("password", ["hunter2", "my hunter2", "a@hunter2", "a/b:hunter2"])
+def test_passwords_are_hidden(url, password):
+    hidden = hide_passwords(f"--storage=postgresql://{url.format(password)}")
+    assert hidden == hide_passwords(hidden) == f"--storage=postgresql://{url.format('***')}"
 
 
 def test_whole_numbers_stay_whole_beside_empty_cells():

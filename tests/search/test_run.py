@@ -3,16 +3,24 @@
 import json
 import math
 import shutil
+from types import SimpleNamespace
 
 import optuna
 import pandas as pd
 import pytest
 import torch
+from filelock import FileLock
 from optuna.trial import TrialState
 
 import ant_nas
-from ant_nas.search import handoff, results, yaml_files
+from ant_nas.api.runs import Request, joined
+from ant_nas.search import handoff, results, storage, yaml_files
 from ant_nas.search.job import Job
+from ant_nas.search.ledger import Ledger
+from ant_nas.search.planner import Wait
+from ant_nas.search.presence import Presence
+from ant_nas.search.scheduler import Scheduler
+from ant_nas.training import failures
 from ant_nas.training.recipes import RECIPES
 from tests.support.data import QUICK, blobs_frame, problem_of, stripes
 from tests.support.processes import assert_whole, studies_of
@@ -141,12 +149,37 @@ def test_a_run_keeps_its_defaults_when_a_later_release_has_others(moved, monkeyp
 def test_folders_and_studies_that_belong_to_others_are_refused(moved, tmp_path):
     with pytest.raises(ant_nas.InputError, match="holds the run 'tabular'"):
         search(moved, name="other")
-    storage = f"sqlite:///{tmp_path}/shared.db"
+    url = f"sqlite:///{tmp_path}/shared.db"
     with pytest.raises(ant_nas.InputError, match="give the --storage that it had"):
-        search(moved, storage=storage)
-    optuna.create_study(study_name="theirs", storage=storage).ask()
+        search(moved, storage=url)
+    optuna.create_study(study_name="theirs", storage=url).ask()
     with pytest.raises(ant_nas.InputError, match="that ant-nas did not make"):
-        search(tmp_path / "new", storage=storage, name="theirs")
+        search(tmp_path / "new", storage=url, name="theirs")
+
+
+def test_a_forgotten_storage_is_refused_before_the_first_tree_too(tmp_path):
+    request = Request(data=blobs_frame(), target="kind", out=tmp_path, storage=f"sqlite:///{tmp_path}/a.db")
+    with joined(request, 0, n_workers=1):
+        card = (tmp_path / "run.json").read_bytes()
+    with pytest.raises(ant_nas.InputError, match="give the --storage that it had"):
+        search(tmp_path)
+    assert (tmp_path / "run.json").read_bytes() == card
+
+
+def test_sqlite_is_refused_while_another_host_is_at_work_but_not_after_its_death(moved):
+    with (
+        Presence(moved / ".live", 60, "elsewhere-1"),
+        pytest.raises(ant_nas.InputError, match="Another host"),
+    ):
+        search(moved)
+    (moved / ".live/elsewhere-1.beat").touch()
+    assert search(moved).summary["trials"]["complete"] == 2
+
+
+def test_a_lock_that_is_never_released_is_named(moved, monkeypatch):
+    monkeypatch.setattr(storage, "_LONG_LOCK_SECONDS", 0.1)
+    with FileLock(moved / "optuna.db.lock"), pytest.raises(ant_nas.SearchError, match="perhaps a paused one"):
+        search(moved, {"experimental.outage_seconds": 0.1})
 
 
 def test_a_damaged_model_does_not_displace_the_best(moved, caplog):
@@ -162,6 +195,14 @@ def test_with_no_time_at_all_there_is_still_a_model(tmp_path):
     result = search(tmp_path, trials=None, time=0.001)
     assert result.summary["trials"]["complete"] == 1
     assert result.model.predict(blobs_frame(3)).shape == (3,)
+
+
+def test_more_time_refines_the_trees_that_there_are_and_no_limit_gives_full_trials(tmp_path):
+    hurried = search(tmp_path, trials=1, time=0.001).summary["best"]
+    refined = search(tmp_path, trials=1, time="1h").summary["best"]
+    assert (hurried["models"], refined["models"]) == (["models/trial-0"], ["models/final-0"])
+    search(tmp_path, trials=2)
+    assert studies_of(tmp_path)["tabular"][1].user_attrs["budget"] == {"effort": 1, "seconds": None}
 
 
 def test_hopeless_trials_are_pruned(tmp_path):
@@ -196,6 +237,36 @@ def test_a_candidate_that_fails_has_its_reason_and_the_tree_goes_on(tmp_path, wi
     assert reason in failed[0].user_attrs["failure"]
 
 
+def test_a_path_too_large_to_time_does_not_end_the_search(tmp_path, caplog):
+    modules = {"root": {"name": "dense", "width": 8}, "transformer": {"name": "faulty", "width": 13}}
+    settings = {f"modules.{key}": value for key, value in modules.items()}
+    assert search(tmp_path, settings, trials=1, time="1h").summary["trials"]["complete"] == 1
+    assert "speed could not be measured: out of memory" in caplog.text
+
+
+def test_a_worker_whose_device_is_lost_takes_no_more_trials(tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise RuntimeError("CUDA error: device-side assert triggered")
+
+    monkeypatch.setattr(failures, "torch", SimpleNamespace(ones=refuse))
+    with pytest.raises(ant_nas.SearchError, match=r"no longer works.*device-side assert"):
+        search(tmp_path, {"modules.root": {"name": "faulty", "width": 7}}, trials=5)
+    assert [trial.state for trial in studies_of(tmp_path)["tabular"]] == [TrialState.FAIL]
+
+
+def test_failures_do_not_stop_a_search_whose_first_trial_may_still_succeed(tmp_path):
+    request = Request(data=blobs_frame(), target="kind", trials=9, out=tmp_path, set=QUICK)
+    with joined(request, 0, n_workers=2) as (problem, run, job), Presence(run.folder.live, 60) as presence:
+        scheduler, ledger = Scheduler(job, run, problem.data), Ledger(run)
+        first, _ = scheduler.claim(presence)
+        for _ in range(3):
+            ledger.finish(scheduler.claim(presence)[0], TrialState.FAIL, {"failure": "too large"})
+        assert scheduler.claim(presence) == Wait()
+        ledger.finish(first, TrialState.FAIL, {"failure": "too large"})
+        with pytest.raises(ant_nas.SearchError, match=r"Every trial failed \(4 trials\)"):
+            scheduler.claim(presence)
+
+
 def test_a_trial_that_fails_has_its_reason_and_the_search_goes_on(tmp_path):
     space = {"modules": {"transformer": {"faulty": {"width": [8, 7]}}}}
     settings = {key: value for key, value in QUICK.items() if "width" not in key} | {
@@ -211,6 +282,12 @@ def test_a_trial_that_fails_has_its_reason_and_the_search_goes_on(tmp_path):
 def test_when_every_trial_fails_alike_the_search_stops_early(tmp_path):
     with pytest.raises(ant_nas.SearchError, match=r"Every trial failed \(3 trials\).*out of memory"):
         search(tmp_path, {"modules.root": {"name": "faulty", "width": 13}}, trials=50)
+
+
+def test_seeds_are_refined_also_without_a_final_refinement(tmp_path):
+    search(tmp_path, {"ensemble": {"size": 2, "of": "seeds"}, "refinement.final_factor": 0}, trials=1)
+    studies = studies_of(tmp_path)
+    assert [t.user_attrs["steps"] for t in (*studies["tabular"], *studies["tabular/final"])] == [40, 40]
 
 
 def test_a_second_objective_gives_a_front_of_models_that_load(tmp_path):

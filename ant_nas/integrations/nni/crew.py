@@ -46,6 +46,8 @@ class NniCrew:
     port: int
 
     def __post_init__(self) -> None:
+        if not all(gpu.isdecimal() for gpu in self._gpus):
+            raise InputError("NNI knows GPUs only by number, so put numbers into CUDA_VISIBLE_DEVICES.")
         try:
             socket.create_server((self.host, self.port)).close()
         except (OSError, OverflowError) as error:
@@ -83,8 +85,12 @@ class NniCrew:
             _stop(experiment._proc)
             experiment._stop_logging()
 
+    @property
+    def _gpus(self) -> list[str]:
+        return sorted({slot.environment["CUDA_VISIBLE_DEVICES"] for slot in self.slots} - {""})
+
     def _config(self, run: Run, job: Job) -> Any:
-        gpus = sorted({slot.environment["CUDA_VISIBLE_DEVICES"] for slot in self.slots} - {""})
+        gpus = self._gpus
         service: dict[str, Any] = {"platform": "local"}
         if gpus:
             service |= {

@@ -15,6 +15,8 @@ modules:
   solver:
     linear:
     mlp: {width: 32, activation: silu}
+growth:
+  max_transformers: [1, 2, 3]  # under a cap, fewer are wider
 training:
   learning_rate: {low: 0.002, high: 0.02, log: true}
   weight_decay: {low: 0.003, high: 0.5, log: true}

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from ant_nas.model.layers import at_least, convolution, max_pool, n_channels_of, nonlinearity
 from ant_nas.model.registry import Shape, register_transformer
 
+_UNITS_PER_WAVE = 24
+
 
 @register_transformer("conv")
 def conv(
@@ -67,8 +69,13 @@ def periodic(
     activation: str = "silu",
     dropout: float = 0.0,
 ) -> nn.Module:
-    """A fully connected layer on the features and `size` learned waves of each; 0 leaves the waves out."""
+    """A fully connected layer on the features and up to `size` learned waves of each; 0 leaves them out.
+
+    A narrow layer gets fewer waves, which under a cap would otherwise take all the parameters.
+    """
     at_least(0, size=size)
+    at_least(1, width=width)
+    size = min(size, math.ceil(width / _UNITS_PER_WAVE))
     n_features = math.prod(shape)
     layer = dense((n_features * (size + 1),), width=width, activation=activation, dropout=dropout)
     return nn.Sequential(_PeriodicEmbedding(n_features, size, frequency), layer) if size else layer

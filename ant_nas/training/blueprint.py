@@ -123,6 +123,10 @@ class Blueprint:
         spec = spec.completed("transformer")
         if isinstance(width := spec.options.get("width"), int) and width > 0:
             spec = spec.with_options(width=max(1, round(width * scale * modules.widen**index)))
+            if scale < 1 and isinstance(dropout := spec.options.get("dropout"), float):
+                spec = spec.with_options(
+                    dropout=round(dropout * scale, 3)
+                )  # a narrow layer has none to spare
         is_due = modules.downsample_frequency and index % modules.downsample_frequency == 0
         return spec.with_options(downsample=True) if is_due else spec
 

@@ -5,8 +5,11 @@ from torch import nn
 import ant_nas
 from ant_nas.common.errors import InputError
 from ant_nas.model.architecture import Architecture, weights_of
+from ant_nas.model.likelihoods import Categorical
 from ant_nas.predictor.scoring import score
+from ant_nas.search.study_file import load_study
 from ant_nas.training import checkpoint
+from ant_nas.training.blueprint import Blueprint
 from ant_nas.training.checkpoint import Snapshot
 from ant_nas.training.growth import Growth
 from ant_nas.training.pipeline import Driver, grow_and_refine
@@ -131,6 +134,13 @@ def test_caps_hold_for_every_path(data, measure, cap):
     option = {"max_path_params" if measure == "n_params" else "max_path_macs": cap}
     model = ant_nas.grow(data=data(), set=QUICK | {"modules.transformer.width": 32}, **option)
     assert 0 < model.costs[measure]["max_path"] <= cap
+
+
+def test_under_a_tight_cap_the_default_root_of_a_table_is_no_bottleneck():
+    settings = load_study("tabular", {"max_path_params": 1200}).settings
+    (root,) = Blueprint(settings, (16,), Categorical(26)).root().edge
+    assert root.options["width"] >= 10
+    assert root.options["dropout"] < 0.02
 
 
 def test_a_cap_that_nothing_meets_is_refused():

@@ -133,4 +133,8 @@ def share_in_per_cent(table: Table, name: str) -> float:
 
 def canonical(cell: str) -> str:
     """One spelling for a folded category: +1.0 is 1, and every kind of missing cell is ""."""
-    return "" if cell.casefold() in MISSING else re.sub(r"^(?:\+(?=\d))?(-?\d+)(?:[.,](?:00?|0{4,}))?$", r"\1", cell)
+    return (
+        ""
+        if cell.casefold() in MISSING
+        else re.sub(r"^(?:\+(?=\d))?(-?\d+)(?:[.,](?:00?|0{4,}))?$", r"\1", cell)
+    )

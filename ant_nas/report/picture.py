@@ -1,5 +1,6 @@
 """A tree as cards from left to right, so that more leaves make it taller and never smaller."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -26,7 +27,8 @@ _CLASS_COLORS = (
 _MAX_IN_LEGEND = 30
 _CARD, _PADDING, _MARGIN, _LINE = 216, 9, 12, 15
 _INNER = _CARD - 2 * _PADDING
-_COLUMN_GAP, _ROW_GAP = 46, 10
+_STEP, _STUB, _ROW_GAP = 126, 26, 10
+"""A column is offset by just over half a card, so that the deepest default tree fits a screen's width."""
 
 Painter = Callable[[float, float], Iterator[Shape]]
 """Draws one strip of a card, given the strip's top left corner."""
@@ -69,13 +71,15 @@ def draw(member: Member, profile: Profile | None = None) -> Canvas:
         path: _card(path, node, costs[path].n_params if path in costs else 0, profile)
         for path, node in nodes.items()
     }
-    width = max(2 * _MARGIN + _CARD + member.tree.depth * (_CARD + _COLUMN_GAP), 480)
+    width = max(2 * _MARGIN + _CARD + member.tree.depth * _STEP, 480)
     shapes, top = _legend(profile, width)
-    bottom = _arrange(cards, "", top, {})
+    bottom = top + _arrange(cards)
+    for card in cards.values():
+        card.top += top
     for path, card in cards.items():
-        x = _MARGIN + len(path) * (_CARD + _COLUMN_GAP)
+        x = _MARGIN + len(path) * _STEP
         if path:
-            shapes += _edge(x - _COLUMN_GAP, cards[path[:-1]].middle, x, card.middle, shares[path], path[-1])
+            shapes += _edge(cards[path[:-1]], x, card.middle, shares[path])
         shapes.append(
             Box(x, card.top, _CARD, card.height, "#f3faf7" if path in costs else "#fffaf0", RULE, 6)
         )
@@ -86,15 +90,14 @@ def draw(member: Member, profile: Profile | None = None) -> Canvas:
     return Canvas(width, bottom + _MARGIN, shapes)
 
 
-def _arrange(cards: dict[Path, _Card], path: Path, top: float, floors: dict[int, float]) -> float:
-    """Stack the leaves, and put each branch level with its children. Return the lowest point so far."""
-    card, bottom = cards[path], top
-    if path + "L" in cards:
-        bottom = _arrange(cards, path + "R", _arrange(cards, path + "L", top, floors) + _ROW_GAP, floors)
-        top = max(top, (cards[path + "L"].middle + cards[path + "R"].middle - card.height) / 2)
-    card.top = max(top, floors.get(len(path), 0))
-    floors[len(path)] = card.top + card.height + _ROW_GAP
-    return max(bottom, card.top + card.height)
+def _arrange(cards: dict[Path, _Card]) -> float:
+    """Put each branch between its two sides, and each card as high as it fits. Return the lowest point."""
+    floors, last_top = defaultdict[int, float](float), 0.0
+    for path in sorted(cards, key=lambda path: path + "M"):  # L < M < R
+        card, column = cards[path], len(path)
+        card.top = last_top = max(last_top, *(floors[column + offset] for offset in (-1, 0, 1)))
+        floors[column] = card.top + card.height + _ROW_GAP
+    return max(floors.values())
 
 
 def _card(path: Path, node: Node, path_params: int, profile: Profile | None) -> _Card:
@@ -123,8 +126,9 @@ def _add_data(card: _Card, stats: NodeProfile, profile: Profile) -> None:
         card.write(name, f"{short_number(low)} to {short_number(high)}")
     else:
         card.strips.append((15, partial(_class_bar, stats.mix, profile.labels)))
-        commonest = [n for n in np.argsort([-rows for rows in stats.mix], kind="stable")[:3] if stats.mix[n]]
-        card.write(" · ".join(f"{profile.labels[n]} {stats.mix[n] / stats.n_rows:.0%}" for n in commonest))
+        commonest = np.argsort([-rows for rows in stats.mix], kind="stable")[:3]
+        shares = ((profile.labels[n], stats.mix[n] / stats.n_rows) for n in commonest)
+        card.write(" · ".join(f"{label}: {share:.0%}" for label, share in shares if share > 0.005))
     if stats.turns:
         card.strips.append((24, partial(_histogram, stats.turns[::-1], ROUTER)))
         card.write("sure of L", "sure of R")
@@ -158,11 +162,14 @@ def _thumbnails(pictures: Sequence[str], x: float, y: float) -> Iterator[Shape]:
     return (Thumbnail(x + n * step, y + 3, step - 2, png) for n, png in enumerate(pictures))
 
 
-def _edge(x0: float, y0: float, x1: float, y1: float, share: float, turn: str) -> Iterator[Shape]:
-    width, corner = 1 + 7 * share, x0 + 10
-    yield Line([(x0, y0), (corner, y0), (corner, y1), (x1, y1)], "#9aa5b1", width)
+def _edge(parent: _Card, x: float, y: float, share: float) -> Iterator[Shape]:
+    """From the top or bottom of the parent's card to (x, y)."""
+    width, corner, goes_up = 1 + 7 * share, x - _STUB, y < parent.top
+    yield Line(
+        [(corner, parent.top + (0 if goes_up else parent.height)), (corner, y), (x, y)], "#9aa5b1", width
+    )
     text = f"{share:.0%}" if share >= 0.01 or not share else "<1%"
-    yield Label(x1 - 3, y1 + (-6 - width / 2 if turn == "L" else 13 + width / 2), text, size=10, anchor="end")
+    yield Label(x - 3, y + (-6 - width / 2 if goes_up else 13 + width / 2), text, size=10, anchor="end")
 
 
 def _legend(profile: Profile | None, width: float) -> tuple[list[Shape], float]:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ant_nas.report.canvas import Box, Label
+from ant_nas.report.canvas import Box, Label, Line
 from ant_nas.report.picture import draw
 from ant_nas.report.profile import Profile
 from tests.support.data import blobs_frame, problem_of, stripes
@@ -22,7 +22,11 @@ def test_cards_never_overlap_and_text_stays_on_the_canvas(seed, depth, fullness)
     cards = [shape for shape in canvas.shapes if isinstance(shape, Box) and shape.outline]
     assert len(cards) == 2 * len(member.shares) - 1
     for a, b in combinations(cards, 2):
-        assert a.x != b.x or a.y + a.height <= b.y or b.y + b.height <= a.y
+        assert abs(a.x - b.x) > a.width or a.y + a.height <= b.y or b.y + b.height <= a.y
+    for line in (shape for shape in canvas.shapes if isinstance(shape, Line) and len(shape.points) == 3):
+        (x, top), (_, bottom) = sorted(line.points[:2])
+        crossed = [c for c in cards if c.x <= x <= c.x + c.width and top < c.y + c.height and c.y < bottom]
+        assert crossed == []
     assert max(card.y + card.height for card in cards) < canvas.height
     for label in (shape for shape in canvas.shapes if isinstance(shape, Label) and shape.anchor == "start"):
         assert label.x + label.width < canvas.width

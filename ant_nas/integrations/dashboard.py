@@ -62,7 +62,9 @@ def _decision_row(decision: Decision) -> list[str]:
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
-    return [f"|{'|'.join(cells)}|" for cells in [header, ["-"] * len(header), *rows]]
+    """The dashboard leaves no space between columns."""
+    first, *rest = (f"|{'&emsp;|'.join(cells)}|" for cells in [header, *rows])
+    return [first, "|:-" * len(header) + "|", *rest]
 
 
 def _as_text(text: str) -> str:

@@ -40,15 +40,22 @@ def export(trees: Sequence[Tree], preprocessing: Preprocessing, path: Path, infe
             with draft.open("wb") as file:
                 torch.export.save(program, file)
         else:
-            names: dict[str, Any] = {
-                "input_names": [card["input"]["name"]],
-                "output_names": [card["output"]["name"]],
-            }
-            onnx = torch.onnx.export(program, dynamic_shapes=[{0: "batch"}], verbose=False, **names)
-            assert onnx is not None
-            onnx.save(draft, external_data=False)
+            draft.write_bytes(_as_onnx(program, card))
     write_json(card_path := path.with_name(f"{path.name}.json"), card)
     return card_path
+
+
+def _as_onnx(program: torch.export.ExportedProgram, card: dict[str, Any]) -> bytes:
+    from ant_nas.integrations.onnx_branches import skip_empty_sides
+
+    names: dict[str, Any] = {f"{end}_names": [card[end]["name"]] for end in ("input", "output")}
+    exported = torch.onnx.export(program, dynamic_shapes=[{0: "batch"}], verbose=False, **names)
+    assert exported is not None
+    model = exported.model_proto
+    for node in model.graph.node:
+        node.ClearField("metadata_props")  # stack traces, with the paths of this machine
+    skip_empty_sides(model.graph)
+    return model.SerializeToString()
 
 
 class _Graph(nn.Module):

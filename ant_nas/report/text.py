@@ -14,7 +14,9 @@ def describe_part(part: Part) -> str:
         text += f"{options.get('kernel', '')}-{options['width']}"
     if options.get("layers", 1) != 1:
         text = f"{options['layers']} {text}"
-    return text + (" + pool" if options.get("downsample") and len(part.in_shape) == len(part.out_shape) == 3 else "")
+    return text + (
+        " + pool" if options.get("downsample") and len(part.in_shape) == len(part.out_shape) == 3 else ""
+    )
 
 
 def draw_text(member: Member) -> str:

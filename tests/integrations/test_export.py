@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -70,6 +71,7 @@ def test_exports_agree_with_the_model_at_any_batch_size(tmp_path, kind, inferenc
 def test_the_single_path_graph_computes_nothing_for_the_branches_not_taken(tmp_path):
     model, _, encoded = case("images")
     model.export(tmp_path / "model.onnx")
+    onnx.checker.check_model(tmp_path / "model.onnx", full_check=True)
     options = onnxruntime.SessionOptions()
     options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -80,6 +82,7 @@ def test_the_single_path_graph_computes_nothing_for_the_branches_not_taken(tmp_p
     for details in (event["args"] for event in events):
         if details.get("op_name") in ("Conv", "Gemm"):
             x, weight, *_ = (each["float"] for each in details["input_type_shape"])
+            assert x[0] == 1, "an operator was called without a row"
             per_output = np.prod(weight[1:]) if details["op_name"] == "Conv" else x[1]
             macs += np.prod(details["output_type_shape"][0]["float"]) * per_output
     assert macs == model.explain(stripes()[0][:1]).inputs.macs[0] < model.costs["macs"]["multi"]

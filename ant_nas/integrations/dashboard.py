@@ -9,6 +9,7 @@ from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
 
 import optuna
 from optuna.artifacts import FileSystemArtifactStore, upload_artifact
+from optuna.storages import BaseStorage
 
 from ant_nas.common.errors import InputError
 from ant_nas.predictor.store import Member
@@ -21,24 +22,22 @@ from ant_nas.training.settings import ACTIONS
 
 _MAX_DECISIONS_SHOWN = 40
 """Every note of a study is sent with each of its pages, so notes stay short and pictures are artifacts."""
+_NOTE_PIECE = 2_000
 
 
 def annotate(run: Run, entry: Entry, member: Member, history: History, svg: str) -> None:
     """Give a running trial its note."""
-    import optuna_dashboard.artifact  # it takes seconds, and a process that only supervises never needs it
-
-    trial = optuna.Trial(entry.study, entry.id)
+    trial, storage = optuna.Trial(entry.study, entry.id), run.database.storage
+    study_id = storage.get_study_id_from_name(entry.study.study_name)
     with tempfile.TemporaryDirectory() as folder:
         (picture := Path(folder, "tree.svg")).write_text(svg, "utf-8")
         artifact = upload_artifact(
             artifact_store=_artifacts(run), file_path=str(picture), study_or_trial=trial
         )
-    picture_path = optuna_dashboard.artifact.get_artifact_path(trial, artifact)
+    picture_path = f"/artifacts/{study_id}/{entry.id}/{artifact}"
     name = Ledger(run).growth_study_name(entry.tree)
     link = (
-        f"/dashboard/studies/{run.database.storage.get_study_id_from_name(name)}"
-        if run.database.has_study(name)
-        else ""
+        f"/dashboard/studies/{storage.get_study_id_from_name(name)}" if run.database.has_study(name) else ""
     )
     decisions = history.decisions
     lines = [
@@ -52,7 +51,17 @@ def annotate(run: Run, entry: Entry, member: Member, history: History, svg: str)
         f"\nThe growth study has the other {len(decisions) - _MAX_DECISIONS_SHOWN} steps."
         * (len(decisions) > _MAX_DECISIONS_SHOWN),
     ]
-    optuna_dashboard.save_note(trial, "\n".join(lines))
+    _save_note(storage, study_id, entry.id, "\n".join(lines))
+
+
+def _save_note(storage: BaseStorage, study_id: int, trial_id: int, text: str) -> None:
+    """Store what `optuna_dashboard.save_note` would. Importing that takes each worker seconds."""
+    prefix, stored = f"dashboard:{trial_id}:note_", storage.get_study_system_attrs(study_id)
+    pieces = {key: "" for key in stored if key.startswith(f"{prefix}str:")}
+    for n, start in enumerate(range(0, len(text), _NOTE_PIECE)):
+        pieces[f"{prefix}str:{n}"] = text[start : start + _NOTE_PIECE]
+    for key, value in (pieces | {f"{prefix}ver": stored.get(f"{prefix}ver", 0) + 1}).items():
+        storage.set_study_system_attr(study_id, key, value)
 
 
 def _decision_row(decision: Decision) -> list[str]:

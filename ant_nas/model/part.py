@@ -7,11 +7,10 @@ from typing import Self
 
 import torch
 from torch import Tensor, nn
-from torch.utils.flop_counter import FlopCounterMode
 
 from ant_nas.common.errors import InputError
 from ant_nas.model import registry
-from ant_nas.model.costs import Cost
+from ant_nas.model.costs import Cost, MacCounter
 from ant_nas.model.layers import max_pool
 from ant_nas.model.registry import Role, Shape
 from ant_nas.model.spec import Spec
@@ -61,9 +60,10 @@ class Part(nn.Module):
     @cached_property
     def n_macs(self) -> int:
         """Multiply-accumulates of convolutions and matrix products, for one input."""
-        with FlopCounterMode(display=False) as counter:
+        # In inference mode the counter would see layers, and not the products that they consist of.
+        with torch.inference_mode(False), MacCounter() as counter:
             self._probe()
-        return counter.get_total_flops() // 2
+        return counter.macs
 
     @property
     def cost(self) -> Cost:

@@ -60,18 +60,14 @@ def train(
     fit, watcher = fit or Fit(), watcher or Watcher()
     device = next(module.parameters()).device
     optimizers = make_optimizers(module, settings)
-    groups = [(group, group["lr"]) for optimizer in optimizers for group in optimizer.param_groups]
     started, first_progress, first_step = time.time(), fit.progress, fit.n_steps
     module.train()
     while fit.progress < 1:
-        for group, base_rate in groups:
-            group["lr"] = base_rate * schedule.rate(fit.progress)
         with _mixed_precision(device):
             value = loss(fit.progress)
         value.backward()
         for optimizer in optimizers:
-            optimizer.step()
-            optimizer.zero_grad()
+            optimizer.step(settings.learning_rate * schedule.rate(fit.progress))
 
         fit.n_steps += 1
         checks_done = _n_checks_due(fit.progress, schedule)

@@ -1,10 +1,14 @@
-"""AdamW, and Muon for the transformers' weight matrices."""
+"""AdamW, and Muon for the transformers' weight matrices.
 
-from collections.abc import Iterable
-from typing import Any
+Neither is a `torch.optim.Optimizer`: making one imports the compiler, which takes seconds in each process.
+"""
+
+from collections.abc import Sequence
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 from ant_nas.model.part import Part
 from ant_nas.training.settings import TrainingSettings
@@ -13,26 +17,60 @@ _MUON_RATE = 3.0
 """Muon's learning rate, as a multiple of the one in the settings."""
 
 
-def make_optimizers(module: nn.Module, settings: TrainingSettings) -> list[torch.optim.Optimizer]:
+class Optimizer(Protocol):
+    def step(self, rate: float) -> None:
+        """Move the parameters that have a gradient, and clear it."""
+
+
+def make_optimizers(module: nn.Module, settings: TrainingSettings) -> list[Optimizer]:
     """Optimizers that cover the trainable parameters once. Only weight matrices decay."""
-    weights = {m.weight: m for m in module.modules() if isinstance(m, nn.Linear | nn.Conv2d)}
+    weights = {m.weight for m in module.modules() if isinstance(m, nn.Linear | nn.Conv2d)}
     transformers = [m for m in module.modules() if isinstance(m, Part) and m.role == "transformer"]
     inner = {p for part in transformers for p in part.parameters()} if settings.optimizer == "muon" else set()
     trainable = [p for p in module.parameters() if p.requires_grad]
-    groups = [
-        {
-            "params": [p for p in trainable if p in weights and p not in inner],
-            "weight_decay": settings.weight_decay,
-        },
-        {"params": [p for p in trainable if p not in weights], "weight_decay": 0.0},
+    return [
+        AdamW([p for p in trainable if p not in weights], weight_decay=0.0),
+        AdamW([p for p in trainable if p in weights and p not in inner], settings.weight_decay),
+        Muon([p for p in trainable if p in weights and p in inner], settings.weight_decay),
     ]
-    optimizers: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups, settings.learning_rate, fused=True)]
-    if matrices := [p for p in trainable if p in weights and p in inner]:
-        optimizers.append(Muon(matrices, _MUON_RATE * settings.learning_rate, settings.weight_decay))
-    return optimizers
 
 
-class Muon(torch.optim.Optimizer):
+class AdamW:
+    """The state for torch's fused AdamW, with its default constants."""
+
+    def __init__(self, parameters: Sequence[Tensor], weight_decay: float) -> None:
+        self._weight_decay = weight_decay
+        self._states = [
+            (p, torch.zeros_like(p), torch.zeros_like(p), p.new_zeros((), dtype=torch.float32))
+            for p in parameters
+        ]
+
+    @torch.no_grad()
+    def step(self, rate: float) -> None:
+        if not (states := [(p.grad, p, *rest) for p, *rest in self._states if p.grad is not None]):
+            return
+        gradients, parameters, means, squares, counts = map(list, zip(*states, strict=True))
+        adamw(
+            parameters,
+            gradients,
+            means,
+            squares,
+            [],
+            counts,
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=rate,
+            weight_decay=self._weight_decay,
+            eps=1e-8,
+            maximize=False,
+        )
+        for parameter in parameters:
+            parameter.grad = None
+
+
+class Muon:
     """Nesterov momentum whose step is made nearly orthogonal (Jordan et al., 2024).
 
     `torch.optim.Muon` takes no convolutions, and works in bfloat16, which most CPUs only emulate.
@@ -40,21 +78,20 @@ class Muon(torch.optim.Optimizer):
 
     MOMENTUM = 0.85
 
-    def __init__(self, matrices: Iterable[Tensor], lr: float, weight_decay: float) -> None:
-        super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay})
+    def __init__(self, matrices: Sequence[Tensor], weight_decay: float) -> None:
+        self._weight_decay = weight_decay
+        self._velocities = {weight: torch.zeros_like(weight) for weight in matrices}
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:  # type: ignore[override]
-        for group in self.param_groups:
-            for weight in group["params"]:
-                if weight.grad is None:
-                    continue
-                if not self.state[weight]:
-                    self.state[weight]["velocity"] = torch.zeros_like(weight)
-                velocity = self.state[weight]["velocity"].mul_(self.MOMENTUM).add_(weight.grad)
-                direction = _orthogonalise(weight.grad.add(velocity, alpha=self.MOMENTUM).flatten(1))
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.sub_(direction.reshape(weight.shape), alpha=group["lr"])
+    def step(self, rate: float) -> None:
+        rate *= _MUON_RATE
+        for weight, velocity in self._velocities.items():
+            if weight.grad is None:
+                continue
+            torch.add(weight.grad, velocity, alpha=self.MOMENTUM, out=velocity)
+            direction = _orthogonalise(weight.grad.add(velocity, alpha=self.MOMENTUM).flatten(1))
+            weight.mul_(1 - rate * self._weight_decay).sub_(direction.reshape(weight.shape), alpha=rate)
+            weight.grad = None
 
 
 def _orthogonalise(matrix: Tensor) -> Tensor:

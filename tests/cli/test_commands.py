@@ -131,15 +131,24 @@ def test_list(run):
     )
 
 
+def output_and_imports(module, *arguments):
+    command = [sys.executable, "-X", "importtime", "-m", module, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    return done.stdout, {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+
+
 @pytest.mark.parametrize("module", ["ant_nas", "ant_nas.search"])
 def test_help_imports_nothing_heavy(module):
-    done = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", module, "--help"], capture_output=True, text=True
-    )
-    assert done.stdout.startswith("usage: ant-nas")
-    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    output, imported = output_and_imports(module, "--help")
+    assert output.startswith("usage: ant-nas")
     assert "argparse" in imported
     assert not imported & {"torch", "optuna", "pandas", "numpy", "pydantic"}
+
+
+def test_a_search_imports_neither_the_compiler_nor_the_dashboard(table):
+    _, imported = output_and_imports("ant_nas.search", *TABLE, "--trials", "1", *QUICK_FLAGS)
+    assert "torch" in imported
+    assert not imported & {"torch._dynamo", "optuna_dashboard", "sklearn"}
 
 
 def test_a_terminal_gets_a_live_view_with_the_time_left(table):

@@ -1,5 +1,7 @@
 import pytest
+import torch
 from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
 
 import ant_nas
 from ant_nas.common.errors import InputError
@@ -24,6 +26,16 @@ def test_a_users_transformer_gets_its_pool_and_its_costs():
     part = Part("transformer", Spec(name="pointwise", downsample=True), (3, 4, 4))
     assert (part.out_shape, part.cost.n_params, part.cost.macs) == ((6, 2, 2), 3 * 6 + 6, 3 * 6 * 16)
     assert part.spec.options == {"width": 6, "downsample": True}
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+@pytest.mark.parametrize(("name", "shape"), [("conv", (3, 7, 5)), ("dense", (9,)), ("periodic", (9,))])
+def test_multiply_accumulates_are_half_of_what_torch_counts(name, shape, mode):
+    part = Part("transformer", Spec(name=name), shape).eval()
+    with FlopCounterMode(display=False) as counter:
+        part(torch.zeros(1, *shape))
+    with mode():
+        assert 2 * part.n_macs == counter.get_total_flops() > 0
 
 
 @pytest.mark.parametrize(

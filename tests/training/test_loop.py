@@ -1,3 +1,4 @@
+import copy
 import math
 
 import pytest
@@ -9,7 +10,7 @@ from ant_nas.training import loop
 from ant_nas.training.budget import Schedule
 from ant_nas.training.failures import Diverged
 from ant_nas.training.objective import Objective
-from ant_nas.training.optimizers import _orthogonalise
+from ant_nas.training.optimizers import AdamW, _orthogonalise
 from tests.support.trees import brute_force, brute_force_nll, density, random_case
 
 FAST, PAPER = (load_study("cifar10", {"recipe": recipe}).settings for recipe in ("fast", "paper"))
@@ -83,3 +84,20 @@ def test_muons_step_is_nearly_orthogonal(shape):
     torch.manual_seed(0)
     singular_values = torch.linalg.svdvals(_orthogonalise(1e-4 * torch.randn(shape)))
     assert 0.6 < singular_values.min() <= singular_values.max() < 1.25
+
+
+def test_adamw_takes_the_steps_of_torchs_own():
+    torch.manual_seed(0)
+    ours = nn.ModuleList([nn.Linear(3, 2), nn.Linear(3, 2)])
+    theirs = copy.deepcopy(ours)
+    own, reference = (
+        AdamW(list(ours.parameters()), 0.3),
+        torch.optim.AdamW(theirs.parameters(), 0.1, weight_decay=0.3),
+    )
+    for step, x in enumerate(torch.randn(7, 5, 3)):
+        for layers in (ours, theirs):
+            layers[step % 2](x).square().sum().backward()
+        own.step(0.1)
+        reference.step()
+        reference.zero_grad()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())

@@ -14,6 +14,7 @@ from ant_nas.model.architecture import Architecture
 from ant_nas.predictor.scoring import likelihood_for
 from ant_nas.search import yaml_files
 from ant_nas.search.study_file import load_study
+from ant_nas.training.growth import Growth
 from ant_nas.training.pipeline import grow_and_refine
 from tests.support.data import LINEAR_LEAVES, QUICK, folded, problem_of, stripes
 
@@ -94,7 +95,8 @@ def layout_of(problem):
 
 
 @pytest.mark.parametrize("settings", [LINEAR_LEAVES, QUICK, QUICK | {"max_path_params": 90}])
-def test_a_grown_tree_is_a_point_of_the_model_space(settings):
+def test_a_grown_tree_is_a_point_of_the_model_space(settings, monkeypatch):
+    monkeypatch.setattr(Growth, "_choose", lambda _, candidates: candidates[:2][-1])  # the first change wins
     problem = problem_of(folded(), **settings, **{"refinement.prune_below": 0})
     grown = Architecture.of(grow_and_refine(problem.study.settings, problem.data, seed=0).tree.root)
     layout = layout_of(problem)

@@ -14,33 +14,20 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-import torch
 from harness import print_machine, print_table
+from specimens import balanced_tree, noise
 
 import ant_nas
-from ant_nas.api.problem import pose
-from ant_nas.model.architecture import Architecture
-from ant_nas.model.spec import Spec
-from ant_nas.model.tree import Tree
-from ant_nas.predictor.scoring import leaf_shares, likelihood_for
+from ant_nas.predictor.scoring import leaf_shares
 from ant_nas.predictor.store import Member
 
 N_INPUTS = 2_000
 
 
-def balanced_tree() -> ant_nas.Model:
-    def node(depth: int) -> Architecture:
-        edge = (Spec(name="conv").with_options(width=32, layers=2, downsample=depth == 0),)
-        if depth == 3:
-            return Architecture(edge=edge, solver=Spec(name="gap"))
-        return Architecture(edge=edge, router=Spec(name="gap"), left=node(depth + 1), right=node(depth + 1))
-
-    torch.manual_seed(0)
-    images = np.random.default_rng(0).integers(256, size=(200, 32, 32, 3), dtype=np.uint8)
-    data = pose("images", {}, (images, np.arange(200) % 10)).data
-    shape, likelihood = data.preprocessing.inputs.shape, likelihood_for(data.preprocessing)
-    tree = Tree(shape, node(0).build(shape, likelihood), likelihood)
-    return ant_nas.Model([Member(tree, leaf_shares(tree, data.train))], data.preprocessing)
+def untrained() -> ant_nas.Model:
+    problem = noise(200)
+    tree = balanced_tree(problem)
+    return ant_nas.Model([Member(tree, leaf_shares(tree, problem.data.train))], problem.data.preprocessing)
 
 
 def measure(name: str, model: ant_nas.Model) -> list[object]:
@@ -72,7 +59,7 @@ def measure(name: str, model: ant_nas.Model) -> list[object]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("models", nargs="*", metavar="MODEL")
-    models = {"balanced": balanced_tree()} | {path: ant_nas.load(path) for path in parser.parse_args().models}
+    models = {"balanced": untrained()} | {path: ant_nas.load(path) for path in parser.parse_args().models}
     print_machine("onnxruntime")
     print_table(
         ["Tree", "Leaves", "Single-path", "Multi-path", "Speed-up", "Ratio of multiply-accumulates"],

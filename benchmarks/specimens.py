@@ -1,0 +1,54 @@
+"""Untrained trees and noise images of CIFAR-10's size, for benchmarks of the arithmetic alone."""
+
+import numpy as np
+import torch
+
+from ant_nas.api.problem import Problem, pose
+from ant_nas.model.architecture import Architecture
+from ant_nas.model.nodes import Branch
+from ant_nas.model.part import evaluating
+from ant_nas.model.spec import Spec
+from ant_nas.model.tree import Tree
+from ant_nas.predictor.scoring import likelihood_for
+from ant_nas.training.candidates import halve
+from ant_nas.training.loop import place
+
+BLOCK = Spec(name="conv").with_options(width=32, layers=2)
+GAP = Spec(name="gap")
+
+
+def noise(n_rows: int) -> Problem:
+    """The `cifar10` study, with `n_rows` images for training."""
+    images = np.random.default_rng(0).integers(256, size=(n_rows, 32, 32, 3), dtype=np.uint8)
+    data = images, np.arange(n_rows) % 10
+    return pose("cifar10", {"split": {"test": 0}}, data, data)
+
+
+def build(architecture: Architecture, problem: Problem) -> Tree:
+    torch.manual_seed(0)
+    shape, likelihood = problem.data.preprocessing.inputs.shape, likelihood_for(problem.data.preprocessing)
+    tree = Tree(shape, architecture.build(shape, likelihood), likelihood)
+    place(tree, torch.device("cpu"))
+    return tree.eval()
+
+
+def balanced_tree(problem: Problem) -> Tree:
+    """Eight leaves and two convolutions on every edge. Each router halves the images that reach it."""
+
+    def node(depth: int) -> Architecture:
+        edge = (BLOCK.with_options(downsample=depth == 0),)
+        if depth == 3:
+            return Architecture(edge=edge, solver=GAP)
+        return Architecture(edge=edge, router=GAP, left=node(depth + 1), right=node(depth + 1))
+
+    def even_out(branch: Branch, x: torch.Tensor) -> None:
+        halve(branch, x)
+        features, logits = branch.decide(x)
+        for child, share in [(branch.left, logits >= 0), (branch.right, logits < 0)]:
+            if isinstance(child, Branch):
+                even_out(child, features[share])
+
+    tree, rows = build(node(0), problem), problem.data.train
+    with evaluating(tree):
+        even_out(tree.root, rows.x(torch.arange(min(512, len(rows)))))
+    return tree

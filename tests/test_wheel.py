@@ -29,4 +29,4 @@ def test_the_wheel_has_every_file_and_finds_its_studies_outside_the_checkout(tmp
     ).stdout
     for kind in ("studies", "search_spaces"):
         assert str(site / "ant_nas" / "bundled" / kind) in listed
-        assert all(path.stem in listed for path in (ROOT / kind).iterdir())
+        assert all(path.stem in listed for path in (ROOT / kind).rglob("*.yaml"))

@@ -37,11 +37,11 @@ def max_pool(shape: Shape) -> list[nn.Module]:
 
 
 def convolution(
-    n_channels: int, width: int, kernel: int, batch_norm: bool, activation: str
+    n_channels: int, width: int, kernel: int, batch_norm: bool, activation: str, stride: int = 1
 ) -> list[nn.Module]:
     at_least(1, width=width, kernel=kernel)
     return [
-        nn.Conv2d(n_channels, width, kernel, padding=kernel // 2, bias=not batch_norm),
+        nn.Conv2d(n_channels, width, kernel, stride, padding=kernel // 2, bias=not batch_norm),
         *([nn.BatchNorm2d(width)] if batch_norm else []),
         nonlinearity(activation),
     ]

@@ -1,6 +1,10 @@
 """The built-in routers. Each gives the logit of going left."""
 
-from torch import nn
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import logsigmoid
 
 from ant_nas.model import solvers
 from ant_nas.model.layers import GlobalAverage, at_least, convolution, n_channels_of, perceptron
@@ -11,6 +15,12 @@ from ant_nas.model.registry import Shape, register_router
 def linear(shape: Shape) -> nn.Module:
     """A linear function of all the features."""
     return solvers.linear(shape, 1)
+
+
+@register_router("axis")
+def axis(shape: Shape) -> nn.Module:
+    """A soft threshold on one feature, which training chooses."""
+    return _Stump(math.prod(shape))
 
 
 @register_router("gap")
@@ -42,3 +52,27 @@ def conv(
         network.extend(convolution(n_channels, width, kernel, batch_norm, "relu"))
     network.append(GlobalAverage())
     return network.extend(perceptron((width,), 1, width // 2 + 1, dense_layers - 1, "relu"))
+
+
+class _Stump(nn.Module):
+    """Each feature has a threshold and a vote. Training mixes them by their votes; inference asks the winner.
+
+    The hardened loss is linear in the router's probability, so it drives all votes to one feature.
+    """
+
+    VOTE_GAIN = 20.0
+    """Lets the votes settle within one candidate's training."""
+
+    def __init__(self, n_features: int) -> None:
+        super().__init__()
+        self.votes = nn.Parameter(torch.zeros(n_features))
+        self.slope = nn.Parameter(torch.randn(n_features))
+        self.threshold = nn.Parameter(torch.zeros(n_features))
+
+    def forward(self, x: Tensor) -> Tensor:
+        logits = 4 * self.slope * (x.flatten(1) - self.threshold)
+        if not self.training:
+            return logits.index_select(1, self.votes.argmax(0, keepdim=True))
+        votes = self.VOTE_GAIN * self.votes
+        left, right = ((votes + logsigmoid(side)).logsumexp(1, keepdim=True) for side in (logits, -logits))
+        return left - right

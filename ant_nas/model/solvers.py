@@ -2,10 +2,17 @@
 
 import math
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from ant_nas.model.layers import GlobalAverage, perceptron
 from ant_nas.model.registry import Shape, register_solver
+
+
+@register_solver("constant")
+def constant(shape: Shape, n_outputs: int) -> nn.Module:
+    """One answer for every input."""
+    return _Constant(n_outputs)
 
 
 @register_solver("linear")
@@ -26,3 +33,15 @@ def mlp(
 ) -> nn.Module:
     """A perceptron with `layers` hidden layers."""
     return perceptron(shape, n_outputs, width, layers, activation)
+
+
+class _Constant(nn.Module):
+    GAIN = 8.0
+    """Adam moves a parameter by about the learning rate a step; a logit has further to go."""
+
+    def __init__(self, n_outputs: int) -> None:
+        super().__init__()
+        self.answer = nn.Parameter(0.01 * torch.randn(n_outputs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.GAIN * self.answer).expand(x.shape[0], -1)

@@ -1,6 +1,7 @@
 """The built-in transformers."""
 
 import math
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -36,6 +37,18 @@ def conv(
         position = 1 if pool_early else len(block)
         block[position:position] = max_pool(shape)
     return nn.Sequential(*block)
+
+
+@register_transformer("all_cnn")
+def all_cnn(shape: Shape, *, width: int = 96, batch_norm: bool = True, dropout: float = 0.5) -> nn.Module:
+    """All-CNN-C of Springenberg et al. (2014) but for its last layer, which the `gap` solver stands for."""
+    layer = partial(convolution, batch_norm=batch_norm, activation="relu")
+    network, n_channels = nn.Sequential(), n_channels_of(shape)
+    for n_out in (width, 2 * width):
+        network.extend([*layer(n_channels, n_out, 3), *layer(n_out, n_out, 3)])
+        network.extend([*layer(n_out, n_out, 3, stride=2), nn.Dropout(dropout)])
+        n_channels = n_out
+    return network.extend([*layer(n_channels, n_channels, 3), *layer(n_channels, n_channels, 1)])
 
 
 @register_transformer("dense")

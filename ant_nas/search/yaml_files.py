@@ -16,7 +16,7 @@ def bundled(kind: Kind) -> dict[str, Path]:
     """The files that come with ant-nas: inside the package in a wheel, and beside it in a checkout."""
     package = Path(__file__).parents[1]
     folder = package / "bundled" / kind if (package / "bundled").is_dir() else package.parent / kind
-    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+    return {path.stem: path for path in sorted(folder.rglob("*.yaml"), key=lambda p: (p.parent, p.name))}
 
 
 def is_bundled(path: Path) -> bool:

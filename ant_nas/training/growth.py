@@ -26,7 +26,7 @@ class Growth:
     """`tree` and `history` are the whole state: a new machine given both goes on in the same way.
 
     The tree starts as a bare solver. Step 0 has one proposal, which trains the root; each later step
-    takes the next leaf, breadth-first.
+    takes the next leaf, breadth-first. The steps of a fixed tree have one proposal too.
     """
 
     tree: Tree
@@ -62,8 +62,7 @@ class Growth:
             return [Proposal(0, "", "deepen" if root.edge else "keep", root)]
         while self.history.queue:
             path = self.history.queue[0]
-            if changes := self._changes(path):
-                options: dict[Action, Architecture] = {"keep": self._blueprint.bare_leaf(), **changes}
+            if options := self._options(path):
                 return [
                     Proposal(step, path, action, architecture) for action, architecture in options.items()
                 ]
@@ -81,11 +80,12 @@ class Growth:
     def commit(self, candidates: Sequence[Candidate]) -> Decision:
         """Put the best of a leaf's candidates into the tree."""
         step, path = candidates[0].proposal.step, candidates[0].proposal.path
-        winner = self._choose(candidates)
+        is_forced = len(candidates) == 1
+        winner = candidates[0] if is_forced else self._choose(candidates)
         action = winner.proposal.action
         if winner.subtree is not None:
             self.tree.graft(path, winner.subtree)
-        elif step == 0:
+        elif is_forced:
             raise SearchError(winner.failure)
         reopened = (
             {"keep": [], "split": [path + "L", path + "R"], "deepen": [path]}[action] if step else [path]
@@ -102,6 +102,13 @@ class Growth:
         """Keep every leaf that has not been visited."""
         self.history = self.history.model_copy(update={"queue": ()})
 
+    def _options(self, path: Path) -> dict[Action, Architecture]:
+        changes = self._changes(path)
+        if not self._settings.growth.fixed:
+            return {"keep": self._blueprint.bare_leaf(), **changes} if changes else {}
+        due: Action = "deepen" if "deepen" in changes and not self.tree.node(path).transformers else "split"
+        return {due: changes[due]} if due in changes else {}
+
     def _changes(self, path: Path) -> dict[Action, Architecture]:
         growth, leaf, above = self._settings.growth, self.tree.leaves()[path], self.tree.branches_above(path)
         shape = leaf.solver.in_shape
@@ -110,7 +117,7 @@ class Growth:
         )
         changes: dict[Action, Architecture | None] = {}
         has_room = len(path) < growth.max_depth and len(self.tree.leaves()) < growth.max_leaves
-        if "split" in growth.actions and has_room and self._has_rows_to_split(path):
+        if "split" in growth.actions and has_room and (growth.fixed or self._has_rows_to_split(path)):
             changes["split"] = self._blueprint.split(shape, spent)
         if "deepen" in growth.actions:
             index = sum(len(node.transformers) for node in [*above, leaf])
@@ -126,10 +133,8 @@ class Growth:
 
     def _choose(self, candidates: Sequence[Candidate]) -> Candidate:
         """The lowest NLL among `keep` and the changes that beat both it and the tree as it stands."""
-        keep = next((c for c in candidates if c.proposal.action == "keep"), candidates[0])
-        standing = min(
-            (d.winner.nll for d in self.history.decisions if d.winner.nll is not None), default=math.inf
-        )
+        keep = next(c for c in candidates if c.proposal.action == "keep")
+        standing = min(d.winner.nll for d in self.history.decisions if d.winner.nll is not None)
         margins = {"split": self._settings.experimental.split_significance}
         better = [
             c for c in candidates if c.nll < standing and c.beats(keep, margins.get(c.proposal.action, 0))

@@ -61,11 +61,11 @@ def grow_and_refine(
 
 
 def _grow(growth: Growth, driver: Driver, deadline: float) -> None:
-    """A step is not begun unless there is time for it, so that its candidates get equal training."""
+    """A step with rivals is not begun unless there is time for it, so that they get equal training."""
     step_seconds = 0.0
     while proposals := growth.propose():
         started, is_root = time.time(), proposals[0].step == 0
-        if not is_root and started + step_seconds > deadline:
+        if len(proposals) > 1 and started + step_seconds > deadline:
             break
         # The root leaves time for a few more steps; no one candidate takes all of a step's.
         train = partial(_evaluate, growth, (deadline - started) * (0.25 if is_root else 0.6))

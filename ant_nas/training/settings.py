@@ -57,6 +57,7 @@ class PhaseSettings(Schema):
 
 class GrowthSettings(PhaseSettings):
     actions: tuple[Action, ...] = ("split", "deepen")
+    fixed: bool = False
     patience: int | None = Field(ge=1)
     max_depth: int = Field(8, ge=0, le=24)
     max_leaves: int = Field(32, ge=1)

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import ant_nas
-from tests.support.data import blobs_frame, problem_of, stripes
+from tests.support.data import QUICK, blobs_frame, problem_of, stripes
 from tests.support.trees import random_model
 
 
@@ -39,6 +39,10 @@ def case(kind):
             stripes()[0],
             lambda _: stripes()[0].transpose(0, 3, 1, 2).astype(np.float32),
         )
+    if kind == "stumps":
+        brief = QUICK | {"modules.transformer": None, "growth.fixed": True}
+        model = ant_nas.grow(study="soft-tree", data=gappy_frame(), target="kind", set=brief)
+        return model, gappy_frame(), lambda card: encode(gappy_frame(), card)
     model = random_model(
         problem_of(gappy_frame(), "kind" if kind == "ensemble" else "a"),
         n_trees=1 + (kind == "ensemble"),
@@ -48,7 +52,7 @@ def case(kind):
 
 
 @pytest.mark.parametrize("inference", ["single", "multi"])
-@pytest.mark.parametrize("kind", ["images", "regression", "ensemble"])
+@pytest.mark.parametrize("kind", ["images", "regression", "ensemble", "stumps"])
 @pytest.mark.parametrize("suffix", ["onnx", "pt2"])
 def test_exports_agree_with_the_model_at_any_batch_size(tmp_path, kind, inference, suffix):
     (model, data, encoded), path = case(kind), tmp_path / f"model.{suffix}"

@@ -60,6 +60,24 @@ def test_noise_is_not_split():
     assert grow_and_refine(problem.study.settings, problem.data, seed=0).tree.depth == 0
 
 
+def test_a_fixed_tree_is_complete_even_on_noise_and_out_of_time():
+    fixed = {"growth.fixed": True, "growth.max_depth": 2, "refinement.prune_below": 0}
+    problem = problem_of((folded()[0], folded(seed=1)[1]), **fixed)
+    tree = grow_and_refine(problem.study.settings, problem.data, seed=0, deadline=0).tree
+    assert list(tree.leaves()) == ["LL", "LR", "RL", "RR"]
+    assert {len(node.transformers) for _, node in tree.root.walk()} == {1}
+
+
+def test_an_axis_router_finds_the_one_feature_that_matters():
+    x = torch.randn(800, 6, generator=torch.Generator().manual_seed(0))
+    model = ant_nas.grow(
+        study="soft-tree", data=(x.numpy(), (x[:, 4] > 0.5).numpy()), set="growth.max_depth=1"
+    )
+    (slopes,) = torch.autograd.grad(model.trees[0].root.router(x.requires_grad_()).sum(), x)
+    assert slopes.any(0).tolist() == [False, False, False, False, True, False]
+    assert (model.predict(x.detach().numpy()) == (x[:, 4] > 0.5).numpy()).mean() > 0.97
+
+
 def test_the_paper_recipe_does_not_train_keep_and_stops_candidates_by_patience():
     problem = problem_of(blobs_frame(), "kind", **{"recipe": "paper", "training.learning_rate": 0.05})
     growth = Growth(problem.study.settings, problem.data, seed=0)

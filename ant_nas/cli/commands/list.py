@@ -1,6 +1,7 @@
 """`ant-nas list`."""
 
 from argparse import Namespace
+from itertools import groupby
 from typing import get_args
 
 from ant_nas.model import registry
@@ -9,10 +10,12 @@ from ant_nas.search import yaml_files
 
 def run(_: Namespace) -> None:
     studies, spaces = yaml_files.bundled("studies"), yaml_files.bundled("search_spaces")
-    print(f"Studies, in {studies['digits'].parent}:")
-    for name, path in studies.items():
-        print(f"  {name:<10}{yaml_files.read(path)['description']}")
-    print(f"\nSearch spaces, in {spaces['images'].parent}:\n  {', '.join(spaces)}")
+    for folder, paths in groupby(studies.values(), key=lambda path: path.parent):
+        print(f"Studies, in {folder}:")
+        for path in paths:
+            print(f"  {path.stem:<21}{yaml_files.read(path)['description']}")
+        print()
+    print(f"Search spaces, in {spaces['images'].parent}:\n  {', '.join(spaces)}")
     for role in get_args(registry.Role):
         print(f"\n{role.capitalize()}s:")
         for name in registry.names(role):

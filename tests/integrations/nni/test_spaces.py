@@ -96,7 +96,7 @@ def layout_of(problem):
 
 @pytest.mark.parametrize("settings", [LINEAR_LEAVES, QUICK, QUICK | {"max_path_params": 90}])
 def test_a_grown_tree_is_a_point_of_the_model_space(settings, monkeypatch):
-    monkeypatch.setattr(Growth, "_choose", lambda _, candidates: candidates[:2][-1])  # the first change wins
+    monkeypatch.setattr(Growth, "_choose", lambda _, candidates: candidates[1])  # the first change wins
     problem = problem_of(folded(), **settings, **{"refinement.prune_below": 0})
     grown = Architecture.of(grow_and_refine(problem.study.settings, problem.data, seed=0).tree.root)
     layout = layout_of(problem)

@@ -7,6 +7,7 @@ tree that they are on. Each chooses its tree on validation rows, and a fifth of 
 """
 
 import argparse
+import logging
 import math
 import tempfile
 import time
@@ -49,6 +50,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     print_machine("nni")
     nni.enable_global_logging(False)
+    logging.getLogger("nni").setLevel(logging.WARNING)
 
     results = defaultdict(list)
     for seed in range(arguments.seeds):
@@ -65,8 +67,9 @@ if __name__ == "__main__":
             for strategy in (Random(seed=seed), evolution):
                 name = type(strategy).__name__
                 evaluator = TreeEvaluator(out=Path(folder, name))
+                # The sequential engine takes this for the time of all trials together.
                 best, n_trials, seconds = run(
-                    space, strategy, evaluator, max_experiment_duration=math.ceil(budget)
+                    space, strategy, evaluator, max_trial_duration=math.ceil(budget)
                 )
                 found[name] = evaluator.folder(best), n_trials, seconds
             for name, (saved, n_trials, seconds) in found.items():

@@ -60,17 +60,17 @@ class _Stump(nn.Module):
     The hardened loss is linear in the router's probability, so it drives all votes to one feature.
     """
 
-    VOTE_GAIN = 20.0
-    """Lets the votes settle within one candidate's training."""
+    VOTE_GAIN, SLOPE_GAIN = 20.0, 4.0
+    """These let the votes settle, and the threshold sharpen, within one candidate's training."""
 
     def __init__(self, n_features: int) -> None:
         super().__init__()
         self.votes = nn.Parameter(torch.zeros(n_features))
-        self.slope = nn.Parameter(torch.randn(n_features))
+        self.slope = nn.Parameter(0.05 * torch.randn(n_features))
         self.threshold = nn.Parameter(torch.zeros(n_features))
 
     def forward(self, x: Tensor) -> Tensor:
-        logits = 4 * self.slope * (x.flatten(1) - self.threshold)
+        logits = self.SLOPE_GAIN * self.slope * (x.flatten(1) - self.threshold)
         if not self.training:
             return logits.index_select(1, self.votes.argmax(0, keepdim=True))
         votes = self.VOTE_GAIN * self.votes

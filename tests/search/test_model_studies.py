@@ -85,8 +85,12 @@ def test_all_cnn_has_its_published_size():
 @pytest.mark.parametrize("name", EARLIER)
 def test_an_earlier_model_has_its_shape_and_learns(name):
     brief = {"growth.min_steps": 10, "refinement.min_steps": 40, "training.batch_size": 16}
-    narrow = {"modules.root.width": 4, "ensemble.size": 1} if name in ("all-cnn", "neural-forest") else {}
-    model = ant_nas.grow(study=name, data=stripes(), set=brief | narrow)
+    special = {
+        "all-cnn": {"modules.root.width": 4},
+        "neural-forest": {"modules.root.width": 4, "ensemble.size": 1, "refinement.min_steps": 100},
+        "soft-tree": {"growth.min_steps": 100},
+    }
+    model = ant_nas.grow(study=name, data=stripes(), set=brief | special.get(name, {}))
     (tree,), (n_leaves, n_transformers) = model.trees, EARLIER[name]
     assert n_leaves in (None, len(tree.leaves()))
     for path, leaf in tree.leaves().items():

@@ -87,7 +87,7 @@ def test_an_earlier_model_has_its_shape_and_learns(name):
     brief = {"growth.min_steps": 10, "refinement.min_steps": 40, "training.batch_size": 16}
     special = {
         "all-cnn": {"modules.root.width": 4},
-        "neural-forest": {"modules.root.width": 4, "ensemble.size": 1, "refinement.min_steps": 100},
+        "neural-forest": {"modules.root.width": 4, "ensemble.size": 1, "growth.min_steps": 60},
         "soft-tree": {"growth.min_steps": 100},
     }
     model = ant_nas.grow(study=name, data=stripes(), set=brief | special.get(name, {}))

@@ -5,9 +5,12 @@ from ant_nas.api.problem import collect_overrides
 from ant_nas.common.durations import parse_duration
 from ant_nas.common.errors import InputError
 from ant_nas.model.likelihoods import Categorical
+from ant_nas.search import yaml_files
 from ant_nas.search.study_file import load_study
 from ant_nas.search.tuner import _suggest
 from ant_nas.training.blueprint import Blueprint
+
+SEARCHES = [name for name, path in yaml_files.bundled("studies").items() if path.parent.name == "studies"]
 
 
 def study_with(name, *assignments):
@@ -20,7 +23,7 @@ def samples(space, n=15):
 
 
 @pytest.mark.parametrize("recipe", ["fast", "paper"])
-@pytest.mark.parametrize("name", ["digits", "mnist", "cifar10", "sarcos", "images", "tabular"])
+@pytest.mark.parametrize("name", SEARCHES)
 def test_bundled_studies_start_from_their_own_modules_and_all_their_space_builds(name, recipe):
     study = study_with(name, f"recipe={recipe}")
     start = study.space.configure(study.space.start())

@@ -1,5 +1,6 @@
 """What the benchmarks share: running the real command, reading its splits, and printing tables."""
 
+import argparse
 import json
 import os
 import platform
@@ -7,14 +8,36 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
+from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
+
+
+def command_line(description: str | None, *, repeats: bool = False) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--out", type=absolute, required=True, help="a new folder for the runs")
+    if repeats:
+        parser.add_argument("--seeds", type=int, default=3, help="how many times to repeat each run")
+        parser.add_argument("--jobs", type=int, default=1, help="runs at a time, which share the cores")
+    return parser
+
+
+def run_all(calls: Sequence[Callable[[], Any]], n_jobs: int) -> list[Any]:
+    """The results of `calls`, of which `n_jobs` run at a time, each on its share of the cores."""
+    if n_jobs == 1:
+        return [call() for call in calls]
+    os.environ["OMP_NUM_THREADS"] = str(max(1, torch.get_num_threads() // n_jobs))
+    with ProcessPoolExecutor(n_jobs, get_context("spawn")) as pool:
+        return [future.result() for future in [pool.submit(call) for call in calls]]
 
 
 def print_machine(*packages: str) -> None:
@@ -39,10 +62,24 @@ def search(out: Path, *flags: object, environment: Mapping[str, str] = {}) -> tu
     return json.loads((out / "result.json").read_text()), time.perf_counter() - started
 
 
-def arrays(*splits: Rows) -> tuple[np.ndarray, np.ndarray]:
-    """The normalised inputs [N, F] and encoded targets of the splits together, for a baseline."""
-    x = [rows.x(chunk).flatten(1).numpy() for rows in splits for chunk in rows.chunks()]
-    return np.concatenate(x), np.concatenate([rows.y.numpy() for rows in splits])
+def held_out(data: Dataset) -> list[Rows]:
+    return [data.validation] + ([] if data.selection is data.validation else [data.selection])
+
+
+def tensors(*splits: Rows) -> tuple[torch.Tensor, torch.Tensor]:
+    """The normalised inputs and encoded targets of the splits together, for a baseline."""
+    x = [rows.x(chunk) for rows in splits for chunk in rows.chunks()]
+    return torch.cat(x), torch.cat([rows.y for rows in splits])
+
+
+def error_of(result: dict[str, Any], inference: str = "single") -> float:
+    """The test error, or mean squared error, in a `result.json`."""
+    return result["best"]["test"][inference]["mse" if result["task"] == "regression" else "error"]
+
+
+def mean_and_each(values: Sequence[float], pattern: str = "{:.2%}") -> str:
+    each = f" ({', '.join(map(pattern.format, values))})" if len(values) > 1 else ""
+    return pattern.format(np.mean(values)) + each
 
 
 def absolute(path: str) -> Path:

@@ -67,9 +67,11 @@ def candidate_epoch(problem: Problem, inference: Inference) -> list[str]:
         positions, schedule = batches(n_rows, size, CPU), Schedule(max(1, round(n_rows / size)), n_checks=1)
         train(module, lambda _: loss(next(positions)), lambda: 0.0, settings.training, schedule)
 
+    objective = Objective(candidate, tree.likelihood, settings, smoothing=0, n_rows=len(rows))
+
     def cached(positions: torch.Tensor) -> torch.Tensor:
         features, y, surroundings = view.batch(positions)
-        return Objective(candidate, tree.likelihood, settings, smoothing=0)(features, y, 0, surroundings)
+        return objective(features, y, 0, surroundings)
 
     def uncached(positions: torch.Tensor) -> torch.Tensor:
         return -whole(rows.x(positions), inference).log_prob(tree.likelihood, rows.y[positions]).mean()

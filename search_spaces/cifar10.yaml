@@ -14,3 +14,10 @@ modules:
 training:
   learning_rate: {low: 0.004, high: 0.02, log: true}
   weight_decay: {low: 0.01, high: 0.1, log: true}
+
+on_gpu:
+  modules:
+    transformer:
+      conv:
+        width: {low: 64, high: 160, step: 16}
+        layers: [2, 3]

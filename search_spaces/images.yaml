@@ -14,3 +14,9 @@ modules:
 training:
   learning_rate: {low: 0.003, high: 0.03, log: true}
   weight_decay: {low: 0.01, high: 0.3, log: true}
+
+on_gpu:
+  modules:
+    transformer:
+      conv:
+        width: {low: 24, high: 96}

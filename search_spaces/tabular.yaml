@@ -2,13 +2,14 @@
 format: 1
 modules:
   root:
+    ramps:
+      size: [1, 2, 4]
     periodic:
-      frequency: {low: 0.1, high: 4.0, log: true}
-    dense:
+      frequency: {low: 0.5, high: 4.0, log: true}
   transformer:
     dense:
-      width: {low: 32, high: 256, log: true}
-      dropout: {low: 0.0, high: 0.4, step: 0.05}
+      width: {low: 48, high: 192, log: true}
+      dropout: {low: 0.0, high: 0.3, step: 0.05}
   router:
     linear:
     mlp: {width: 16}
@@ -18,5 +19,6 @@ modules:
 growth:
   max_transformers: [1, 2, 3]  # under a cap, fewer are wider
 training:
-  learning_rate: {low: 0.002, high: 0.02, log: true}
-  weight_decay: {low: 0.003, high: 0.5, log: true}
+  learning_rate: {low: 0.004, high: 0.02, log: true}
+  weight_decay: {low: 0.01, high: 0.3, log: true}
+  sparsity: {low: 0.02, high: 0.5, log: true}

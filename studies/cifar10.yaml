@@ -14,6 +14,11 @@ growth: {max_transformers: 3, max_leaves: 8}
 recipes:
   fast:
     augment: {shift: 2, flip: true}
+    on_gpu:
+      modules: {transformer: {width: 96}}
+      training: {batch_size: 512}
+      augment: {shift: 4}
+      experimental: {compile_seconds: 300}
   paper:
     augment: {shift: 4, flip: true}
     refinement: {epochs: 200}

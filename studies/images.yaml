@@ -18,3 +18,7 @@ augment: {shift: 2}
 recipes:
   fast:
     training: {batch_size: 64}
+    on_gpu:
+      modules: {transformer: {width: 48}}
+      training: {batch_size: 256}
+      experimental: {compile_seconds: 300}

@@ -5,12 +5,14 @@ space: mnist
 data: {standard: mnist, kind: images}
 
 modules:
-  transformer: {name: conv, width: 16, pool_early: true}
-  widen: 1.5
-  downsample_frequency: 2
-  router: gap
-  solver: gap
-growth: {max_transformers: 4, max_leaves: 8}
+  root: {name: conv, kernel: 5, strided: true}
+  transformer: {name: conv, width: 24, pool_early: true}
+  widen: 1.3
+  downsample_frequency: 1
+  router: {name: gap, grid: 3}
+  solver: {name: gap, grid: 3}
+growth: {max_transformers: 3, max_depth: 4}
 recipes:
   fast:
-    augment: {warp: 0.15}
+    training: {label_smoothing: 0.02}
+    augment: {warp: 0.1}

@@ -46,12 +46,13 @@ def grow(
     overrides = collect_overrides(
         set, options | {"max_path_params": max_path_params, "max_path_macs": max_path_macs}
     )
-    slot = plan_slots(device, 1)[0]
-    problem = pose(study, {"time": None, **overrides}, data, val_data, hold_out_test=False)
+    place = torch.device(plan_slots(device, 1)[0].device)
+    overrides = {"time": None, **overrides}
+    problem = pose(study, overrides, data, val_data, hold_out_test=False, on_gpu=place.type == "cuda")
     study_settings, space = problem.study.settings, problem.study.space
     if study_settings.second_objective:
         raise InputError("second_objective compares the trees of a search, so it needs run_search.")
-    settings, dataset = space.configure(space.start()), problem.data.to(torch.device(slot.device))
+    settings, dataset = space.configure(space.start()), problem.data.to(place)
     n_trees, seconds = study_settings.ensemble.size, study_settings.time
     effort, deadline, is_long = 1.0, math.inf, bool(seconds) and settings.refinement.final_factor > 1
     if seconds:

@@ -56,13 +56,14 @@ def pose(
     test_data: Any = None,
     *,
     hold_out_test: bool = True,
+    on_gpu: bool = False,
 ) -> Problem:
     """Load a study and its data, and refuse at once what could only fail later."""
     source = None
     if name is None:
         source = _read(data, DataSettings.parse(overrides.get("data") or {}, "data"))
         name = "images" if isinstance(source.part("train").inputs, Images) else "tabular"
-    study = load_study(os.fspath(name), overrides)
+    study = load_study(os.fspath(name), overrides, on_gpu=on_gpu)
     settings, split = study.settings.data, study.settings.split
     source = source or _read(data, settings)
     examples = source.part("train")

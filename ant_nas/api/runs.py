@@ -16,6 +16,7 @@ from ant_nas.integrations import dashboard
 from ant_nas.predictor.store import Member
 from ant_nas.report.picture import draw
 from ant_nas.report.profile import Profile
+from ant_nas.search.devices import plan_slots
 from ant_nas.search.job import Job
 from ant_nas.search.ledger import Entry
 from ant_nas.search.presence import new_token
@@ -47,22 +48,22 @@ class Request:
     max_path_macs: int | None = None
     set: Overrides = None
 
-    def pose(self) -> Problem:
+    def pose(self, *, on_gpu: bool = False) -> Problem:
         keys = ("trials", "time", "seed", "max_path_params", "max_path_macs")
         options = {key: getattr(self, key) for key in keys} | {
             "data.target": self.target,
             "data.task": self.task,
         }
-        return pose(
-            self.study, collect_overrides(self.set, options), self.data, self.val_data, self.test_data
-        )
+        overrides = collect_overrides(self.set, options)
+        return pose(self.study, overrides, self.data, self.val_data, self.test_data, on_gpu=on_gpu)
 
 
 @contextmanager
 def joined(request: Request, started: float, n_workers: int) -> Iterator[tuple[Problem, Run, Job]]:
     """Read the data, and create the run or take part in it."""
     storage = _storage(request.storage)
-    url, problem = parse_url(storage) if storage else None, request.pose()
+    device = request.device if request.cluster else plan_slots(request.device, 1)[0].device
+    url, problem = parse_url(storage) if storage else None, request.pose(on_gpu=device.startswith("cuda"))
     if problem.study.settings.time is None and problem.study.settings.trials is None:
         raise InputError("The study sets no limit, so it would never end. Give --time or --trials.")
     name = problem.default_name if request.name is None else request.name

@@ -40,6 +40,11 @@ class Architecture(Schema):
         assert isinstance(node, Leaf)
         return cls(edge=edge, solver=node.solver.spec)
 
+    @property
+    def depth(self) -> int:
+        """The most routers on a path."""
+        return 1 + max(self.left.depth, self.right.depth) if self.left and self.right else 0
+
     def grafted(self, path: Path, subtree: "Architecture") -> "Architecture":
         """The architecture that `Tree.graft` would leave."""
         if not path:

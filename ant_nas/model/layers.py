@@ -17,6 +17,20 @@ class GlobalAverage(nn.Module):
         return x.mean((2, 3)) if x.ndim == 4 else x
 
 
+def grid_average(shape: Shape, grid: int) -> tuple[nn.Module, int]:
+    """A module that averages a map down to at most `grid` cells a side and flattens it, and its width."""
+    at_least(1, grid=grid)
+    if len(shape) != 3 or grid == 1:
+        return GlobalAverage(), shape[0]
+    if max(shape[1:]) <= grid:
+        return nn.Flatten(), math.prod(shape)
+    _, height, width = shape
+    rows, columns = min(grid, height), min(grid, width)
+    stride = (height // rows, width // columns)
+    pool = nn.AvgPool2d((stride[0] + height % rows, stride[1] + width % columns), stride)
+    return nn.Sequential(pool, nn.Flatten()), shape[0] * rows * columns
+
+
 def nonlinearity(name: str) -> nn.Module:
     if name not in _ACTIVATIONS:
         raise ValueError(f"there is no activation named {name!r}. {suggest(name, _ACTIVATIONS)}")

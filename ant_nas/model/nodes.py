@@ -72,7 +72,7 @@ class Leaf(Node):
         return Cost.total(part.cost for part in [*self.transformers, self.solver]) + head
 
     def solve(self, x: Tensor) -> Tensor:
-        return self.head(_full_precision(self.solver(self.edge(x))))
+        return self.head(full_precision(self.solver(self.edge(x))))
 
     def forward(self, x: Tensor) -> Mixture:
         return Mixture.certain(self.solve(x))
@@ -103,7 +103,7 @@ class Branch(Node):
     def decide(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The features at this node, and the logits [N] of going left. A tie goes left."""
         features = self.edge(x)
-        return features, _full_precision(self.router(features)).squeeze(1)
+        return features, full_precision(self.router(features)).squeeze(1)
 
     def forward(self, x: Tensor) -> Mixture:
         features, logits = self.decide(x)
@@ -136,6 +136,6 @@ class Branch(Node):
         yield from self.right.walk(path + "R")
 
 
-def _full_precision(x: Tensor) -> Tensor:
+def full_precision(x: Tensor) -> Tensor:
     """Probabilities are never computed in the half precision that autocast gives the modules."""
     return x.float() if x.dtype in (torch.float16, torch.bfloat16) else x

@@ -24,9 +24,9 @@ def axis(shape: Shape) -> nn.Module:
 
 
 @register_router("gap")
-def gap(shape: Shape) -> nn.Module:
-    """Global average pooling, then a linear function."""
-    return solvers.gap(shape, 1)
+def gap(shape: Shape, *, grid: int = 1) -> nn.Module:
+    """Average pooling, globally or to `grid` cells a side, then a linear function."""
+    return solvers.gap(shape, 1, grid=grid)
 
 
 @register_router("mlp")

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from ant_nas.model.layers import GlobalAverage, perceptron
+from ant_nas.model.layers import grid_average, perceptron
 from ant_nas.model.registry import Shape, register_solver
 
 
@@ -22,9 +22,10 @@ def linear(shape: Shape, n_outputs: int) -> nn.Module:
 
 
 @register_solver("gap")
-def gap(shape: Shape, n_outputs: int) -> nn.Module:
-    """Global average pooling, then a linear function."""
-    return nn.Sequential(GlobalAverage(), nn.Linear(shape[0], n_outputs))
+def gap(shape: Shape, n_outputs: int, *, grid: int = 1) -> nn.Module:
+    """Average pooling, globally or to `grid` cells a side, then a linear function."""
+    average, n_features = grid_average(shape, grid)
+    return nn.Sequential(average, nn.Linear(n_features, n_outputs))
 
 
 @register_solver("mlp")

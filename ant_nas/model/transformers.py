@@ -3,13 +3,14 @@
 import math
 from functools import partial
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
+from ant_nas.model.embeddings import Ramps, Waves
 from ant_nas.model.layers import at_least, convolution, max_pool, n_channels_of, nonlinearity
 from ant_nas.model.registry import Shape, register_transformer
 
-_UNITS_PER_WAVE = 24
+_UNITS_PER_CURVE = 24
+"""A narrow layer gets fewer curves of each feature, which under a cap would take all the parameters."""
 
 
 @register_transformer("conv")
@@ -22,18 +23,21 @@ def conv(
     batch_norm: bool = True,
     activation: str = "relu",
     pool_early: bool = False,
+    strided: bool = False,
     downsample: bool = False,
 ) -> nn.Module:
     """`layers` convolutions that keep the map's size.
 
     A due max-pool comes last or, with `pool_early`, straight after the first convolution, so that all
-    else in the block works on a quarter of the pixels.
+    else in the block works on a quarter of the pixels. With `strided`, the first convolution skips
+    every other pixel instead, which is cheaper still.
     """
     at_least(1, layers=layers)
-    block = convolution(n_channels_of(shape), width, kernel, batch_norm, activation)
+    stride = 2 if downsample and strided else 1
+    block = convolution(n_channels_of(shape), width, kernel, batch_norm, activation, stride)
     for _ in range(layers - 1):
         block += convolution(width, width, kernel, batch_norm, activation)
-    if downsample:
+    if downsample and not strided:
         position = 1 if pool_early else len(block)
         block[position:position] = max_pool(shape)
     return nn.Sequential(*block)
@@ -72,6 +76,18 @@ def dense(
     return block
 
 
+@register_transformer("ramps")
+def ramps(
+    shape: Shape, *, width: int = 128, size: int = 2, activation: str = "silu", dropout: float = 0.0
+) -> nn.Module:
+    """A fully connected layer on the features and up to `size` learned piecewise-linear curves of each."""
+    at_least(0, size=size)
+    at_least(1, width=width)
+    n_features, size = math.prod(shape), min(size, (width - 1) // _UNITS_PER_CURVE)
+    layer = dense((n_features * (size + 1),), width=width, activation=activation, dropout=dropout)
+    return nn.Sequential(Ramps(n_features, size), layer) if size else layer
+
+
 @register_transformer("periodic")
 def periodic(
     shape: Shape,
@@ -82,29 +98,9 @@ def periodic(
     activation: str = "silu",
     dropout: float = 0.0,
 ) -> nn.Module:
-    """A fully connected layer on the features and up to `size` learned waves of each; 0 leaves them out.
-
-    A narrow layer gets fewer waves, which under a cap would otherwise take all the parameters.
-    """
+    """A fully connected layer on the features and up to `size` learned waves of each."""
     at_least(0, size=size)
     at_least(1, width=width)
-    size = min(size, math.ceil(width / _UNITS_PER_WAVE))
-    n_features = math.prod(shape)
+    n_features, size = math.prod(shape), min(size, math.ceil(width / _UNITS_PER_CURVE))
     layer = dense((n_features * (size + 1),), width=width, activation=activation, dropout=dropout)
-    return nn.Sequential(_PeriodicEmbedding(n_features, size, frequency), layer) if size else layer
-
-
-class _PeriodicEmbedding(nn.Module):
-    """[N, F] to [N, F × (size + 1)]. The waves let a small network draw sharp thresholds on one feature."""
-
-    def __init__(self, n_features: int, size: int, frequency: float) -> None:
-        super().__init__()
-        self.gain = nn.Parameter(torch.ones(n_features))
-        self.frequency = nn.Parameter(torch.randn(n_features, 1, 2 * size) * frequency)
-        self.phase = nn.Parameter(torch.rand(n_features, 1, 2 * size) * math.tau)
-        self.mix = nn.Parameter(torch.randn(n_features, 2 * size, size) / math.sqrt(2 * size))
-
-    def forward(self, x: Tensor) -> Tensor:
-        x = x.flatten(1) * self.gain
-        waves = torch.cos(x.t().unsqueeze(2) * self.frequency + self.phase) @ self.mix
-        return torch.cat([x, waves.transpose(0, 1).flatten(1)], dim=1)
+    return nn.Sequential(Waves(n_features, size, frequency), layer) if size else layer

@@ -47,7 +47,10 @@ def replay(history: History) -> Iterator[Step]:
     n_transformers = {"": 0}
     for decision in history.decisions:
         if decision.chosen == "deepen":
-            n_transformers[decision.path] += 1
+            n_transformers[decision.path] += decision.levels
         elif decision.chosen == "split":
-            n_transformers |= {decision.path + "L": 0, decision.path + "R": 0}
+            first = len(decision.path) + 1
+            n_transformers |= {
+                leaf[:n]: 0 for leaf in decision.new_leaves for n in range(first, len(leaf) + 1)
+            }
         yield Step(decision, dict(n_transformers))

@@ -18,6 +18,8 @@ from ant_nas.search.space import Space
 from ant_nas.training.recipes import RECIPES
 from ant_nas.training.settings import TreeSettings
 
+_GPU_SECTIONS = ("modules", "training", "growth", "refinement", "augment", "experimental")
+
 
 class EnsembleSettings(Schema):
     size: int = Field(1, ge=1)
@@ -53,14 +55,15 @@ class Study:
         return self.name in ("images", "tabular")
 
 
-def load_study(name: str, overrides: Mapping[str, Any]) -> Study:
+def load_study(name: str, overrides: Mapping[str, Any], *, on_gpu: bool = False) -> Study:
     """Read a bundled study or a user's file, and apply nested `overrides`."""
     path = yaml_files.locate("studies", name)
     files = _lineage(path)
     layers = [*files.values(), _with_paths_from(Path(), merge({}, overrides))]
     source = f"{name} with the options given" if overrides else name
     recipe = _recipe(layers, source)
-    layers = [_for_recipe(layer, recipe, source) for layer in layers]
+    written = [_for_recipe(layer, recipe, source) for layer in layers]
+    layers = [_for_hardware(layer, on_gpu, source) for layer in written]
     content = RECIPES[recipe]
     for layer in layers:
         content = merge(content, layer)
@@ -72,10 +75,11 @@ def load_study(name: str, overrides: Mapping[str, Any]) -> Study:
     settings = StudySettings.parse(content, source)
     space_file = Path(settings.space) if isinstance(settings.space, str) else None
     ranges = yaml_files.read(space_file) if space_file else dict(content.get("space") or {})
-    space = Space.parse(ranges, settings, _fixed_keys(layers), space_file or f"{name}: space")
+    origin = space_file or f"{name}: space"
+    space = Space.parse(_for_hardware(ranges, on_gpu, origin), settings, _fixed_keys(layers), origin)
     given = tuple(
         file.stem if file and yaml_files.is_bundled(file) else layer
-        for file, layer in zip([*files, None, space_file], [*layers, ranges], strict=True)
+        for file, layer in zip([*files, None, space_file], [*written, ranges], strict=True)
     )
     return Study(path.stem, settings, space, given)
 
@@ -126,6 +130,17 @@ def _for_recipe(layer: dict[str, Any], recipe: str, source: str) -> dict[str, An
         if name not in RECIPES:
             raise InputError(f"{source}: recipes.{name}: there is no such recipe. {suggest(name, RECIPES)}")
     return merge({key: value for key, value in layer.items() if key != "recipes"}, sections.get(recipe, {}))
+
+
+def _for_hardware(layer: dict[str, Any], on_gpu: bool, source: object) -> dict[str, Any]:
+    """A study's layer or a space, with its `on_gpu` section laid over the rest, or dropped."""
+    rest = {key: value for key, value in layer.items() if key != "on_gpu"}
+    section = layer.get("on_gpu") or {}
+    if not isinstance(section, dict) or not set(section) <= set(_GPU_SECTIONS):
+        raise InputError(
+            f"{source}: on_gpu: expected keys among {', '.join(_GPU_SECTIONS)}, got {section!r}."
+        )
+    return merge(rest, section) if on_gpu else rest
 
 
 def _fixed_keys(layers: list[dict[str, Any]]) -> set[str]:

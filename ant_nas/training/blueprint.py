@@ -18,17 +18,17 @@ from ant_nas.training.settings import TreeSettings
 
 _PLANNED_TRANSFORMERS = 4
 """Under a cap, widths are chosen so that a path of this many transformers fits, if growth may go so deep."""
-_PLANNED_ROUTERS = 4
 _MAX_ROUTER_SHARE = 0.15
-"""Transformers leave room on each path for the planned routers, up to this share of the cap."""
-_MIN_WIDTH = 4
-"""Below this a further transformer is a bottleneck, and a shallower path is better."""
+"""Transformers leave room on each path for the routers of a balanced tree, up to this share of the cap."""
+_MIN_CHANNELS, _MIN_UNITS = 4, 16
+"""Below this width, on images and on tables, a transformer is a bottleneck and a shallower path is better."""
 
 
 class Blueprint:
     def __init__(self, settings: TreeSettings, in_shape: Shape, likelihood: Likelihood) -> None:
         self._settings, self._in_shape, self._likelihood = settings, in_shape, likelihood
         self._modules = settings.modules
+        self._min_width = _MIN_CHANNELS if len(in_shape) == 3 else _MIN_UNITS
         self._caps = {
             measure: cap
             for measure, cap in [("n_params", settings.max_path_params), ("macs", settings.max_path_macs)]
@@ -45,7 +45,9 @@ class Blueprint:
         return Architecture(solver=self._modules.solver)
 
     def root(self) -> Architecture:
-        """One transformer and a solver or, failing that, a solver alone."""
+        """One transformer and a solver or, failing that, a solver alone. In long steps, the whole chain."""
+        if self.takes_long_steps:
+            return self.chain()
         if root := self.deepening(self._in_shape, 0, Cost(), 0):
             return root
         cost = self._cost(self.bare_leaf(), self._in_shape)
@@ -58,14 +60,17 @@ class Blueprint:
             f"and {cost.macs:,} multiply-accumulates. Raise --max-path-params or --max-path-macs."
         )
 
-    def split(self, shape: Shape, spent: Cost) -> Architecture | None:
-        """A router and two solvers, for a leaf whose path has cost `spent` up to its solver."""
-        split = self._split()
-        return split if not self._caps or self._fits(spent + self._cost(split, shape)) else None
+    def split(self, shape: Shape, spent: Cost, levels: int = 1) -> Architecture | None:
+        """Up to `levels` of routers, and solvers, for a leaf whose path costs `spent` before its solver."""
+        if self._caps:
+            one = self._build(self._split(), shape)
+            first = spent + one.path_costs()["L"]
+            levels = sum(self._fits(Cost.total([first, *[one.own_cost] * n])) for n in range(levels))
+        return self._split(levels) if levels else None
 
     def deepening(self, shape: Shape, index: int, spent: Cost, depth: int) -> Architecture | None:
         """A path's transformer `index` and a solver, as wide as planned or as still fits."""
-        planned = self._transformer(index, self._scale)
+        planned = self._transformer(index, self._plan[1])
         if planned is None:
             return None
         if not self._caps:
@@ -79,7 +84,7 @@ class Blueprint:
         if "width" not in planned.options:
             return self._leaf(planned) if fits(planned, leaving_room=index > 0) else None
         widths = range(
-            min(_MIN_WIDTH if index else 1, planned.options["width"]), planned.options["width"] + 1
+            min(self._min_width if index else 1, planned.options["width"]), planned.options["width"] + 1
         )
         width = _largest(widths, lambda width: fits(planned.with_options(width=width)))
         if width is None and index == 0 and fits(planned.with_options(width=1), leaving_room=False):
@@ -88,15 +93,42 @@ class Blueprint:
 
     def chain(self) -> Architecture:
         """The tree without routers that growth is expected to reach."""
-        return self._chain(self._n_planned, self._scale)
+        return self._chain(*self._plan)
+
+    def expected(self) -> Architecture:
+        """The chain and, in long steps, the routers that fit below it."""
+        chain = self.chain()
+        if not self.takes_long_steps:
+            return chain
+        leaf = self._build(chain, self._in_shape).leaves()[""]
+        spent = Cost.total(part.cost for part in leaf.transformers)
+        split = self.split(leaf.solver.in_shape, spent, self.n_levels)
+        return chain.grafted("", split) if split else chain
+
+    @property
+    def takes_long_steps(self) -> bool:
+        """Whether the root is the whole chain, and its split as deep as the limits allow.
+
+        This is for caps that narrow the transformers. One briefly trained narrow layer often gains nothing,
+        and growth would stop with the cap half used. A leaf many routers down has too few validation rows to
+        show the gain of its own split.
+        """
+        settings = self._settings
+        return settings.experimental.long_steps and not settings.growth.fixed and self._plan[1] < 1
+
+    @property
+    def n_levels(self) -> int:
+        """The depth of the largest balanced tree that growth may reach."""
+        growth = self._settings.growth
+        return min(growth.max_depth, growth.max_leaves.bit_length() - 1) if "split" in growth.actions else 0
 
     @property
     def _n_planned(self) -> int:
         return _PLANNED_TRANSFORMERS if "deepen" in self._settings.growth.actions else 1
 
     @cached_property
-    def _scale(self) -> float:
-        """The factor on all widths under which the deepest possible planned path fits the caps."""
+    def _plan(self) -> tuple[int, float]:
+        """The most transformers that fit the caps, and the factor on all widths under which they do."""
 
         def fits(n_transformers: int, scale: float) -> bool:
             node = self._build(self._chain(n_transformers, scale), self._in_shape)
@@ -104,13 +136,13 @@ class Blueprint:
 
         first = self._transformer(0, 1)
         if not self._caps or first is None:
-            return 1.0
-        width = first.options.get("width", 64)
-        widths = range(min(_MIN_WIDTH, width), width + 1)
+            return self._n_planned, 1.0
+        full = 4 * first.options.get("width", 64)  # in quarters, since later transformers are wider
         for n_transformers in range(self._n_planned, 0, -1):
-            if fitting := _largest(widths, lambda w: fits(n_transformers, w / width)):  # noqa: B023
-                return fitting / width
-        return 1.0
+            least = min(4 * self._min_width, full) if n_transformers > 1 else 4
+            if fitting := _largest(range(least, full + 1), lambda w: fits(n_transformers, w / full)):  # noqa: B023
+                return n_transformers, fitting / full
+        return 1, 1.0
 
     def _transformer(self, index: int, scale: float) -> Spec | None:
         modules, spec = self._modules, self._modules.transformer
@@ -133,16 +165,16 @@ class Blueprint:
     def _chain(self, n_transformers: int, scale: float) -> Architecture:
         return self._leaf(*filter(None, (self._transformer(index, scale) for index in range(n_transformers))))
 
-    def _split(self) -> Architecture:
-        return Architecture(router=self._modules.router, left=self.bare_leaf(), right=self.bare_leaf())
+    def _split(self, levels: int = 1) -> Architecture:
+        child = self._split(levels - 1) if levels > 1 else self.bare_leaf()
+        return Architecture(router=self._modules.router, left=child, right=child)
 
     def _leaf(self, *edge: Spec) -> Architecture:
         return Architecture(edge=edge, solver=self._modules.solver)
 
     def _router_room(self, leaf: Node, depth: int) -> Cost:
         """What to keep free for splitting `leaf`, which has `depth` routers above it."""
-        growth = self._settings.growth
-        n_routers = min(_PLANNED_ROUTERS, growth.max_depth) - depth if "split" in growth.actions else 0
+        n_routers = self.n_levels - depth
         if n_routers <= 0 or not leaf.transformers:
             return Cost()
         with seeded(0):

@@ -64,7 +64,7 @@ def inherit(subtree: Node, parent: Leaf) -> None:
 
 
 def halve(branch: Branch, features: Tensor) -> None:
-    """Start a router at the median of the first principal component of what its last layer sees.
+    """Start each router at the median of the first principal component of what its last layer sees.
 
     A router that starts at random stays soft, or sends everything one way. One that does not end in a
     linear layer is left as it is.
@@ -82,6 +82,10 @@ def halve(branch: Branch, features: Tensor) -> None:
         gain = _INITIAL_SHARPNESS / scores.std().clamp(min=1e-3)
         last.weight.copy_(gain * direction)
         last.bias.copy_(-gain * scores.median())
+    goes_left = scores >= scores.median()
+    for child, rows in [(branch.left, goes_left), (branch.right, ~goes_left)]:
+        if isinstance(child, Branch):
+            halve(child, features[rows])
 
 
 def _last_layer(router: Part) -> nn.Linear | None:

@@ -87,11 +87,10 @@ class Growth:
             self.tree.graft(path, winner.subtree)
         elif is_forced:
             raise SearchError(winner.failure)
-        reopened = (
-            {"keep": [], "split": [path + "L", path + "R"], "deepen": [path]}[action] if step else [path]
-        )
         attempts = tuple(candidate.attempt for candidate in candidates)
-        decision = Decision(step=step, path=path, attempts=attempts, chosen=action)
+        levels = max(1, winner.proposal.architecture.depth, len(winner.proposal.architecture.edge))
+        decision = Decision(step=step, path=path, attempts=attempts, chosen=action, levels=levels)
+        reopened = decision.new_leaves if action != "keep" or not step else []
         self.history = History(
             decisions=(*self.history.decisions, decision), queue=(*self.history.queue[1:], *reopened)
         )
@@ -116,20 +115,26 @@ class Growth:
             [*(branch.own_cost for branch in above), *(part.cost for part in leaf.transformers)]
         )
         changes: dict[Action, Architecture | None] = {}
-        has_room = len(path) < growth.max_depth and len(self.tree.leaves()) < growth.max_leaves
-        if "split" in growth.actions and has_room and (growth.fixed or self._has_rows_to_split(path)):
-            changes["split"] = self._blueprint.split(shape, spent)
+        if "split" in growth.actions and (levels := self._levels(path)):
+            changes["split"] = self._blueprint.split(shape, spent, levels)
         if "deepen" in growth.actions:
             index = sum(len(node.transformers) for node in [*above, leaf])
             changes["deepen"] = self._blueprint.deepening(shape, index, spent, len(path))
         return {action: architecture for action, architecture in changes.items() if architecture}
 
-    def _has_rows_to_split(self, path: Path) -> bool:
+    def _levels(self, path: Path) -> int:
+        """How many levels of routers the limits and the rows allow a split of this leaf."""
+        growth = self._settings.growth
+        if len(path) >= growth.max_depth or len(self.tree.leaves()) >= growth.max_leaves:
+            return 0
+        levels = self._blueprint.n_levels if self._blueprint.takes_long_steps and not path else 1
         n_rows, needed = len(self._data.train), self._settings.experimental.min_rows_to_split
-        if not needed or not path:
-            return n_rows >= needed
-        sample = self._data.train.thinned(1024)
-        return LeafView(self.tree, path, sample, "single", max_bytes=0).share * n_rows >= needed
+        if growth.fixed or not needed:
+            return levels
+        if path:
+            sample = self._data.train.thinned(1024)
+            n_rows = int(n_rows * LeafView(self.tree, path, sample, "single", max_bytes=0).share)
+        return min(levels, (n_rows // needed).bit_length())
 
     def _choose(self, candidates: Sequence[Candidate]) -> Candidate:
         """The lowest NLL among `keep` and the changes that beat both it and the tree as it stands."""

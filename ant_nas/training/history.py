@@ -1,5 +1,7 @@
 """The record of how a tree came to be."""
 
+import itertools
+
 from ant_nas.common.schema import Schema
 from ant_nas.model.nodes import Path
 from ant_nas.training.settings import Action
@@ -20,6 +22,14 @@ class Decision(Schema):
     path: Path
     attempts: tuple[Attempt, ...]
     chosen: Action
+    levels: int = 1
+    """How many routers or transformers it put on each path."""
+
+    @property
+    def new_leaves(self) -> list[Path]:
+        """The leaves that stand where the one at `path` stood."""
+        n_turns = self.levels if self.chosen == "split" else 0
+        return [self.path + "".join(turns) for turns in itertools.product("LR", repeat=n_turns)]
 
     @property
     def winner(self) -> Attempt:

@@ -1,16 +1,24 @@
 """The training loss of a tree, or of a subtree whose surroundings are frozen."""
 
+import math
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
+from ant_nas.model.embeddings import Ramps
 from ant_nas.model.likelihoods import Likelihood
+from ant_nas.model.mixture import Mixture
 from ant_nas.model.nodes import Node
+from ant_nas.training.fusion import Fused
 from ant_nas.training.settings import TreeSettings
 
 _WARM_UP = 0.1
 """The share of a schedule during which Gaussian leaves keep their variance fixed."""
 _HARDENING = 0.5
 """The share of a schedule over which the loss moves from the mixture's NLL to the leaves' own."""
+_N_LIKELIEST = 8
+"""A tree that is being hardened learns each row at this many leaves only."""
 _LOG_REACH_FLOOR = -30.0
 """Smaller weights would give denormal gradients, which CPUs compute very slowly."""
 
@@ -20,12 +28,16 @@ class Objective:
 
     Hardening replaces −log Σ π p with Σ π (−log p), under which a router gains nothing from hedging.
     Balancing is the cross-entropy between an even split at every router and the batch's actual one.
+    Sparsity is a price on each open gate. As in the lasso, it falls with the square root of `n_rows`.
     """
 
     def __init__(
-        self, node: Node, likelihood: Likelihood, settings: TreeSettings, *, smoothing: float
+        self, node: Node, likelihood: Likelihood, settings: TreeSettings, *, smoothing: float, n_rows: int
     ) -> None:
-        self.node, self.likelihood, self.smoothing = node, likelihood, smoothing
+        self.mixture: Callable[[Tensor], Mixture] = Fused(node)
+        self.likelihood, self.smoothing = likelihood, smoothing
+        self.sparsity = settings.training.sparsity / math.sqrt(n_rows)
+        self.gated = [module for module in node.modules() if isinstance(module, Ramps) and self.sparsity]
         self.hardens = settings.growth_inference == "single"
         self.balance = settings.experimental.balance
         self.even_split = next(node.parameters()).new_tensor([0.5 ** len(path) for path in node.leaves()])
@@ -34,7 +46,15 @@ class Objective:
         self, x: Tensor, y: Tensor, progress: float, surroundings: tuple[Tensor, Tensor] | None = None
     ) -> Tensor:
         """`surroundings` are log π of the subtree and log Σ π p over the leaves outside it, each [N]."""
-        log_reach, outputs = self.node(x)
+        loss = self._misfit(x, y, progress, surroundings)
+        return sum((self.sparsity * module.openness() for module in self.gated), loss)
+
+    def _misfit(
+        self, x: Tensor, y: Tensor, progress: float, surroundings: tuple[Tensor, Tensor] | None
+    ) -> Tensor:
+        log_reach, outputs = all_reach, _ = self.mixture(x)
+        if self.hardens and len(self.even_split) > _N_LIKELIEST:
+            log_reach, outputs = _likeliest(log_reach, outputs)
         log_p = self.likelihood.training_log_prob(
             outputs, y, smoothing=self.smoothing, warming_up=progress < _WARM_UP
         )
@@ -43,9 +63,22 @@ class Objective:
         log_mixture = torch.logsumexp(log_reach + log_p, dim=1)
         if surroundings is not None:
             log_mixture = torch.logaddexp(surroundings[1], surroundings[0] + log_mixture)
-        loss, reach = -log_mixture.mean(), log_reach.clamp(min=_LOG_REACH_FLOOR).exp()
+        loss = -log_mixture.mean()
         if self.hardens:
-            loss = torch.lerp(loss, -(reach * log_p).sum(1).mean(), min(1.0, progress / _HARDENING))
+            hard = -(_reach(log_reach) * log_p).sum(1).mean()
+            loss = torch.lerp(loss, hard, min(1.0, progress / _HARDENING))
         if self.balance:
-            loss = loss - self.balance * (self.even_split * reach.mean(0).log()).sum()
+            loss = loss - self.balance * (self.even_split * _reach(all_reach).mean(0).log()).sum()
         return loss
+
+
+def _reach(log_reach: Tensor) -> Tensor:
+    return log_reach.clamp(min=_LOG_REACH_FLOOR).exp()
+
+
+def _likeliest(log_reach: Tensor, outputs: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's mixture, cut down to its likeliest leaves."""
+    log_reach, leaves = log_reach.topk(_N_LIKELIEST, sorted=False)
+    rows = torch.arange(len(leaves), device=leaves.device).unsqueeze(1)
+    chosen = outputs.flatten(0, 1).index_select(0, (rows * outputs.shape[1] + leaves).flatten())
+    return log_reach.log_softmax(1), chosen.unflatten(0, leaves.shape)

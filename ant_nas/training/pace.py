@@ -38,9 +38,9 @@ class Pace:
     @classmethod
     def measure(cls, settings: TreeSettings, data: Dataset) -> Self:
         shape, likelihood = data.preprocessing.inputs.shape, likelihood_for(data.preprocessing)
-        chain, stopwatch = Blueprint(settings, shape, likelihood).chain(), _Stopwatch(data.train.device)
+        expected, stopwatch = Blueprint(settings, shape, likelihood).expected(), _Stopwatch(data.train.device)
         with seeded(0, data.train.device):
-            tree = Tree(shape, chain.build(shape, likelihood), likelihood)
+            tree = Tree(shape, expected.build(shape, likelihood), likelihood)
             place(tree, data.train.device)
             loss = tree_loss(tree, data.train, settings)
             train(
@@ -49,7 +49,7 @@ class Pace:
         return cls(
             settings,
             len(data.train),
-            len(chain.edge),
+            len(expected.edge),
             stopwatch.fastest_lap,
             _cpu_row_seconds(tree, data.train),
         )

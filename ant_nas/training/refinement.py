@@ -11,6 +11,7 @@ from ant_nas.data.rows import Rows
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import scan, score
 from ant_nas.training.budget import Schedule
+from ant_nas.training.compiling import Forecast, compiled
 from ant_nas.training.history import Refinement
 from ant_nas.training.loop import Fit, Watcher, batches, place, record_check, train
 from ant_nas.training.objective import Objective
@@ -52,10 +53,14 @@ def refine(
 
 
 def tree_loss(tree: Tree, rows: Rows, settings: TreeSettings) -> Callable[[float], Tensor]:
-    objective = Objective(tree.root, tree.likelihood, settings, smoothing=settings.training.label_smoothing)
+    smoothing = settings.training.label_smoothing
+    objective = Objective(tree.root, tree.likelihood, settings, smoothing=smoothing, n_rows=len(rows))
     positions = batches(len(rows), settings.training.batch_size, rows.device)
+    forecast = Forecast(settings.experimental.compile_seconds)
 
     def loss(progress: float) -> Tensor:
+        if forecast.calls_for_compiling(progress):
+            objective.mixture = compiled(objective.mixture)
         batch = next(positions)
         return objective(augment(rows.x(batch), settings.augment), rows.y[batch], progress)
 

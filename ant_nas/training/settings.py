@@ -48,6 +48,7 @@ class TrainingSettings(Schema):
     batch_size: int = Field(ge=2)
     weight_decay: float = Field(ge=0)
     label_smoothing: float = Field(ge=0, lt=1)
+    sparsity: float = Field(0, ge=0)
 
 
 class PhaseSettings(Schema):
@@ -83,6 +84,8 @@ class ExperimentalSettings(Schema):
     augment_growth: bool
     split_significance: float = Field(ge=0)
     """The standard errors by which a split must beat `keep`."""
+    long_steps: bool
+    """Under a cap that narrows the transformers, add them all at once, and then many levels of routers."""
     min_rows_to_split: int = Field(ge=0)
     balance: float = Field(ge=0)
     """The weight of the term that asks each router to use both sides."""
@@ -95,6 +98,8 @@ class ExperimentalSettings(Schema):
     """The share of --time that one trial aims at."""
     final_share: float = Field(0.7, ge=0, le=1)
     """The most of --time that is set aside for refining the best trees."""
+    compile_seconds: float | None = Field(None, ge=0)
+    """Compile a tree whose refinement has more than this long to go. If null, never."""
     checkpoint_seconds: float = Field(20, ge=0)
     grace_seconds: float = Field(60, ge=2)
     """How long a worker may be silent before others take over its tree."""

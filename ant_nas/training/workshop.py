@@ -95,12 +95,13 @@ class Workshop:
         if proposal.action == "keep" or self._settings.experimental.inherit:
             inherit(subtree, parent)
             if isinstance(subtree, Branch) and len(training):
-                sample = torch.arange(min(len(training), _ROWS_TO_START_A_ROUTER), device=self._device)
-                halve(subtree, training.features(sample))
+                n_rows = min(len(training), max(_ROWS_TO_START_A_ROUTER, 32 * len(subtree.leaves())))
+                halve(subtree, training.features(torch.arange(n_rows, device=self._device)))
         return subtree
 
     def _loss(self, subtree: Node, view: LeafView) -> Callable[[float], Tensor]:
-        objective = Objective(subtree, self._tree.likelihood, self._settings, smoothing=0)
+        likelihood, n_rows = self._tree.likelihood, len(self._data.train)
+        objective = Objective(subtree, likelihood, self._settings, smoothing=0, n_rows=n_rows)
         positions = batches(len(view), self._settings.training.batch_size, self._device)
 
         def loss(progress: float) -> Tensor:

@@ -37,7 +37,7 @@ def test_a_table_from_search_to_export(table, run):
     assert "Classification (3 classes: ant, bee, wasp)" in err
     assert "trial-0: validation NLL" in err
     assert "\x1b" not in out + err
-    for expected in ("periodic-8", "test error", "multiply-accumulates", "ant-nas predict runs/blobs/best"):
+    for expected in ("ramps-8", "test error", "multiply-accumulates", "ant-nas predict runs/blobs/best"):
         assert expected in out
 
     predictions, frame = (

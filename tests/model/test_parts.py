@@ -5,6 +5,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import ant_nas
 from ant_nas.common.errors import InputError
+from ant_nas.model.layers import grid_average
 from ant_nas.model.part import Part
 from ant_nas.model.spec import Spec
 
@@ -29,7 +30,9 @@ def test_a_users_transformer_gets_its_pool_and_its_costs():
 
 
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
-@pytest.mark.parametrize(("name", "shape"), [("conv", (3, 7, 5)), ("dense", (9,)), ("periodic", (9,))])
+@pytest.mark.parametrize(
+    ("name", "shape"), [("conv", (3, 7, 5)), ("dense", (9,)), ("periodic", (9,)), ("ramps", (9,))]
+)
 def test_multiply_accumulates_are_half_of_what_torch_counts(name, shape, mode):
     part = Part("transformer", Spec(name=name), shape).eval()
     with FlopCounterMode(display=False) as counter:
@@ -51,6 +54,22 @@ def test_multiply_accumulates_are_half_of_what_torch_counts(name, shape, mode):
 def test_bad_specs(role, spec, message):
     with pytest.raises(InputError, match=message):
         Part(role, Spec(**spec), (4,))
+
+
+@pytest.mark.parametrize("shape", [(2, 7, 7), (2, 14, 5), (2, 2, 9), (2, 3, 3), (2, 1, 1)])
+def test_a_grid_average_has_its_cells_and_leaves_no_pixel_out(shape):
+    average, width = grid_average(shape, 3)
+    x = torch.ones(1, *shape, requires_grad=True)
+    assert width == 2 * min(3, shape[1]) * min(3, shape[2])
+    torch.testing.assert_close(average(x), torch.ones(1, width))
+    assert torch.autograd.grad(average(x).sum(), x)[0].all()
+
+
+def test_a_strided_convolution_halves_the_map_at_a_quarter_of_the_cost():
+    pooled, strided = (
+        Part("transformer", Spec(name="conv", downsample=True, strided=s), (3, 8, 8)) for s in (False, True)
+    )
+    assert (strided.out_shape, 4 * strided.n_macs) == (pooled.out_shape, pooled.n_macs)
 
 
 def test_a_router_must_give_one_logit():

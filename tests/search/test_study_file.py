@@ -4,6 +4,7 @@ import pytest
 from ant_nas.api.problem import collect_overrides
 from ant_nas.common.durations import parse_duration
 from ant_nas.common.errors import InputError
+from ant_nas.model.costs import Cost
 from ant_nas.model.likelihoods import Categorical
 from ant_nas.search import yaml_files
 from ant_nas.search.study_file import load_study
@@ -31,7 +32,7 @@ def test_bundled_studies_start_from_their_own_modules_and_all_their_space_builds
     assert start.modules.transformer.completed("transformer") == study.settings.modules.transformer.completed(
         "transformer"
     )
-    assert {"router", "solver"} < study.space.start().keys()
+    assert {"router", "solver"} < {name.partition(".")[0] for name in study.space.start()}
     assert ("training.learning_rate" in study.space.start()) == (recipe == "fast")
     for params in samples(study.space, 6):
         shape = (3, 9, 8) if study.settings.data.kind == "images" else (5,)
@@ -39,7 +40,7 @@ def test_bundled_studies_start_from_their_own_modules_and_all_their_space_builds
 
 
 def test_options_exist_only_under_their_module():
-    space = study_with("mnist").space
+    space = study_with("images").space
     drawn = samples(space)
     assert {params["router"] for params in drawn} == {"gap", "conv"}
     for params in drawn:
@@ -58,7 +59,7 @@ def test_what_the_user_sets_is_held_fixed():
             modules.transformer.options["width"],
             modules.router.name,
         ) == (1e-4, 99, "mlp")
-    assert "transformer.conv.kernel" in space.start()
+    assert "transformer.conv.activation" in space.start()
 
 
 def test_a_users_files(tmp_path):
@@ -124,3 +125,25 @@ def test_errors_name_the_key_and_the_near_miss(tmp_path, text, message):
 )
 def test_durations(text, seconds):
     assert parse_duration(text) == seconds
+
+
+def test_a_gpu_gets_larger_batches_and_a_larger_space_but_the_user_has_the_last_word():
+    on_cpu, on_gpu = (load_study("cifar10", {}, on_gpu=on_gpu) for on_gpu in (False, True))
+    assert (on_cpu.settings.training.batch_size, on_gpu.settings.training.batch_size) == (128, 512)
+    widths = [[params["transformer.conv.width"] for params in samples(s.space)] for s in (on_cpu, on_gpu)]
+    assert max(widths[0]) <= min(widths[1]) <= on_gpu.space.start()["transformer.conv.width"] == 96
+    assert on_cpu.given == on_gpu.given  # so a run resumes on other hardware, with its own settings
+    assert (
+        load_study("cifar10", {"training": {"batch_size": 9}}, on_gpu=True).settings.training.batch_size == 9
+    )
+    with pytest.raises(InputError, match="on_gpu: expected keys among modules"):
+        load_study("cifar10", {"on_gpu": {"batch_size": 9}})
+
+
+def test_no_path_in_mnists_space_has_over_40_000_parameters():
+    space = study_with("mnist").space
+    for router in ("gap", "conv"):
+        largest = space.draw(lambda d: router if d.name == "router" else d.extremes()[-1])  # noqa: B023
+        blueprint = Blueprint(space.configure(largest), (1, 28, 28), Categorical(10))
+        tree = blueprint.chain().grafted("", blueprint.split((), Cost(), blueprint.n_levels))
+        assert 30_000 < tree.build((1, 28, 28), Categorical(10)).path_costs()["LLLL"].n_params <= 40_000

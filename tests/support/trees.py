@@ -25,7 +25,7 @@ def random_architecture(pick, is_image, depth, fullness=0.75):
         routers, solvers = ["gap", "linear", {"name": "conv", "width": 2}], ["gap", "linear"]
     else:
         transformer = {
-            "name": pick.choice(["dense", "periodic"]),
+            "name": pick.choice(["dense", "periodic", "ramps"]),
             "width": pick.randint(3, 6),
             "dropout": 0.1,
         }

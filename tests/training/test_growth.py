@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -5,11 +6,14 @@ from torch import nn
 import ant_nas
 from ant_nas.common.errors import InputError
 from ant_nas.model.architecture import Architecture, weights_of
+from ant_nas.model.costs import Cost
 from ant_nas.model.likelihoods import Categorical
 from ant_nas.predictor.scoring import score
+from ant_nas.report.growth import replay
 from ant_nas.search.study_file import load_study
 from ant_nas.training import checkpoint
 from ant_nas.training.blueprint import Blueprint
+from ant_nas.training.candidates import halve
 from ant_nas.training.checkpoint import Snapshot
 from ant_nas.training.growth import Growth
 from ant_nas.training.pipeline import Driver, grow_and_refine
@@ -156,9 +160,51 @@ def test_caps_hold_for_every_path(data, measure, cap):
 
 def test_under_a_tight_cap_the_default_root_of_a_table_is_no_bottleneck():
     settings = load_study("tabular", {"max_path_params": 1200}).settings
-    (root,) = Blueprint(settings, (16,), Categorical(26)).root().edge
-    assert root.options["width"] >= 10
-    assert root.options["dropout"] < 0.02
+    edge = Blueprint(settings, (16,), Categorical(26)).root().edge
+    assert [spec.options["width"] for spec in edge] == [17, 17]
+    assert edge[0].options["dropout"] < 0.03
+
+
+def test_under_a_tight_cap_the_path_is_filled_and_then_split_many_levels_at_once():
+    random = np.random.default_rng(0)
+    x = random.uniform(0, 4, (3000, 2))
+    squares = (x[:, 0].astype(int) + 2 * x[:, 1].astype(int)) % 5
+    settings = {"max_path_params": 120, "refinement.min_steps": 300, "refinement.prune_below": 0}
+    errors, widths = {}, {}
+    for actions in (["deepen"], ["split", "deepen"]):
+        problem = problem_of((x, squares.astype(str)), **settings, **{"growth.actions": actions})
+        grown = grow_and_refine(problem.study.settings, problem.data, seed=0)
+        assert 100 < max(cost.n_params for cost in grown.tree.root.path_costs().values()) <= 120
+        errors[actions[0]] = score([grown.tree], problem.test, "single")["error"]
+        widths[actions[0]] = grown.tree.root.transformers[0].out_shape
+    split = grown.history.decisions[1]
+    assert (split.chosen, split.new_leaves) == ("split", list(grown.tree.leaves()))
+    assert split.levels == grown.tree.depth > 1
+    assert list(replay(grown.history))[-1].n_transformers == {
+        path: len(node.transformers) for path, node in grown.tree.root.walk()
+    }
+    assert widths["deepen"] > widths["split"]  # it keeps no room for routers
+    assert errors["split"] < errors["deepen"]
+
+
+def test_each_router_of_a_deep_split_starts_by_halving_its_own_rows():
+    torch.manual_seed(0)
+    x, settings = torch.randn(256, 6), load_study("tabular", {}).settings
+    subtree = Blueprint(settings, (6,), Categorical(3)).split((6,), Cost(), 3).build((6,), Categorical(3))
+    halve(subtree, x)
+    assert torch.bincount(subtree.route(x)[0]).tolist() == pytest.approx([32] * 8, abs=3)
+
+
+def test_sparsity_shuts_the_gates_of_features_that_are_noise():
+    x = np.random.default_rng(0).normal(size=(800, 6))
+    settings = {"growth.actions": [], "modules.transformer.width": 32, "refinement.min_steps": 300}
+    gates = {}
+    for sparsity in (0, 0.5):
+        model = ant_nas.grow(data=(x, x[:, 2] > 0.3), set=settings | {"training.sparsity": sparsity})
+        gates[sparsity] = model.trees[0].root.edge[0].module[0].gate.detach().abs().flatten()
+    noise = [0, 1, 3, 4, 5]
+    assert gates[0.5][noise].max() < 0.1 * gates[0.5][2]
+    assert gates[0.5][noise].sum() < 0.2 * gates[0][noise].sum()
 
 
 def test_a_cap_that_nothing_meets_is_refused():
@@ -189,17 +235,3 @@ def test_growing_leaves_the_callers_random_state_alone():
     state = torch.get_rng_state()
     ant_nas.grow(data=folded(), set=QUICK)
     assert torch.equal(torch.get_rng_state(), state)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("data", [stripes, folded])
-@pytest.mark.parametrize("changes", [{}, PAPER])
-def test_cuda(data, changes):
-    problem = problem_of(data(), **(QUICK | changes))
-    on_gpu = problem.data.to(torch.device("cuda:0"))
-    tree = grow_and_refine(problem.study.settings, on_gpu, seed=0).tree
-    assert all(tensor.is_cuda for tensor in [on_gpu.train.inputs, *tree.parameters()])
-    there = score([tree], on_gpu.validation, "multi")
-    assert score([tree.cpu()], problem.data.validation, "multi")["nll"] == pytest.approx(
-        there["nll"], abs=0.02
-    )

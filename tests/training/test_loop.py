@@ -5,13 +5,19 @@ import pytest
 import torch
 from torch import nn
 
+from ant_nas.data.augment import augment
+from ant_nas.data.settings import AugmentSettings
+from ant_nas.model.likelihoods import Categorical
+from ant_nas.model.nodes import Branch
 from ant_nas.search.study_file import load_study
 from ant_nas.training import loop
 from ant_nas.training.budget import Schedule
 from ant_nas.training.failures import Diverged
+from ant_nas.training.fusion import Fused
 from ant_nas.training.objective import Objective
 from ant_nas.training.optimizers import AdamW, _orthogonalise
-from tests.support.trees import brute_force, brute_force_nll, density, random_case
+from ant_nas.training.seeding import seeded
+from tests.support.trees import brute_force, brute_force_nll, density, random_case, random_tree
 
 FAST, PAPER = (load_study("cifar10", {"recipe": recipe}).settings for recipe in ("fast", "paper"))
 
@@ -67,7 +73,9 @@ def test_the_papers_refinement_divides_the_rate_by_ten_every_fifty_epochs():
 def test_the_loss_starts_as_the_mixtures_nll_and_hardens_into_the_leaves_own(seed):
     tree, x, y = random_case(seed)
     unbalanced = FAST.model_copy(update={"experimental": FAST.experimental.model_copy(update={"balance": 0})})
-    hardening, plain = (Objective(tree.root, tree.likelihood, s, smoothing=0) for s in (unbalanced, PAPER))
+    hardening, plain = (
+        Objective(tree.root, tree.likelihood, s, smoothing=0, n_rows=1) for s in (unbalanced, PAPER)
+    )
     own = sum(
         -p * math.log(density(tree.likelihood, outputs, target))
         for row, target in zip(x, y, strict=True)
@@ -77,6 +85,42 @@ def test_the_loss_starts_as_the_mixtures_nll_and_hardens_into_the_leaves_own(see
     assert hardening(x, y, 0).item() == mixture
     assert plain(x, y, 1).item() == mixture
     assert hardening(x, y, 1).item() == pytest.approx(own / len(x), rel=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_fused_tree_has_the_outputs_and_gradients_of_the_plain_one(seed):
+    tree, x, y = random_case(seed)
+    found = []
+    for forward in (tree.root, Fused(tree.root)):
+        mixture = forward(x)
+        loss = mixture.log_prob(tree.likelihood, y).sum()
+        found.append((*mixture, *torch.autograd.grad(loss, list(tree.root.parameters()))))
+    torch.testing.assert_close(*found, atol=1e-3, rtol=1e-3)
+
+
+def test_a_hard_tree_of_many_leaves_loses_nothing_by_learning_rows_at_their_likeliest_leaves():
+    torch.manual_seed(0)
+    x, y, likelihood = torch.randn(40, 5), torch.randint(3, (40,)), Categorical(3)
+    tree = random_tree(0, x, likelihood, depth=4, fullness=1)
+    with torch.no_grad():
+        for _, node in tree.root.walk():
+            for parameter in list(node.router.parameters())[-2:] if isinstance(node, Branch) else ():
+                parameter *= 30
+    unbalanced = FAST.model_copy(update={"experimental": FAST.experimental.model_copy(update={"balance": 0})})
+    loss = Objective(tree.root, likelihood, unbalanced, smoothing=0, n_rows=40)(x, y, 0)
+    assert len(tree.leaves()) == 16
+    assert loss.item() == pytest.approx(brute_force_nll(tree, x, y, "multi"), rel=1e-3)
+
+
+def test_a_warp_is_the_affine_map_that_torch_would_make():
+    x = torch.randn(4, 2, 6, 9)
+    with seeded(0):
+        found = augment(x, AugmentSettings(warp=0.2))
+    with seeded(0):
+        maps = torch.eye(2, 3) + torch.empty(4, 2, 3).uniform_(-0.2, 0.2)
+    grid = nn.functional.affine_grid(maps, x.shape, align_corners=False)
+    expected = nn.functional.grid_sample(x, grid, padding_mode="border", align_corners=False)
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("shape", [(8, 40), (40, 8)])

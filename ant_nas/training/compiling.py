@@ -1,0 +1,51 @@
+"""Compiling a tree that will be trained for long enough to repay it."""
+
+import logging
+import time
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from ant_nas.model.mixture import Mixture
+from ant_nas.model.part import is_out_of_memory
+
+log = logging.getLogger(__name__)
+
+_FIRST_TIMED_STEP, _LAST_TIMED_STEP = 10, 60
+
+
+class Forecast:
+    """Times the early steps of a training, to tell how long the rest will take."""
+
+    def __init__(self, worth_seconds: float | None) -> None:
+        self._worth_seconds, self._n_steps, self._start = worth_seconds, 0, (0.0, 0.0)
+
+    def calls_for_compiling(self, progress: float) -> bool:
+        """To be asked at each step. True once at most."""
+        self._n_steps += 1
+        if self._n_steps == _FIRST_TIMED_STEP:
+            self._start = time.time(), progress
+        if self._n_steps != _LAST_TIMED_STEP or self._worth_seconds is None:
+            return False
+        seconds, gained = time.time() - self._start[0], progress - self._start[1]
+        return seconds * (1 - progress) > self._worth_seconds * gained
+
+
+def compiled(forward: Callable[[Tensor], Mixture]) -> Callable[[Tensor], Mixture]:
+    """`forward` through `torch.compile` or, on a machine where that fails, as it is."""
+    torch.compiler.reset()  # torch keeps eight versions of a function, and each tree needs its own
+    chosen = torch.compile(forward, dynamic=False)
+
+    def run(x: Tensor) -> Mixture:
+        nonlocal chosen
+        try:
+            return chosen(x)
+        except Exception as error:
+            if chosen is forward or is_out_of_memory(error):
+                raise
+            log.warning(f"Training goes on uncompiled: {type(error).__name__}: {str(error)[:200]}")
+            chosen = forward
+            return forward(x)
+
+    return run

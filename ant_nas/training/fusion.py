@@ -1,0 +1,85 @@
+"""Multi-path inference with few operators, for training trees that have many small leaves.
+
+Run node by node, such a tree spends its time in Python. Here all the linear routers that see the same
+features are one matrix product, and so are the linear solvers.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear, logsigmoid, pad
+
+from ant_nas.model.mixture import Mixture
+from ant_nas.model.nodes import Branch, Leaf, Node, Path, full_precision
+from ant_nas.model.part import Part
+
+_LINEAR = ("linear", "gap")
+"""The built-in modules that are a step without parameters and then one linear layer."""
+
+
+class Fused:
+    """Gives what `node(x)` gives, for as long as the subtree keeps its shape."""
+
+    def __init__(self, node: Node) -> None:
+        self._node, nodes = node, dict(node.walk())
+        self._edges = {path: node.edge for path, node in nodes.items() if node.transformers or not path}
+        routers = {path: node.router for path, node in nodes.items() if isinstance(node, Branch)}
+        leaves = {path: node for path, node in nodes.items() if isinstance(node, Leaf)}
+        self._routers = self._grouped(routers)
+        self._solvers = self._grouped({path: leaf.solver for path, leaf in leaves.items()})
+        self._heads = [leaf.head for leaf in leaves.values()]
+        solved = [path for _, group in self._solvers for path in group]
+        decided = [path for _, group in self._routers for path in group]
+        device = next(node.parameters()).device
+        self._left_to_right = torch.tensor([solved.index(path) for path in leaves], device=device)
+        sides, depth = ["", *(path + turn for turn in "LR" for path in decided)], max(map(len, leaves))
+        turns = [
+            [sides.index(leaf[: n + 1]) if n < len(leaf) else 0 for leaf in leaves] for n in range(depth)
+        ]
+        self._turns = torch.tensor(turns, device=device)
+
+    def __call__(self, x: Tensor) -> Mixture:
+        if not self._routers:
+            return self._node(x)
+        features: dict[Path, Tensor] = {}
+        for path, edge in self._edges.items():
+            features[path] = edge(features[self._source(path[:-1])] if path else x)
+        logits, outputs = (
+            _joined([_side_by_side(list(group.values()), features[source]) for source, group in groups])
+            for groups in (self._routers, self._solvers)
+        )
+        logits, outputs = full_precision(logits).squeeze(2).t(), full_precision(outputs)
+        log_sides = pad(logsigmoid(torch.cat([logits, -logits])), (0, 0, 1, 0))  # row 0 is for no turn
+        log_reach = (
+            log_sides.index_select(0, self._turns.flatten()).unflatten(0, self._turns.shape).sum(0).t()
+        )
+        if len(self._solvers) > 1:
+            outputs = outputs.index_select(1, self._left_to_right)
+        if not isinstance(self._heads[0], nn.Identity):
+            outputs = torch.stack([h(o) for h, o in zip(self._heads, outputs.unbind(1), strict=True)], dim=1)
+        return Mixture(log_reach, outputs)
+
+    def _source(self, path: Path) -> Path:
+        """The node whose edge makes the features at `path`."""
+        return path if path in self._edges else self._source(path[:-1])
+
+    def _grouped(self, parts: dict[Path, Part]) -> list[tuple[Path, dict[Path, Part]]]:
+        groups: dict[tuple[Path, str], dict[Path, Part]] = defaultdict(dict)
+        for path, part in parts.items():
+            groups[self._source(path), part.spec.model_dump_json()][path] = part
+        return [(source, group) for (source, _), group in groups.items()]
+
+
+def _joined(blocks: list[Tensor]) -> Tensor:
+    return torch.cat(blocks, dim=1) if len(blocks) > 1 else blocks[0]
+
+
+def _side_by_side(parts: Sequence[Part], features: Tensor) -> Tensor:
+    """The outputs [N, P, K] of P parts of one kind."""
+    if parts[0].spec.name not in _LINEAR:
+        return torch.stack([part(features) for part in parts], dim=1)
+    (before, _), *_ = pairs = [tuple(part.module.children()) for part in parts]
+    weight, bias = (torch.cat([getattr(layer, name) for _, layer in pairs]) for name in ("weight", "bias"))
+    return linear(before(features), weight, bias).unflatten(1, (len(parts), -1))

@@ -14,6 +14,9 @@ growth: {max_transformers: 3, max_leaves: 8}
 recipes:
   fast:
     augment: {shift: 2, flip: true}
+    # A tree takes long to train here, so the final refinement gets more of the rows and of the time.
+    split: {validation: 0.05}
+    experimental: {trial_share: 0.04, final_share: 0.85}
     on_gpu:
       modules: {transformer: {width: 96}}
       training: {batch_size: 512}

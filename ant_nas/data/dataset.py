@@ -13,6 +13,7 @@ from torch import Tensor
 from ant_nas.common.errors import InputError, count, listing
 from ant_nas.data.examples import Examples, Images, Source
 from ant_nas.data.image_encoding import ImageEncoding
+from ant_nas.data.inheritance import inherit_preprocessing, settings_to_inherit
 from ant_nas.data.preprocessing import Preprocessing, announce_missing_targets
 from ant_nas.data.rows import Rows
 from ant_nas.data.settings import DataSettings, SplitSettings
@@ -69,11 +70,17 @@ def prepare(
     *,
     val_data: Any = None,
     test_data: Any = None,
+    saved: Preprocessing | None = None,
 ) -> tuple[Dataset, Rows | None]:
-    """Split the data, fit its preprocessing on the training rows, and give the test split separately."""
+    """Split the data, and give the test split separately.
+
+    The preprocessing is fitted on the training rows, unless there is a `saved` one to take over.
+    """
     examples = source.part("train")
     if source.train is None:  # a lone test file is all the data there is
         source = Source(examples)
+    if saved:
+        settings = settings_to_inherit(saved, settings, has_own_targets=examples.targets is not None)
     inputs, targets = _separate_targets(examples, settings)
     task = settings.task or ("classification" if examples.class_labels else infer_task(targets))
     rows = (Classes if task == "classification" else Quantities).present(targets).nonzero()[0]
@@ -82,9 +89,10 @@ def prepare(
         raise InputError(
             f"{examples.origin} has {count(len(rows), 'sample')}; at least {MIN_ROWS} are needed."
         )
-    classes = Classes.fit(targets) if task == "classification" else None
+    classes = Classes.fit(targets) if task == "classification" and not saved else None
 
-    splitter, reserved = _splitter(inputs, rows, labels_in(targets)[0] if classes else None, split)
+    strata = labels_in(targets)[0] if task == "classification" else None
+    splitter, reserved = _splitter(inputs, rows, strata, split)
     val_data = source.validation if val_data is None else val_data
     test_data = source.test if test_data is None else test_data
     test_rows = val_rows = rows[:0]
@@ -93,12 +101,15 @@ def prepare(
     if val_data is None:
         rows, val_rows = splitter.split(rows, split.validation or _validation_share(len(rows)))
 
-    preprocessing = Preprocessing(
-        inputs=ImageEncoding.fit(inputs, rows)
-        if isinstance(inputs, Images)
-        else TableEncoding.fit(inputs, rows, settings, reserved),
-        targets=classes or Quantities.fit(targets, rows),
-    )
+    if saved:
+        preprocessing = inherit_preprocessing(saved, targets, draws_test=len(test_rows) > 0)
+    else:
+        preprocessing = Preprocessing(
+            inputs=ImageEncoding.fit(inputs, rows)
+            if isinstance(inputs, Images)
+            else TableEncoding.fit(inputs, rows, settings, reserved),
+            targets=classes or Quantities.fit(targets, rows),
+        )
     encoded = preprocessing.inputs.encode(replace(examples, inputs=inputs))
     everything = Rows.of(encoded, preprocessing.targets.encode(targets), preprocessing.inputs.normaliser())
     held_out, test = everything, everything.take(test_rows) if len(test_rows) else None
@@ -111,18 +122,22 @@ def prepare(
     if len(val_rows) >= _MIN_ROWS_TO_HALVE and splitter.can_split(val_rows):
         validation, selection = map(held_out.take, splitter.split(val_rows, 0.5))
 
-    goal = (
-        f"{len(classes.labels):,} classes: {listing(classes.labels, 4)}"
-        if classes
-        else listing(map(repr, targets.names))
-    )
-    shape = "×".join(map(str, preprocessing.inputs.shape))
     log.info(
-        f"{task.capitalize()} ({goal}) from inputs of shape {shape}: {len(rows):,} rows for training, "
+        f"{_describe(preprocessing)}: {len(rows):,} rows for training, "
         f"{len(val_rows):,} for validation and {len(test or ()):,} for the test."
         + ("" if settings.task or examples.class_labels else " The task was inferred; --task overrides it.")
     )
     return Dataset(preprocessing, everything.take(rows), validation, selection), test
+
+
+def _describe(preprocessing: Preprocessing) -> str:
+    targets, shape = preprocessing.targets, "×".join(map(str, preprocessing.inputs.shape))
+    goal = (
+        f"{len(targets.labels):,} classes: {listing(targets.labels, 4)}"
+        if isinstance(targets, Classes)
+        else listing(map(repr, targets.columns))
+    )
+    return f"{targets.task.capitalize()} ({goal}) from inputs of shape {shape}"
 
 
 def _validation_share(n_rows: int) -> float:

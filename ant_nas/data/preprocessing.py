@@ -29,11 +29,12 @@ class Preprocessing(Schema):
         """Read new data for this model. Of a data set that comes in parts, take `part`."""
         if isinstance(data, Examples):
             return data
+        return read(data, replace(self.request(settings or DataSettings()), only=part)).part(part)
+
+    def request(self, settings: DataSettings) -> Request:
         if isinstance(self.inputs, ImageEncoding):
-            request = Request(sizing=Sizing(self.inputs.shape), only=part)
-        else:
-            request = Request(columns=[*self.inputs.order, *self.targets.columns], only=part)
-        return read(data, replace(request, settings=settings or DataSettings())).part(part)
+            return Request(sizing=Sizing(self.inputs.shape), settings=settings)
+        return Request(columns=[*self.inputs.order, *self.targets.columns], settings=settings)
 
     def unlabelled(self, examples: Examples) -> Rows:
         return Rows.of(self.inputs.encode(examples), None, self.inputs.normaliser())

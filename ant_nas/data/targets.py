@@ -68,11 +68,7 @@ class Classes(Schema):
         labels, where = sorted(labels_in(table)[1], key=_natural_order), f"{table.origin}: {table.names[0]!r}"
         if len(labels) < 2:
             raise InputError(f"{where} has only one class, {listing(map(repr, labels))}; two are needed.")
-        if len(labels) > min(MAX_CLASSES, max(_MAX_INFERRED_CLASSES, 0.9 * len(table))):
-            raise InputError(
-                f"{where} has {len(labels):,} distinct labels in {len(table):,} rows. The limit is "
-                f"{MAX_CLASSES:,} classes, and most need several rows. Check --target and --task."
-            )
+        _check_count(len(labels), len(table), table)
         spellings = defaultdict(list)
         for label in labels:
             spellings[fold(label) if fold(label) in MISSING else canonical(fold(label))].append(repr(label))
@@ -91,12 +87,8 @@ class Classes(Schema):
 
     def encode(self, table: Table) -> np.ndarray:
         """Class numbers [N]; -1 where there is no label."""
-        exact = {str(label): number for number, label in enumerate(self.labels)}
-        loose = {canonical(fold(label)) or fold(label): number for number, label in enumerate(self.labels)}
         codes, labels = labels_in(table)
-        numbers = [
-            exact.get(str(label), loose.get(canonical(fold(label)) or fold(label), -1)) for label in labels
-        ]
+        numbers = self._numbers(labels)
         if -1 in numbers:
             code = numbers.index(-1)
             raise InputError(
@@ -104,6 +96,22 @@ class Classes(Schema):
                 f"is not among the training classes. {suggest(labels[code], self.labels)}"
             )
         return np.array([*numbers, -1], dtype=np.int64)[codes]
+
+    def extended(self, table: Table) -> Self:
+        """With the labels of `table` that are no spelling of a known one."""
+        found = labels_in(table)[1]
+        new = [label for label, number in zip(found, self._numbers(found), strict=True) if number < 0]
+        _check_count(len(self.labels) + len(new), len(self.labels) + len(table), table)
+        labels = sorted([*self.labels, *new], key=_natural_order)
+        return self.model_copy(update={"labels": tuple(labels)})
+
+    def _numbers(self, labels: list[Any]) -> list[int]:
+        """-1 for a label that is unknown."""
+        exact = {str(label): number for number, label in enumerate(self.labels)}
+        loose = {canonical(fold(label)) or fold(label): number for number, label in enumerate(self.labels)}
+        return [
+            exact.get(str(label), loose.get(canonical(fold(label)) or fold(label), -1)) for label in labels
+        ]
 
     def decode(self, probabilities: np.ndarray) -> np.ndarray:
         mixed = len({type(label) for label in self.labels}) > 1
@@ -150,6 +158,14 @@ class Quantities(Schema):
 
 
 Targets = Annotated[Classes | Quantities, Field(discriminator="task")]
+
+
+def _check_count(n_labels: int, n_rows: int, table: Table) -> None:
+    if n_labels > min(MAX_CLASSES, max(_MAX_INFERRED_CLASSES, 0.9 * n_rows)):
+        raise InputError(
+            f"{table.origin}: {table.names[0]!r} has {n_labels:,} distinct labels in {len(table):,} rows. "
+            f"The limit is {MAX_CLASSES:,} classes, and most need several rows. Check --target and --task."
+        )
 
 
 def _natural_order(label: Any) -> tuple[bool, float, str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ant_nas.model.architecture import Architecture
 from ant_nas.model.nodes import Path
 from ant_nas.report.canvas import FAINT, Box, Canvas, Label, Line, Shape
 from ant_nas.report.picture import ROUTER, SOLVER, TRANSFORMER
@@ -43,8 +44,13 @@ class Step:
         return Canvas(2 * left_margin + _LEAF_GAP * (len(leaves) - 1), bottom + _MARGIN + 6, shapes)
 
 
+def _edges(node: Architecture, path: Path = "") -> dict[Path, int]:
+    below = _edges(node.left, path + "L") | _edges(node.right, path + "R") if node.left and node.right else {}
+    return {path: len(node.edge)} | below
+
+
 def replay(history: History) -> Iterator[Step]:
-    n_transformers = {"": 0}
+    n_transformers = _edges(history.origin) if history.origin else {"": 0}
     for decision in history.decisions:
         if decision.chosen == "deepen":
             n_transformers[decision.path] += decision.levels

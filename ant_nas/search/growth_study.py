@@ -12,7 +12,7 @@ from ant_nas.training.candidates import Candidate, Proposal
 from ant_nas.training.history import History
 from ant_nas.training.loop import Fit, Watcher
 from ant_nas.training.pipeline import Trainer
-from ant_nas.training.settings import ACTIONS, TreeSettings
+from ant_nas.training.settings import ACTIONS, MAX_DEPTH, TreeSettings
 
 
 class GrowthStudy:
@@ -25,9 +25,12 @@ class GrowthStudy:
             (t.params["step"], t.params["action"]): t for t in self._study.get_trials(deepcopy=False)
         }
         growth = settings.growth
+        n_steps, depth = 2 * growth.max_leaves * (growth.max_transformers + 1), growth.max_depth
+        if settings.grow_from:  # the saved tree may be past this study's limits
+            n_steps, depth = 2**MAX_DEPTH, MAX_DEPTH
         self._distributions: dict[str, BaseDistribution] = {
-            "step": IntDistribution(0, 2 * growth.max_leaves * (growth.max_transformers + 1)),
-            "leaf": IntDistribution(1, 2 ** (growth.max_depth + 1)),
+            "step": IntDistribution(0, n_steps),
+            "leaf": IntDistribution(1, 2 ** (depth + 1)),
             "action": CategoricalDistribution(ACTIONS),
         }
 

@@ -101,6 +101,8 @@ def _with_paths_from(folder: Path, layer: dict[str, Any]) -> dict[str, Any]:
     for key in ("path", "val_path", "test_path"):
         if isinstance(data, dict) and isinstance(data.get(key), str):
             data[key] = str(folder / Path(data[key]).expanduser())
+    if isinstance(layer.get("grow_from"), str):  # absolute, for workers that start in another folder
+        layer["grow_from"] = str((folder / Path(layer["grow_from"]).expanduser()).absolute())
     if isinstance(layer.get("space"), str):
         layer["space"] = str(yaml_files.locate("search_spaces", layer["space"], folder))
     if "plugins" in layer:

@@ -13,6 +13,7 @@ from ant_nas.model.nodes import Node
 from ant_nas.model.part import Part
 from ant_nas.model.registry import Shape
 from ant_nas.model.spec import Spec
+from ant_nas.model.tree import Tree
 from ant_nas.training.seeding import seeded
 from ant_nas.training.settings import TreeSettings
 
@@ -35,11 +36,15 @@ class Blueprint:
             if cap is not None
         }
 
-    def check(self) -> None:
-        """Refuse modules that cannot take the data, and caps that nothing meets."""
-        leaf = self._build(self.root(), self._in_shape)
-        if "split" in self._settings.growth.actions:
-            self._build(self._split(), leaf.leaves()[""].solver.in_shape)
+    def check(self, origin: Tree | None = None) -> None:
+        """Refuse modules that cannot take the data or go below `origin`, and caps that nothing meets."""
+        root = origin.root if origin else self._build(self.root(), self._in_shape)
+        actions = self._settings.growth.actions
+        for shape in {leaf.solver.in_shape for leaf in root.leaves().values()}:
+            if "split" in actions:
+                self._build(self._split(), shape)
+            if origin and "deepen" in actions and (transformer := self._transformer(1, 1)):
+                self._build(self._leaf(transformer), shape)
 
     def bare_leaf(self) -> Architecture:
         return Architecture(solver=self._modules.solver)

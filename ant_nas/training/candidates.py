@@ -1,6 +1,7 @@
 """A candidate is a small subtree that would replace one leaf."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import torch
@@ -22,6 +23,8 @@ class Proposal:
     path: Path
     action: Action
     architecture: Architecture
+    weights: Mapping[str, Tensor] | None = None
+    """To start from, if the subtree is a saved one."""
 
     @property
     def leaf(self) -> int:

@@ -17,6 +17,7 @@ from ant_nas.training.candidates import Candidate, Proposal
 from ant_nas.training.history import Decision, History
 from ant_nas.training.leaf_view import LeafView
 from ant_nas.training.loop import Watcher, place
+from ant_nas.training.origin import load_origin
 from ant_nas.training.seeding import seeded
 from ant_nas.training.settings import Action, TreeSettings
 from ant_nas.training.workshop import Workshop
@@ -25,8 +26,8 @@ from ant_nas.training.workshop import Workshop
 class Growth:
     """`tree` and `history` are the whole state: a new machine given both goes on in the same way.
 
-    The tree starts as a bare solver. Step 0 has one proposal, which trains the root; each later step
-    takes the next leaf, breadth-first. The steps of a fixed tree have one proposal too.
+    The tree starts as a bare solver. Step 0 has one proposal, which trains the root or a whole saved
+    tree; each later step takes the next leaf, breadth-first. The steps of a fixed tree have one proposal too.
     """
 
     tree: Tree
@@ -58,6 +59,8 @@ class Growth:
         """The candidates for the next leaf that has any besides `keep`. None are left when growth is over."""
         step = len(self.history.decisions)
         if step == 0:
+            if origin := load_origin(self._settings, self._data.preprocessing):
+                return [Proposal(0, "", "keep", Architecture.of(origin.root), origin.root.state_dict())]
             root = self._blueprint.root()
             return [Proposal(0, "", "deepen" if root.edge else "keep", root)]
         while self.history.queue:
@@ -90,9 +93,13 @@ class Growth:
         attempts = tuple(candidate.attempt for candidate in candidates)
         levels = max(1, winner.proposal.architecture.depth, len(winner.proposal.architecture.edge))
         decision = Decision(step=step, path=path, attempts=attempts, chosen=action, levels=levels)
-        reopened = decision.new_leaves if action != "keep" or not step else []
+        reopened = decision.new_leaves if action != "keep" else []
         self.history = History(
-            decisions=(*self.history.decisions, decision), queue=(*self.history.queue[1:], *reopened)
+            decisions=(*self.history.decisions, decision),
+            queue=(*self.history.queue[1:], *reopened)
+            if step
+            else tuple(sorted(self.tree.leaves(), key=len)),
+            origin=winner.proposal.architecture if winner.proposal.weights else self.history.origin,
         )
         self._workshop = None
         return decision

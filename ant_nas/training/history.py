@@ -3,6 +3,7 @@
 import itertools
 
 from ant_nas.common.schema import Schema
+from ant_nas.model.architecture import Architecture
 from ant_nas.model.nodes import Path
 from ant_nas.training.settings import Action
 
@@ -49,3 +50,5 @@ class History(Schema):
     queue: tuple[Path, ...] = ("",)
     """The leaves that growth has yet to visit."""
     refinements: tuple[Refinement, ...] = ()
+    origin: Architecture | None = None
+    """The saved tree that growth went on from."""

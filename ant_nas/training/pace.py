@@ -14,6 +14,7 @@ from ant_nas.predictor.scoring import likelihood_for
 from ant_nas.training.blueprint import Blueprint
 from ant_nas.training.budget import Budget, Schedule
 from ant_nas.training.loop import Fit, Watcher, place, train
+from ant_nas.training.origin import load_origin
 from ant_nas.training.refinement import tree_loss
 from ant_nas.training.seeding import seeded
 from ant_nas.training.settings import TreeSettings
@@ -40,7 +41,8 @@ class Pace:
         shape, likelihood = data.preprocessing.inputs.shape, likelihood_for(data.preprocessing)
         expected, stopwatch = Blueprint(settings, shape, likelihood).expected(), _Stopwatch(data.train.device)
         with seeded(0, data.train.device):
-            tree = Tree(shape, expected.build(shape, likelihood), likelihood)
+            origin = load_origin(settings, data.preprocessing)
+            tree = origin or Tree(shape, expected.build(shape, likelihood), likelihood)
             place(tree, data.train.device)
             loss = tree_loss(tree, data.train, settings)
             train(

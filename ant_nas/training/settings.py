@@ -13,6 +13,7 @@ from ant_nas.model.spec import Spec
 
 Action = Literal["keep", "split", "deepen"]
 ACTIONS: tuple[Action, ...] = ("keep", "split", "deepen")
+MAX_DEPTH = 24
 MODULE_ROLES: dict[str, Role] = {
     "router": "router",
     "transformer": "transformer",
@@ -60,7 +61,7 @@ class GrowthSettings(PhaseSettings):
     actions: tuple[Action, ...] = ("split", "deepen")
     fixed: bool = False
     patience: int | None = Field(ge=1)
-    max_depth: int = Field(8, ge=0, le=24)
+    max_depth: int = Field(8, ge=0, le=MAX_DEPTH)
     max_leaves: int = Field(32, ge=1)
     max_transformers: int = Field(8, ge=0)
     cache_mb: float = Field(1024, ge=0)
@@ -117,6 +118,7 @@ class TreeSettings(Schema):
     inference: Inference = "single"
     max_path_params: int | None = Field(None, ge=1)
     max_path_macs: int | None = Field(None, ge=1)
+    grow_from: str | None = Field(None, min_length=1)
 
     @property
     def growth_inference(self) -> Inference:

@@ -92,7 +92,9 @@ class Workshop:
         parent = self._tree.leaves()[proposal.path]
         subtree = proposal.architecture.build(parent.solver.in_shape, self._tree.likelihood)
         place(subtree, self._device)
-        if proposal.action == "keep" or self._settings.experimental.inherit:
+        if proposal.weights:
+            subtree.load_state_dict(proposal.weights)
+        elif proposal.action == "keep" or self._settings.experimental.inherit:
             inherit(subtree, parent)
             if isinstance(subtree, Branch) and len(training):
                 n_rows = min(len(training), max(_ROWS_TO_START_A_ROUTER, 32 * len(subtree.leaves())))

@@ -8,8 +8,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import ant_nas
 from ant_nas import ANTClassifier, ANTRegressor
-from tests.support.data import QUICK, blobs_frame, folded
+from tests.support import data
+from tests.support.data import blobs_frame, folded
 
+QUICK = data.QUICK | {"training.learning_rate": 0.03}
 BRIEF = QUICK | {"growth.max_leaves": 2, "growth.max_transformers": 1}
 EXCEPTIONS = dict.fromkeys(
     ["check_methods_sample_order_invariance", "check_methods_subset_invariance"],

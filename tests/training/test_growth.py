@@ -167,14 +167,14 @@ def test_under_a_tight_cap_the_default_root_of_a_table_is_no_bottleneck():
 
 def test_under_a_tight_cap_the_path_is_filled_and_then_split_many_levels_at_once():
     random = np.random.default_rng(0)
-    x = random.uniform(0, 4, (3000, 2))
-    squares = (x[:, 0].astype(int) + 2 * x[:, 1].astype(int)) % 5
-    settings = {"max_path_params": 120, "refinement.min_steps": 300, "refinement.prune_below": 0}
+    x = random.uniform(0, 6, (3000, 2))
+    squares = (x[:, 0].astype(int) + 5 * x[:, 1].astype(int)) % 12
+    settings = {"max_path_params": 160, "refinement.min_steps": 300, "refinement.prune_below": 0}
     errors, widths = {}, {}
     for actions in (["deepen"], ["split", "deepen"]):
         problem = problem_of((x, squares.astype(str)), **settings, **{"growth.actions": actions})
         grown = grow_and_refine(problem.study.settings, problem.data, seed=0)
-        assert 100 < max(cost.n_params for cost in grown.tree.root.path_costs().values()) <= 120
+        assert 140 < max(cost.n_params for cost in grown.tree.root.path_costs().values()) <= 160
         errors[actions[0]] = score([grown.tree], problem.test, "single")["error"]
         widths[actions[0]] = grown.tree.root.transformers[0].out_shape
     split = grown.history.decisions[1]

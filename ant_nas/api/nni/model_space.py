@@ -64,6 +64,8 @@ class ANTSpace(ModelSpace):
         space, preprocessing = self._problem.study.space, self._problem.data.preprocessing
         self._settings: TreeSettings = space.configure(space.start())
         self._seed = derive(self._problem.study.settings.seed, 0)
+        if self._settings.grow_from:
+            raise InputError("ANTSpace cannot hold a saved tree. Use grow_from with a search or OptunaTuner.")
         shape, likelihood = preprocessing.inputs.shape, likelihood_for(preprocessing)
         self._layout = Layout(self._settings, shape, likelihood)
         self._sample = {

@@ -48,9 +48,9 @@ def test_what_nni_draws_from_each_bundled_space_configures_a_tree(name):
 
 
 def test_options_are_nested_under_their_module_and_ranges_keep_their_ends_and_steps():
-    assert ant_nas.nni.search_space(study="mnist")["router"]["_value"] == [
+    assert ant_nas.nni.search_space(study="images")["router"]["_value"] == [
         {"_name": "gap"},
-        {"_name": "conv", "width": {"_type": "choice", "_value": [4, 8]}},
+        {"_name": "conv", "width": {"_type": "choice", "_value": [8, 16]}},
     ]
     drawn = drawn_by_nni(load_study("digits", {"space": ODD_STEPS}).space, 27)
     assert {name: {each[name] for each in drawn} for name in drawn[0]} == {

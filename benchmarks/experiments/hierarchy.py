@@ -1,0 +1,41 @@
+"""What the routers separate in CIFAR-10's test images. The paper finds natural against man-made objects.
+
+A class is listed on the side that takes over two thirds of its images at that router.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from harness import print_table
+
+from ant_nas.predictor.scoring import leaf_shares
+from ant_nas.predictor.store import Member
+from ant_nas.predictor.trace import Trace, node_name
+from ant_nas.report.picture import draw
+from ant_nas.report.profile import Profile
+from experiments.lab import Lab, Order, Specimen
+
+MAN_MADE = ("airplane", "automobile", "ship", "truck")
+
+
+def routers(specimen: Specimen) -> Iterator[list[str]]:
+    trace, y = Trace.of(specimen.tree, specimen.test), specimen.test.y.numpy()
+    labels = np.array(specimen.problem.data.preprocessing.targets.labels)
+    for path in trace.branches:
+        counts = [np.bincount(y[trace.passes(path + turn)], minlength=len(labels)) for turn in "LR"]
+        sides = [", ".join(labels[own > 2 * other]) for own, other in (counts, counts[::-1])]
+        shares = [f"{each[np.isin(labels, MAN_MADE)].sum() / max(1, each.sum()):.0%}" for each in counts]
+        yield [specimen.label, node_name(path), *sides, " / ".join(shares)]
+    if not specimen.tree.depth:
+        yield [specimen.label, "no router", "", "", ""]
+
+
+def run(lab: Lab) -> None:
+    names = [name for name in lab.models if "cifar10" in name]
+    specimens = lab.get([Order(name) for name in names])
+    for name, s in zip(names, specimens, strict=True):
+        profile = Profile.of(s.tree, s.problem.data.preprocessing, s.test)
+        picture = draw(Member(s.tree, leaf_shares(s.tree, s.test)), profile)
+        (lab.out / f"{name}.png").write_bytes(picture.png())
+    header = ["Model", "Router", "Left", "Right", "Man-made, left / right"]
+    print_table(header, (row for specimen in specimens for row in routers(specimen)))

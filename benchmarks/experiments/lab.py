@@ -1,0 +1,161 @@
+"""Growing the experiments' trees, in full or reduced, and keeping them on disk."""
+
+import hashlib
+import json
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+
+import torch
+from harness import run_all
+
+from ant_nas.api.problem import Problem, collect_overrides, pose
+from ant_nas.common.files import write_json
+from ant_nas.data.rows import Rows
+from ant_nas.model.tree import Tree
+from ant_nas.predictor.scoring import leaf_shares, score
+from ant_nas.search.devices import plan_slots
+from ant_nas.search.study_file import load_study
+from ant_nas.training import checkpoint
+from ant_nas.training.checkpoint import Snapshot
+from ant_nas.training.history import History
+from ant_nas.training.pipeline import Driver, grow_and_refine
+from ant_nas.training.settings import MODULE_ROLES
+
+DATA_SETS = ("mnist", "cifar10", "sarcos")
+MODES = ("single", "multi")
+ALWAYS_FULL = ("ant-mnist-c", "ant-sarcos")
+
+REDUCED = (
+    "training.batch_size=64",
+    *("growth.epochs=3", "growth.patience=1", "growth.max_leaves=4", "growth.max_transformers=4"),
+    *("refinement.epochs=12", "experimental.decay_epochs=9"),
+)
+"""A reduced tree has these settings, modules of a quarter of the width, and the bounds below."""
+REDUCED_ROWS, REDUCED_VALIDATION_ROWS, REDUCED_SECONDS = 5_000, 1_000, 300
+
+
+@dataclass(frozen=True)
+class Order:
+    """One tree that an experiment needs."""
+
+    study: str
+    settings: tuple[str, ...] = ()
+    seed: int = 0
+    n_rows: int | None = None
+    """Of the training rows; all by default."""
+
+
+@dataclass(frozen=True)
+class Specimen:
+    label: str
+    problem: Problem
+    before: Tree
+    """As growth left it."""
+    tree: Tree
+    history: History
+    growth_seconds: float
+    refinement_seconds: float
+
+    @property
+    def test(self) -> Rows:
+        assert self.problem.test is not None
+        return self.problem.test
+
+    def figure(self, error: float) -> str:
+        return f"{100 * error:.2f}" if self.tree.likelihood.metric == "error" else f"{error:.3f}"
+
+    def errors(self, *trees: Tree) -> str:
+        """On the test rows, single-path and multi-path: of this tree, or of `trees` as an ensemble."""
+        metric = self.tree.likelihood.metric
+        return " / ".join(self.figure(score(trees or [self.tree], self.test, mode)[metric]) for mode in MODES)
+
+    def n_params(self, *trees: Tree) -> str:
+        costs = [tree.costs(leaf_shares(tree, self.test))["n_params"] for tree in trees or [self.tree]]
+        return " / ".join(f"{sum(cost[mode] for cost in costs):,.0f}" for mode in MODES)
+
+
+@dataclass(frozen=True)
+class Lab:
+    out: Path
+    paths: dict[str, Path | None]
+    models: tuple[str, ...]
+    is_full: bool
+    device: str
+    n_jobs: int
+    settings: tuple[str, ...]
+
+    def get(self, orders: Sequence[Order]) -> list[Specimen]:
+        """Grow the trees that are not on disk yet."""
+        missing = [
+            order for order in dict.fromkeys(orders) if not (self._folder(order) / "times.json").exists()
+        ]
+        run_all([partial(self._grow, order) for order in missing], self.n_jobs)
+        return [self._load(order) for order in orders]
+
+    def each_model(self, *settings: str) -> dict[str, Specimen]:
+        return dict(zip(self.models, self.get([Order(name, settings) for name in self.models]), strict=True))
+
+    def _is_reduced(self, order: Order) -> bool:
+        return not self.is_full and order.study not in ALWAYS_FULL
+
+    def _settings(self, order: Order) -> tuple[str, ...]:
+        if not self._is_reduced(order):
+            return *order.settings, *self.settings
+        modules, narrower = load_study(order.study, {}).settings.modules, []
+        for key, role in MODULE_ROLES.items():
+            if (spec := getattr(modules, key)) and (width := spec.completed(role).options.get("width")):
+                narrower.append(f"modules.{key}.width={width // 4}")
+        return *REDUCED, *narrower, *order.settings, *self.settings
+
+    def _folder(self, order: Order) -> Path:
+        facts = repr((order, self._settings(order), self._path(order)))
+        return self.out / f"{order.study}-{hashlib.sha256(facts.encode()).hexdigest()[:8]}"
+
+    def _path(self, order: Order) -> Path | None:
+        study = load_study(order.study, collect_overrides(order.settings, {}))
+        return self.paths[str(study.settings.data.standard)]
+
+    def _problem(self, order: Order) -> Problem:
+        problem = _pose(order.study, self._settings(order), self._path(order))
+        is_reduced = self._is_reduced(order)
+        data = problem.data
+        train = data.train.thinned(order.n_rows or (REDUCED_ROWS if is_reduced else len(data.train)))
+        validation = data.validation.thinned(REDUCED_VALIDATION_ROWS) if is_reduced else data.validation
+        return replace(problem, data=replace(data, train=train, validation=validation))
+
+    def _grow(self, order: Order) -> None:
+        problem, folder = self._problem(order), self._folder(order)
+        data = problem.data.to(torch.device(plan_slots(self.device, 1)[0].device))
+        started, recorder = time.time(), _Recorder(folder / "before")
+        deadline = started + REDUCED_SECONDS if self._is_reduced(order) else math.inf
+        grown = grow_and_refine(problem.study.settings, data, order.seed, deadline=deadline, driver=recorder)
+        times = [recorder.decided - started, time.time() - recorder.decided]
+        checkpoint.save(folder / "after", grown)
+        write_json(folder / "times.json", times)
+
+    def _load(self, order: Order) -> Specimen:
+        problem, folder = self._problem(order), self._folder(order)
+        before, after = (
+            checkpoint.load(folder / name, problem.data.preprocessing) for name in ("before", "after")
+        )
+        label = f"`{order.study}`" + (", reduced" if self._is_reduced(order) else "")
+        times = json.loads((folder / "times.json").read_text())
+        return Specimen(label, problem, before.tree, after.tree, after.history, *times)
+
+
+class _Recorder(Driver):
+    def __init__(self, path: Path) -> None:
+        self.path, self.decided = path, 0.0
+
+    def on_decision(self, snapshot: Snapshot) -> None:
+        checkpoint.save(self.path, snapshot)
+        self.decided = time.time()
+
+
+@cache
+def _pose(study: str, settings: tuple[str, ...], path: Path | None) -> Problem:
+    return pose(study, collect_overrides(settings, {}), path)

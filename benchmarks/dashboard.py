@@ -6,7 +6,6 @@ The plain study has the values, parameters and curves, but no notes, pictures, a
 Each page is opened in a new headless Chromium tab, 5 times for each server in turn.
 """
 
-import argparse
 import shutil
 import statistics
 import threading
@@ -17,7 +16,7 @@ from wsgiref.simple_server import WSGIServer, make_server
 
 import optuna
 import optuna_dashboard
-from harness import absolute, print_machine, print_table, search
+from harness import absolute, command_line, print_machine, print_table, search
 from playwright.sync_api import Browser, sync_playwright
 
 N_TRIALS = 200
@@ -64,7 +63,7 @@ def seconds_to_show(browser: Browser, address: str, selector: str) -> float:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = command_line(__doc__, out=False)
     parser.add_argument("--out", type=absolute, required=True, help="the run's folder; it is made once")
     out = parser.parse_args().out
     print_machine("optuna-dashboard")

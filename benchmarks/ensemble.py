@@ -3,19 +3,17 @@
 python benchmarks/ensemble.py --data MNIST --out DIR
 """
 
-import argparse
 import statistics
 
-from harness import absolute, print_machine, print_table, search
+from harness import absolute, command_line, print_machine, print_table, search
 
 import ant_nas
 
 MODES = ("single", "multi")
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = command_line(__doc__)
     parser.add_argument("--data", type=absolute, required=True)
-    parser.add_argument("--out", type=absolute, required=True, help="the run's folder")
     parser.add_argument("--time", default="16m")
     arguments = parser.parse_args()
     print_machine()

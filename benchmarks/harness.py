@@ -22,9 +22,12 @@ from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
 
 
-def command_line(description: str | None, *, repeats: bool = False) -> argparse.ArgumentParser:
+def command_line(
+    description: str | None, *, out: bool = True, repeats: bool = False
+) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--out", type=absolute, required=True, help="a new folder for the runs")
+    if out:
+        parser.add_argument("--out", type=absolute, required=True, help="a new folder for the runs")
     if repeats:
         parser.add_argument("--seeds", type=int, default=3, help="how many times to repeat each run")
         parser.add_argument("--jobs", type=int, default=1, help="runs at a time, which share the cores")

@@ -5,11 +5,9 @@
 The table is cross-validated in 5 shuffled folds, with both models at their defaults.
 """
 
-import argparse
-
 import numpy as np
 import pandas as pd
-from harness import print_machine, print_table
+from harness import command_line, print_machine, print_table
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.model_selection import KFold
 
@@ -18,7 +16,7 @@ from ant_nas import ANTRegressor
 COVERAGES = (0.5, 0.8, 0.9, 0.95)
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = command_line(__doc__, out=False)
     parser.add_argument("table")
     parser.add_argument("target")
     arguments = parser.parse_args()

@@ -6,7 +6,6 @@ Besides the models given, it times an untrained balanced tree of 8 leaves for 32
 noise, there is one thread, and the two graphs take turns.
 """
 
-import argparse
 import statistics
 import tempfile
 import time
@@ -14,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from harness import print_machine, print_table
+from harness import command_line, print_machine, print_table
 from specimens import balanced_tree, noise
 
 import ant_nas
@@ -57,7 +56,7 @@ def measure(name: str, model: ant_nas.Model) -> list[object]:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = command_line(__doc__, out=False)
     parser.add_argument("models", nargs="*", metavar="MODEL")
     models = {"balanced": untrained()} | {path: ant_nas.load(path) for path in parser.parse_args().models}
     print_machine("onnxruntime")

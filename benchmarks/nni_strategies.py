@@ -6,7 +6,6 @@ For each seed, growth runs to its end, and the others then get the time that it 
 tree that they are on. Each chooses its tree on validation rows, and a fifth of the table is the test.
 """
 
-import argparse
 import logging
 import math
 import tempfile
@@ -18,7 +17,7 @@ from typing import Any
 import nni
 import numpy as np
 import pandas as pd
-from harness import print_machine, print_table
+from harness import command_line, print_machine, print_table
 from nni.nas.experiment import NasExperiment, NasExperimentConfig
 from nni.nas.strategy import Random, RegularizedEvolution
 from sklearn.model_selection import train_test_split
@@ -42,7 +41,7 @@ def run(space: ANTSpace, strategy: Any, evaluator: Any = None, **budget: int) ->
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = command_line(__doc__, out=False)
     parser.add_argument("table")
     parser.add_argument("target", help="a column of classes")
     parser.add_argument("--max-path-params", type=int)

@@ -44,7 +44,7 @@ def race(name: str, ours: Callable[[], object], baseline: Callable[[], object], 
 
 
 def settings_of(problem: Problem, **training: object) -> TreeSettings:
-    settings = problem.study.space.configure(problem.study.space.start())
+    settings = problem.study.space.starting_settings()
     return settings.model_copy(update={"training": settings.training.model_copy(update=training)})
 
 

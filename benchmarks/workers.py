@@ -6,12 +6,11 @@ The space is empty and there is no final refinement, so that both searches have 
 Start-up is included.
 """
 
-import argparse
 import tempfile
 from pathlib import Path
 
 import pandas as pd
-from harness import print_machine, print_table, search
+from harness import command_line, print_machine, print_table, search
 
 
 def finished_trials(n_workers: int, limit: str) -> int:
@@ -30,7 +29,7 @@ def finished_trials(n_workers: int, limit: str) -> int:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = command_line(__doc__, out=False)
     parser.add_argument("--time", default="4m")
     limit = parser.parse_args().time
     print_machine()

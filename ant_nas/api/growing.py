@@ -52,7 +52,7 @@ def grow(
     study_settings, space = problem.study.settings, problem.study.space
     if study_settings.second_objective:
         raise InputError("second_objective compares the trees of a search, so it needs run_search.")
-    settings, dataset = space.configure(space.start()), problem.data.to(place)
+    settings, dataset = space.starting_settings(), problem.data.to(place)
     n_trees, seconds = study_settings.ensemble.size, study_settings.time
     effort, deadline, is_long = 1.0, math.inf, bool(seconds) and settings.refinement.final_factor > 1
     if seconds:

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from ant_nas.common.errors import InputError
-from ant_nas.data.dataset import Dataset, prepare
+from ant_nas.data.dataset import Dataset
 from ant_nas.data.examples import Images, Source
+from ant_nas.data.preparation import prepare
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.readers import Request, read
 from ant_nas.data.readers.standard import read_standard
@@ -92,7 +93,7 @@ def pose(
         test_data=settings.test_path if test_data is None else test_data,
         saved=saved,
     )
-    start = study.space.configure(study.space.start())
+    start = study.space.starting_settings()
     blueprint = Blueprint(start, dataset.preprocessing.inputs.shape, likelihood_for(dataset.preprocessing))
     blueprint.check(load_origin(start, dataset.preprocessing))
     path = settings.path if data is None else data

@@ -21,7 +21,8 @@ from ant_nas.search.job import Job
 from ant_nas.search.ledger import Entry
 from ant_nas.search.presence import new_token
 from ant_nas.search.run import Run
-from ant_nas.search.storage import parse_url, quiet_optuna
+from ant_nas.search.storage import quiet_optuna
+from ant_nas.search.urls import parse_url
 from ant_nas.training.history import History
 
 

@@ -13,8 +13,9 @@ from ant_nas.data.dataset import Dataset
 from ant_nas.search import identity
 from ant_nas.search.presence import is_another_host_at_work
 from ant_nas.search.run_folder import FORMAT, RunCard, RunFolder
-from ant_nas.search.storage import Database, parse_url, sqlite_url
+from ant_nas.search.storage import Database
 from ant_nas.search.study_file import Study
+from ant_nas.search.urls import parse_url, sqlite_url
 
 NLL = "validation NLL"
 _COST_NAMES = {"macs": "multiply-accumulates a path", "n_params": "parameters a path"}

@@ -83,7 +83,7 @@ class Scheduler:
         if not seconds:
             return Budget(), math.inf
         try:
-            pace = Pace.measure(space.configure(space.start()), data)
+            pace = Pace.measure(space.starting_settings(), data)
         except Exception as error:  # the trials will record it, and smaller trees may work
             log.warning(f"The training speed could not be measured: {describe_failure(error)}")
             budget, scoring = Budget(seconds=round(seconds / 4, 1)), 0.05 * seconds

@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from optuna.exceptions import ExperimentalWarning, StorageInternalError
 from optuna.storages import BaseStorage, RDBStorage
 from sqlalchemy import URL
-from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
+from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 
 from ant_nas.common.errors import InputError, SearchError
 from ant_nas.common.lazy import require
@@ -31,29 +31,6 @@ _ADVISORY_LOCK = int.from_bytes(b"ant-nas")
 
 class DatabaseError(SearchError):
     """The database stayed unusable. That is no fault of the trial under way."""
-
-
-def parse_url(storage: str) -> URL:
-    try:
-        url = sqlalchemy.make_url(storage)
-        if url.drivername in ("postgres", "postgresql"):
-            url = url.set(drivername="postgresql+psycopg")
-        url.get_dialect()
-    except (ArgumentError, ValueError):
-        raise InputError(
-            "--storage is not a database URL, such as sqlite:///FILE or postgresql://USER@HOST/DB."
-        ) from None
-    if "@" in f"{url.host}{url.database if url.host else ''}":
-        raise InputError("--storage has more than one @. In a password, write it as %40.")
-    if url.get_backend_name() != "sqlite":
-        return url
-    if url.database in (None, "", ":memory:"):
-        raise InputError("--storage: a search cannot live in memory. Give a file, as in sqlite:///FILE.")
-    return sqlite_url(Path(str(url.database)).expanduser())
-
-
-def sqlite_url(path: Path) -> URL:
-    return URL.create("sqlite", database=str(path.resolve()))
 
 
 class Database:

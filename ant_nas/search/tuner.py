@@ -8,7 +8,8 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
-from ant_nas.search.space import Dimension, Space
+from ant_nas.search.dimensions import Dimension
+from ant_nas.search.space import Space
 from ant_nas.training.budget import Budget
 
 _N_RANDOM_TRIALS = 4

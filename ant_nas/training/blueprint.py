@@ -30,11 +30,7 @@ class Blueprint:
         self._settings, self._in_shape, self._likelihood = settings, in_shape, likelihood
         self._modules = settings.modules
         self._min_width = _MIN_CHANNELS if len(in_shape) == 3 else _MIN_UNITS
-        self._caps = {
-            measure: cap
-            for measure, cap in [("n_params", settings.max_path_params), ("macs", settings.max_path_macs)]
-            if cap is not None
-        }
+        self._caps = settings.caps
 
     def check(self, origin: Tree | None = None) -> None:
         """Refuse modules that cannot take the data or go below `origin`, and caps that nothing meets."""
@@ -161,9 +157,8 @@ class Blueprint:
         if isinstance(width := spec.options.get("width"), int) and width > 0:
             spec = spec.with_options(width=max(1, round(width * scale * modules.widen**index)))
             if scale < 1 and isinstance(dropout := spec.options.get("dropout"), float):
-                spec = spec.with_options(
-                    dropout=round(dropout * scale, 3)
-                )  # a narrow layer has none to spare
+                # A narrow layer has no units to spare.
+                spec = spec.with_options(dropout=round(dropout * scale, 3))
         is_due = modules.downsample_frequency and index % modules.downsample_frequency == 0
         return spec.with_options(downsample=True) if is_due else spec
 

@@ -34,9 +34,9 @@ def load_origin(settings: TreeSettings, preprocessing: Preprocessing) -> Tree | 
     if isinstance(before.targets, Classes) and isinstance(preprocessing.targets, Classes):
         positions = [preprocessing.targets.labels.index(label) for label in before.targets.labels]
         tree = _with_classes(tree, positions, preprocessing)
-    for measure, cap in [("n_params", settings.max_path_params), ("macs", settings.max_path_macs)]:
+    for measure, cap in settings.caps.items():
         cost = max(getattr(cost, measure) for cost in tree.root.path_costs().values())
-        if cap is not None and cost > cap:
+        if cost > cap:
             noun = "multiply-accumulates" if measure == "macs" else "parameters"
             raise InputError(
                 f"grow_from: with these targets, a path of {settings.grow_from} has {cost:,} {noun}, "

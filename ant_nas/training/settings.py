@@ -121,5 +121,11 @@ class TreeSettings(Schema):
     grow_from: str | None = Field(None, min_length=1)
 
     @property
+    def caps(self) -> dict[str, int]:
+        """The caps that are set, by the field of `Cost` that each bounds."""
+        caps = {"n_params": self.max_path_params, "macs": self.max_path_macs}
+        return {measure: cap for measure, cap in caps.items() if cap is not None}
+
+    @property
     def growth_inference(self) -> Inference:
         return self.inference if self.experimental.hard_growth else "multi"

@@ -27,7 +27,7 @@ def samples(space, n=15):
 @pytest.mark.parametrize("name", SEARCHES)
 def test_bundled_studies_start_from_their_own_modules_and_all_their_space_builds(name, recipe):
     study = study_with(name, f"recipe={recipe}")
-    start = study.space.configure(study.space.start())
+    start = study.space.starting_settings()
     assert start.training == study.settings.training
     assert start.modules.transformer.completed("transformer") == study.settings.modules.transformer.completed(
         "transformer"

@@ -62,7 +62,7 @@ class ANTSpace(ModelSpace):
             _problems[key] = pose(study, {"time": None, **overrides}, data, val_data, hold_out_test=False)
         self._problem, self._device = _problems[key], device
         space, preprocessing = self._problem.study.space, self._problem.data.preprocessing
-        self._settings: TreeSettings = space.configure(space.start())
+        self._settings: TreeSettings = space.starting_settings()
         self._seed = derive(self._problem.study.settings.seed, 0)
         if self._settings.grow_from:
             raise InputError("ANTSpace cannot hold a saved tree. Use grow_from with a search or OptunaTuner.")

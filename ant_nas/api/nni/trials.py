@@ -62,7 +62,7 @@ def run_trial(request: Request, started: float) -> None:
 def _grow(problem: Problem, params: dict[str, Any], device: torch.device, deadline: float) -> Model:
     space, data, effort = problem.study.space, problem.data.to(device), 1.0
     if deadline < math.inf:
-        pace = Pace.measure(space.configure(space.start()), data)
+        pace = Pace.measure(space.starting_settings(), data)
         deadline -= pace.scoring_seconds(2 * data.n_held_out)
         effort = pace.budget(max(1, deadline - clock.time()), 1).effort
     seed = derive(problem.study.settings.seed, nni_module().get_sequence_id())

@@ -7,7 +7,7 @@ from typing import Any
 
 from ant_nas.common.errors import InputError, suggest
 from ant_nas.data.examples import Examples, Source
-from ant_nas.data.readers import archives, in_memory, pictures, table_files, torchvision_roots
+from ant_nas.data.readers import archives, folders, in_memory, pictures, table_files, torchvision_roots
 from ant_nas.data.readers.request import Request
 from ant_nas.data.tables.table import Table
 
@@ -32,7 +32,7 @@ def _read_path(path: Path, request: Request) -> Source:
             return (
                 torchvision_roots.read(path, request)
                 or archives.read_sarcos_folder(path)
-                or pictures.read_folder(path, request)
+                or folders.read_folder(path, request)
             )
         suffix = path.suffix.lower()
         if suffix in archives.READERS:

@@ -6,7 +6,8 @@ from typing import Any
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
 from ant_nas.common.errors import InputError, suggest
-from ant_nas.search.space import Dimension, Space
+from ant_nas.search.dimensions import Dimension
+from ant_nas.search.space import Space
 
 _MAX_CHOICES = 1_000
 

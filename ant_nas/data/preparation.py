@@ -1,0 +1,154 @@
+"""From what the user gave to the splits of a study."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ant_nas.common.errors import InputError, count, listing
+from ant_nas.data.dataset import Dataset
+from ant_nas.data.examples import Examples, Images, Source
+from ant_nas.data.image_encoding import ImageEncoding
+from ant_nas.data.inheritance import inherit_preprocessing, settings_to_inherit
+from ant_nas.data.preprocessing import Preprocessing, announce_missing_targets
+from ant_nas.data.rows import Rows
+from ant_nas.data.settings import DataSettings, SplitSettings
+from ant_nas.data.splits import Splitter
+from ant_nas.data.tables.dates import looks_like_dates, read_dates
+from ant_nas.data.tables.encoding import TableEncoding
+from ant_nas.data.tables.numbers import read_numbers
+from ant_nas.data.tables.table import Table
+from ant_nas.data.targets import Classes, Quantities, infer_task, labels_in
+
+log = logging.getLogger(__name__)
+
+MIN_ROWS = 5
+_MIN_ROWS_TO_HALVE = 2_000
+"""From this many validation rows on, half of them are kept from growth, to rank trees on."""
+_MAX_VALIDATION_ROWS = 20_000
+
+
+def prepare(
+    source: Source,
+    settings: DataSettings,
+    split: SplitSettings,
+    *,
+    val_data: Any = None,
+    test_data: Any = None,
+    saved: Preprocessing | None = None,
+) -> tuple[Dataset, Rows | None]:
+    """Split the data, and give the test split separately.
+
+    The preprocessing is fitted on the training rows, unless there is a `saved` one to take over.
+    """
+    examples = source.part("train")
+    if source.train is None:  # a lone test file is all the data there is
+        source = Source(examples)
+    if saved:
+        settings = settings_to_inherit(saved, settings, has_own_targets=examples.targets is not None)
+    inputs, targets = _separate_targets(examples, settings)
+    task = settings.task or ("classification" if examples.class_labels else infer_task(targets))
+    rows = (Classes if task == "classification" else Quantities).present(targets).nonzero()[0]
+    announce_missing_targets(examples.origin, len(examples), len(rows))
+    if len(rows) < MIN_ROWS:
+        raise InputError(
+            f"{examples.origin} has {count(len(rows), 'sample')}; at least {MIN_ROWS} are needed."
+        )
+    classes = Classes.fit(targets) if task == "classification" and not saved else None
+
+    strata = labels_in(targets)[0] if task == "classification" else None
+    splitter, reserved = _splitter(inputs, rows, strata, split)
+    val_data = source.validation if val_data is None else val_data
+    test_data = source.test if test_data is None else test_data
+    test_rows = val_rows = rows[:0]
+    if test_data is None and split.test:
+        rows, test_rows = splitter.split(rows, split.test)
+    if val_data is None:
+        rows, val_rows = splitter.split(rows, split.validation or _validation_share(len(rows)))
+
+    if saved:
+        preprocessing = inherit_preprocessing(saved, targets, draws_test=len(test_rows) > 0)
+    else:
+        preprocessing = Preprocessing(
+            inputs=ImageEncoding.fit(inputs, rows)
+            if isinstance(inputs, Images)
+            else TableEncoding.fit(inputs, rows, settings, reserved),
+            targets=classes or Quantities.fit(targets, rows),
+        )
+    encoded = preprocessing.inputs.encode(replace(examples, inputs=inputs))
+    everything = Rows.of(encoded, preprocessing.targets.encode(targets), preprocessing.inputs.normaliser())
+    held_out, test = everything, everything.take(test_rows) if len(test_rows) else None
+    if test_data is not None:
+        test = preprocessing.labelled(preprocessing.read(test_data, part="test", settings=settings))
+    if val_data is not None:
+        held_out = preprocessing.labelled(preprocessing.read(val_data, part="validation", settings=settings))
+        val_rows, splitter = np.arange(len(held_out)), Splitter(split.seed)
+    validation = selection = held_out.take(val_rows)
+    if len(val_rows) >= _MIN_ROWS_TO_HALVE and splitter.can_split(val_rows):
+        validation, selection = map(held_out.take, splitter.split(val_rows, 0.5))
+
+    log.info(
+        f"{_describe(preprocessing)}: {len(rows):,} rows for training, "
+        f"{len(val_rows):,} for validation and {len(test or ()):,} for the test."
+        + ("" if settings.task or examples.class_labels else " The task was inferred; --task overrides it.")
+    )
+    return Dataset(preprocessing, everything.take(rows), validation, selection), test
+
+
+def _describe(preprocessing: Preprocessing) -> str:
+    targets, shape = preprocessing.targets, "×".join(map(str, preprocessing.inputs.shape))
+    goal = (
+        f"{len(targets.labels):,} classes: {listing(targets.labels, 4)}"
+        if isinstance(targets, Classes)
+        else listing(map(repr, targets.columns))
+    )
+    return f"{targets.task.capitalize()} ({goal}) from inputs of shape {shape}"
+
+
+def _validation_share(n_rows: int) -> float:
+    """A fifth of small data, falling to a tenth of large data."""
+    return min(max(min(0.2, _MIN_ROWS_TO_HALVE / n_rows), 0.1), _MAX_VALIDATION_ROWS / n_rows)
+
+
+def _separate_targets(examples: Examples, settings: DataSettings) -> tuple[Images | Table, Table]:
+    inputs = examples.inputs
+    if examples.targets is not None:
+        if settings.target and [examples.targets.find(n) for n in settings.target] != examples.targets.names:
+            raise InputError(f"{examples.origin} brings its own targets, so leave --target out.")
+        return inputs, examples.targets
+    if isinstance(inputs, Images):
+        raise InputError(
+            f"{examples.origin} has images but no labels. Put each class in a folder of its own."
+        )
+    if not settings.target:
+        raise InputError(
+            f"Say which column of {examples.origin} to predict, with --target. "
+            f"It has: {listing(inputs.names, 30)}."
+        )
+    names = list(dict.fromkeys(inputs.require(name, "--target") for name in settings.target))
+    return inputs.select([name for name in inputs.names if name not in names]), inputs.select(names)
+
+
+def _splitter(
+    inputs: Images | Table, rows: np.ndarray, classes: np.ndarray | None, split: SplitSettings
+) -> tuple[Splitter, list[str]]:
+    """The rule for splitting, and the column that it uses up."""
+    column = split.group or split.time
+    if column is None:
+        return Splitter(split.seed, classes), []
+    key = "split.group" if split.group else "split.time"
+    if isinstance(inputs, Images):
+        raise InputError(
+            f"{key} names a column, so it needs a table. For images, give --val-data and --test-data."
+        )
+    name = inputs.require(column, key)
+    if split.group:
+        codes, cells = inputs.distinct(name)
+        return Splitter(split.seed, groups=pd.factorize(cells, sort=True)[0][codes]), [name]
+    reader = read_dates if looks_like_dates(inputs, name) else read_numbers
+    times = reader(inputs, name).checked(inputs, name, "a date or a number")
+    if (undated := np.isnan(times[rows])).any():
+        raise InputError(f"{inputs.place(name, rows[undated.argmax()])}: {key} needs a time in every row.")
+    return Splitter(split.seed, times=times), [name]

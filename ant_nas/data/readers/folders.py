@@ -1,0 +1,105 @@
+"""Folders of images: their parts, their classes and their files."""
+
+import logging
+import os
+import re
+import unicodedata
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from ant_nas.common.errors import InputError, count, listing
+from ant_nas.data.examples import Examples, Images, Source
+from ant_nas.data.pixels import Sizing
+from ant_nas.data.readers.pictures import SUFFIXES, read_files
+from ant_nas.data.readers.request import Request
+
+log = logging.getLogger(__name__)
+
+_UNSUPPORTED = {".heic", ".heif", ".avif", ".dcm", ".cr2", ".nef", ".dng", ".svg", ".psd"}
+_PARTS = {
+    "train": ("train", "training"),
+    "validation": ("val", "valid", "validation"),
+    "test": ("test", "testing"),
+}
+
+
+def read_folder(folder: Path, request: Request) -> Source:
+    if not (parts := _find_parts(folder)):
+        return Source(_read_classes(folder, request))
+    if request.only in parts:
+        parts = {request.only: parts[request.only]}
+    found: dict[str, Examples | None] = {"train": None}
+    for part, path in parts.items():
+        examples = _read_classes(path, request)
+        if examples.targets is None and part != "train" and request.only is None:
+            log.warning(f"Leaving out {path}, whose images are not in class folders.")
+            continue
+        assert isinstance(examples.inputs, Images)
+        _, height, width, n_channels = examples.inputs.pixels.shape
+        found[part], request = examples, replace(request, sizing=Sizing((n_channels, height, width)))
+    if all(examples is None for examples in found.values()):
+        raise InputError(f"{folder} has no images in class folders.")
+    return Source(**found)
+
+
+def _find_parts(folder: Path) -> dict[str, Path]:
+    """Folders such as train, test_set or seg_val. Beside other classes, a flat train/ is a class too."""
+    inner, parts = _subfolders(folder), {}
+    for path in sorted(inner, key=lambda path: -len(path.name)):  # so that train wins over train_extra
+        words = re.split(r"[\W_]+", path.name.lower())
+        for part, names in _PARTS.items():
+            if path.name.lower() in names or (set(words) & set(names) and _subfolders(path)):
+                parts[part] = path / path.name if _subfolders(path) == [path / path.name] else path
+    is_split = len(parts) == len(inner) or ("train" in parts and _subfolders(parts["train"]))
+    return {part: parts[part] for part in _PARTS if part in parts} if is_split else {}
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    with os.scandir(folder) as entries:
+        return sorted(Path(entry.path) for entry in entries if entry.is_dir() and not _is_hidden(entry.name))
+
+
+def _read_classes(folder: Path, request: Request) -> Examples:
+    names = _list_pictures(folder)
+    loose = [name for name in names if "/" not in name]
+    if loose and len(loose) < len(names) and request.only is None:
+        log.warning(
+            f"{folder}: leaving out {count(len(loose), 'image')} in no class folder: {listing(loose)}."
+        )
+        names, loose = [name for name in names if "/" in name], []
+    below = Counter(folders[1] for folders in {tuple(n.split("/")[:2]) for n in names if n.count("/") > 1})
+    if request.only is None and (shared := sorted(name for name, n in below.items() if n > 1)):
+        log.warning(
+            f"{folder}: several class folders have the subfolders {listing(shared)}. If those are the "
+            "classes, name the folders above them train and test."
+        )
+    labels = None if loose else [unicodedata.normalize("NFC", name.partition("/")[0]) for name in names]
+    return read_files(str(folder), [f"{folder}/{name}" for name in names], names, labels, request)
+
+
+def _list_pictures(folder: Path) -> list[str]:
+    """Paths relative to `folder`, sorted."""
+    names, unsupported = [], []
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        here = Path(parent).resolve()
+        folders[:] = [
+            f for f in folders if not _is_hidden(f) and not here.is_relative_to((here / f).resolve())
+        ]
+        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
+        for file in files:
+            suffix = "" if _is_hidden(file) else file[file.rfind(".") :].lower()
+            names += [prefix + file] if suffix in SUFFIXES else []
+            unsupported += [prefix + file] if suffix in _UNSUPPORTED else []
+    if unsupported:
+        log.warning(f"{folder}: skipping {listing(sorted(unsupported))}. Convert such files to PNG or JPEG.")
+    if not names:
+        raise InputError(
+            f"{folder} holds no images, IDX files, CIFAR-10 batches or SARCOS files. "
+            "For a table, give its file."
+        )
+    return sorted(names)
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir")

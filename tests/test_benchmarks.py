@@ -1,0 +1,65 @@
+"""The benchmarks keep up with the code. Nothing is timed here."""
+
+import importlib
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from ant_nas.training import budget
+from tests.support.data import stripes
+
+BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
+
+
+@pytest.fixture(autouse=True)
+def _importable(monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+
+
+def reproduce(monkeypatch, capsys, *words):
+    """The rows of the table that `reproduce.py` prints, for small trees on images of stripes."""
+    (x, y), (test_x, test_y) = stripes(120, (8, 8, 3)), stripes(40, (8, 8, 3), seed=1)
+    np.savez("stripes.npz", x_train=x, y_train=y, x_test=test_x, y_test=test_y)
+    small = [
+        "growth.fixed=true",
+        "growth.max_leaves=2",
+        "growth.max_transformers=1",
+        "training.batch_size=16",
+    ]
+    flags = ["--out", "lab", "--mnist", "stripes.npz", "--cifar10", "stripes.npz", "--device", "cpu"]
+    monkeypatch.setattr(sys, "argv", ["reproduce.py", *words, *flags, *(f"--set={each}" for each in small)])
+    monkeypatch.setattr(budget, "_steps", lambda *_: 3)
+    runpy.run_path(str(BENCHMARKS / "reproduce.py"), run_name="__main__")
+    lines = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| ")]
+    header, *rows = ([cell.strip() for cell in line.strip("|").split("|")] for line in lines)
+    assert {len(row) for row in rows} == {len(header)}
+    return rows
+
+
+def test_the_experiments_share_their_trees_and_agree_on_them(here, monkeypatch, capsys):
+    errors, paths, refinement, timing, hierarchy = (
+        reproduce(monkeypatch, capsys, name, "--models", "ant-cifar10-c")[0]
+        for name in ("errors", "paths", "refinement", "timing", "hierarchy")
+    )
+    assert len(list(here.glob("lab/*/times.json"))) == 1
+    assert {row[0] for row in (errors, paths, refinement, timing, hierarchy)} == {"`ant-cifar10-c`, reduced"}
+    assert errors[3] == "9.34 / 9.31"
+    assert errors[2] == refinement[2]
+    assert errors[2].startswith(f"{paths[2]} /")
+    assert int(errors[1]) == int(refinement[5]) - int(refinement[6])
+    assert (here / "lab/ant-cifar10-c.png").exists()
+
+
+@pytest.mark.parametrize(("name", "n_trees"), [("ablations", 3), ("ensembles", 8)])
+def test_an_experiment_grows_the_trees_that_it_compares(name, n_trees, here, monkeypatch, capsys):
+    assert len(reproduce(monkeypatch, capsys, name, "--models", "ant-mnist-a")) == 1
+    assert len(list(here.glob("lab/*/times.json"))) == n_trees
+
+
+def test_data_size_has_a_row_for_each_size(here, monkeypatch, capsys):
+    monkeypatch.setattr(importlib.import_module("experiments.data_size"), "DATA_SIZES", (20, 50))
+    assert [row[0] for row in reproduce(monkeypatch, capsys, "data-size")] == ["20", "50"]
+    assert (here / "lab/data-size.png").exists()

@@ -48,6 +48,7 @@ def print_machine(*packages: str) -> None:
     named = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
     versions = ", ".join(f"{package} {version(package)}" for package in ("torch", "optuna", *packages))
     processor = named[1] if named else platform.processor()
+    processor += f" with {torch.backends.cpu.get_cpu_capability()}"
     print(f"{os.cpu_count()} cores of {processor}; Python {platform.python_version()}, {versions}\n")
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from ant_nas.training import budget
+from ant_nas.training.growth import Growth
 from tests.support.data import stripes
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
@@ -57,6 +58,22 @@ def test_the_experiments_share_their_trees_and_agree_on_them(here, monkeypatch, 
 def test_an_experiment_grows_the_trees_that_it_compares(name, n_trees, here, monkeypatch, capsys):
     assert len(reproduce(monkeypatch, capsys, name, "--models", "ant-mnist-a")) == 1
     assert len(list(here.glob("lab/*/times.json"))) == n_trees
+
+
+def test_a_stopped_experiment_goes_on_from_its_last_decision(here, monkeypatch, capsys):
+    commit, steps = Growth.commit, []
+
+    def stop_once(growth, candidates):
+        steps.append(candidates[0].proposal.step)
+        if len(steps) == 2:
+            raise KeyboardInterrupt
+        return commit(growth, candidates)
+
+    monkeypatch.setattr(Growth, "commit", stop_once)
+    with pytest.raises(KeyboardInterrupt):
+        reproduce(monkeypatch, capsys, "errors", "--models", "ant-mnist-a")
+    assert len(reproduce(monkeypatch, capsys, "errors", "--models", "ant-mnist-a")) == 1
+    assert steps == [0, 1, 1]
 
 
 def test_data_size_has_a_row_for_each_size(here, monkeypatch, capsys):

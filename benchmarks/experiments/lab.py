@@ -130,10 +130,16 @@ class Lab:
     def _grow(self, order: Order) -> None:
         problem, folder = self._problem(order), self._folder(order)
         data = problem.data.to(torch.device(plan_slots(self.device, 1)[0].device))
-        started, recorder = time.time(), _Recorder(folder / "before")
-        deadline = started + REDUCED_SECONDS if self._is_reduced(order) else math.inf
-        grown = grow_and_refine(problem.study.settings, data, order.seed, deadline=deadline, driver=recorder)
-        times = [recorder.decided - started, time.time() - recorder.decided]
+        recorder = _Recorder(folder)
+        grown = grow_and_refine(
+            problem.study.settings,
+            data,
+            order.seed,
+            deadline=recorder.started + REDUCED_SECONDS if self._is_reduced(order) else math.inf,
+            start=checkpoint.load(folder / "before", data.preprocessing) if recorder.seconds else None,
+            driver=recorder,
+        )
+        times = [recorder.seconds, time.time() - recorder.started - recorder.seconds]
         checkpoint.save(folder / "after", grown)
         write_json(folder / "times.json", times)
 
@@ -148,12 +154,17 @@ class Lab:
 
 
 class _Recorder(Driver):
-    def __init__(self, path: Path) -> None:
-        self.path, self.decided = path, 0.0
+    """Keeps the tree and the `seconds` of growth after each decision, from which a stopped run goes on."""
+
+    def __init__(self, folder: Path) -> None:
+        self._tree, self._clock = folder / "before", folder / "growth.json"
+        self.seconds = json.loads(self._clock.read_text()) if self._clock.exists() else 0.0
+        self.started = time.time() - self.seconds
 
     def on_decision(self, snapshot: Snapshot) -> None:
-        checkpoint.save(self.path, snapshot)
-        self.decided = time.time()
+        checkpoint.save(self._tree, snapshot)
+        self.seconds = time.time() - self.started
+        write_json(self._clock, self.seconds)
 
 
 @cache

@@ -1,15 +1,17 @@
 """Multi-path inference with few operators, for training trees that have many small leaves.
 
 Run node by node, such a tree spends its time in Python. Here all the linear routers that see the same
-features are one matrix product, and so are the linear solvers.
+features are one matrix product, and so are the linear solvers. Such convolutional routers share their
+first convolution, since a few channels cost as much as a vector register's worth.
 """
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear, logsigmoid, pad
+from torch.nn.functional import conv2d, linear, logsigmoid, pad
 
 from ant_nas.model.mixture import Mixture
 from ant_nas.model.nodes import Branch, Leaf, Node, Path, full_precision
@@ -78,8 +80,23 @@ def _joined(blocks: list[Tensor]) -> Tensor:
 
 def _side_by_side(parts: Sequence[Part], features: Tensor) -> Tensor:
     """The outputs [N, P, K] of P parts of one kind."""
+    if len(parts) > 1 and (parts[0].role, parts[0].spec.name) == ("router", "conv"):
+        return _convolved_together([list(part.module.children()) for part in parts], features)
     if parts[0].spec.name not in _LINEAR:
         return torch.stack([part(features) for part in parts], dim=1)
     (before, _), *_ = pairs = [tuple(part.module.children()) for part in parts]
     weight, bias = (torch.cat([getattr(layer, name) for _, layer in pairs]) for name in ("weight", "bias"))
     return linear(before(features), weight, bias).unflatten(1, (len(parts), -1))
+
+
+def _convolved_together(routers: list[list[Any]], features: Tensor) -> Tensor:
+    """Each router is a list of layers. Those without parameters keep channels apart, so one call serves."""
+    firsts, *later = zip(*routers, strict=True)
+    bias = None if firsts[0].bias is None else torch.cat([first.bias for first in firsts])
+    x = conv2d(features, torch.cat([first.weight for first in firsts]), bias, padding=firsts[0].padding)
+    while not list(later[0][0].parameters()):
+        x = later.pop(0)[0](x)
+    pieces = x.chunk(len(routers), dim=1)
+    for layers in later:
+        pieces = tuple(layer(piece) for layer, piece in zip(layers, pieces, strict=True))
+    return torch.stack(pieces, dim=1)

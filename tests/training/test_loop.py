@@ -7,6 +7,7 @@ from torch import nn
 
 from ant_nas.data.augment import augment
 from ant_nas.data.settings import AugmentSettings
+from ant_nas.model.architecture import Architecture
 from ant_nas.model.likelihoods import Categorical
 from ant_nas.model.nodes import Branch
 from ant_nas.search.study_file import load_study
@@ -96,6 +97,23 @@ def test_the_fused_tree_has_the_outputs_and_gradients_of_the_plain_one(seed):
         loss = mixture.log_prob(tree.likelihood, y).sum()
         found.append((*mixture, *torch.autograd.grad(loss, list(tree.root.parameters()))))
     torch.testing.assert_close(*found, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"batch_norm": False, "dense_layers": 2}, {"layers": 2, "kernel": 2}]
+)
+def test_routers_that_share_a_convolution_train_as_they_do_alone(options):
+    torch.manual_seed(0)
+    x, y, likelihood = torch.randn(16, 2, 6, 5), torch.randint(3, (16,)), Categorical(3)
+    node = {"solver": "gap"}
+    for _ in range(2):
+        node = {"router": {"name": "conv", "width": 3, **options}, "left": node, "right": node}
+    plain = Architecture(**node).build((2, 6, 5), likelihood).train()
+    fused, found = copy.deepcopy(plain), []
+    for root, forward in [(plain, plain), (fused, Fused(fused))]:
+        loss = forward(x).log_prob(likelihood, y).sum()
+        found.append((loss, *torch.autograd.grad(loss, list(root.parameters())), *root.buffers()))
+    torch.testing.assert_close(*found, atol=1e-5, rtol=1e-4)
 
 
 def test_a_hard_tree_of_many_leaves_loses_nothing_by_learning_rows_at_their_likeliest_leaves():

@@ -3,7 +3,7 @@
     python benchmarks/reproduce.py errors ablations --out DIR --mnist MNIST --cifar10 CIFAR --sarcos FILE.mat
 
 Experiments share the trees that they leave in DIR, so a tree is grown once, and a stopped run goes on from
-its last decision. Without --full, all but ANT-MNIST-C and ANT-SARCOS are reduced to fit 2 cores, as
+its last check. Without --full, all but ANT-MNIST-C and ANT-SARCOS are reduced to fit 2 cores, as
 experiments/lab.py lays down. Data that is not given is downloaded.
 """
 

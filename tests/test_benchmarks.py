@@ -4,11 +4,12 @@ import importlib
 import runpy
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
-from ant_nas.training import budget
+from ant_nas.training import budget, loop
 from ant_nas.training.growth import Growth
 from tests.support.data import stripes
 
@@ -74,6 +75,22 @@ def test_a_stopped_experiment_goes_on_from_its_last_decision(here, monkeypatch, 
         reproduce(monkeypatch, capsys, "errors", "--models", "ant-mnist-a")
     assert len(reproduce(monkeypatch, capsys, "errors", "--models", "ant-mnist-a")) == 1
     assert steps == [0, 1, 1]
+
+
+def test_an_experiment_stopped_in_refinement_goes_on_from_its_last_check(here, monkeypatch, capsys):
+    begun_at, flags = [], ["--models", "ant-mnist-a", "--set=experimental.n_checks=3"]
+
+    def stop_once(*arguments, watcher, fit, **options):
+        begun_at.append(fit.n_steps)
+        if len(begun_at) == 1:
+            watcher.on_step = Mock(side_effect=[None, KeyboardInterrupt])
+        return loop.train(*arguments, watcher=watcher, fit=fit, **options)
+
+    monkeypatch.setattr("ant_nas.training.refinement.train", stop_once)
+    with pytest.raises(KeyboardInterrupt):
+        reproduce(monkeypatch, capsys, "errors", *flags)
+    assert len(reproduce(monkeypatch, capsys, "refinement", *flags)) == 1
+    assert begun_at == [0, 2]
 
 
 def test_data_size_has_a_row_for_each_size(here, monkeypatch, capsys):

@@ -20,8 +20,10 @@ from ant_nas.predictor.scoring import leaf_shares, score
 from ant_nas.search.devices import plan_slots
 from ant_nas.search.study_file import load_study
 from ant_nas.training import checkpoint
+from ant_nas.training.budget import Schedule
 from ant_nas.training.checkpoint import Snapshot
 from ant_nas.training.history import History
+from ant_nas.training.loop import Fit
 from ant_nas.training.pipeline import Driver, grow_and_refine
 from ant_nas.training.settings import MODULE_ROLES
 
@@ -136,12 +138,11 @@ class Lab:
             data,
             order.seed,
             deadline=recorder.started + REDUCED_SECONDS if self._is_reduced(order) else math.inf,
-            start=checkpoint.load(folder / "before", data.preprocessing) if recorder.seconds else None,
+            start=checkpoint.load(recorder.latest, data.preprocessing) if any(recorder.seconds) else None,
             driver=recorder,
         )
-        times = [recorder.seconds, time.time() - recorder.started - recorder.seconds]
-        checkpoint.save(folder / "after", grown)
-        write_json(folder / "times.json", times)
+        recorder.keep_refined(grown)
+        write_json(folder / "times.json", recorder.seconds)
 
     def _load(self, order: Order) -> Specimen:
         problem, folder = self._problem(order), self._folder(order)
@@ -154,16 +155,30 @@ class Lab:
 
 
 class _Recorder(Driver):
-    """Keeps the tree and the `seconds` of growth after each decision, from which a stopped run goes on."""
+    """Keeps the tree and the `seconds` of growth and of refinement, from which a stopped run goes on."""
 
     def __init__(self, folder: Path) -> None:
-        self._tree, self._clock = folder / "before", folder / "growth.json"
-        self.seconds = json.loads(self._clock.read_text()) if self._clock.exists() else 0.0
-        self.started = time.time() - self.seconds
+        self._folder, self._clock = folder, folder / "clock.json"
+        self.seconds = json.loads(self._clock.read_text()) if self._clock.exists() else [0.0, 0.0]
+        self.started = time.time() - sum(self.seconds)
+
+    @property
+    def latest(self) -> Path:
+        return self._folder / ("after" if self.seconds[1] else "before")
 
     def on_decision(self, snapshot: Snapshot) -> None:
-        checkpoint.save(self._tree, snapshot)
-        self.seconds = time.time() - self.started
+        self.seconds = [time.time() - self.started, 0.0]
+        self._save(snapshot)
+
+    def on_refinement_check(self, snapshot: Snapshot, fit: Fit, schedule: Schedule) -> None:
+        self.keep_refined(snapshot)
+
+    def keep_refined(self, snapshot: Snapshot) -> None:
+        self.seconds[1] = time.time() - self.started - self.seconds[0]
+        self._save(snapshot)
+
+    def _save(self, snapshot: Snapshot) -> None:
+        checkpoint.save(self.latest, snapshot)
         write_json(self._clock, self.seconds)
 
 

@@ -5,8 +5,6 @@ import torch
 
 from ant_nas.api.problem import Problem, pose
 from ant_nas.model.architecture import Architecture
-from ant_nas.model.nodes import Branch
-from ant_nas.model.part import evaluating
 from ant_nas.model.spec import Spec
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import likelihood_for
@@ -41,14 +39,6 @@ def balanced_tree(problem: Problem) -> Tree:
             return Architecture(edge=edge, solver=GAP)
         return Architecture(edge=edge, router=GAP, left=node(depth + 1), right=node(depth + 1))
 
-    def even_out(branch: Branch, x: torch.Tensor) -> None:
-        halve(branch, x)
-        features, logits = branch.decide(x)
-        for child, share in [(branch.left, logits >= 0), (branch.right, logits < 0)]:
-            if isinstance(child, Branch):
-                even_out(child, features[share])
-
     tree, rows = build(node(0), problem), problem.data.train
-    with evaluating(tree):
-        even_out(tree.root, rows.x(torch.arange(min(512, len(rows)))))
+    halve(tree.root, rows.x(torch.arange(min(512, len(rows)))))
     return tree

@@ -8,6 +8,7 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
+import torch
 
 from ant_nas.training import budget, loop
 from ant_nas.training.growth import Growth
@@ -19,6 +20,25 @@ BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
 @pytest.fixture(autouse=True)
 def _importable(monkeypatch):
     monkeypatch.syspath_prepend(BENCHMARKS)
+
+
+@pytest.mark.parametrize("script", sorted(path.stem for path in BENCHMARKS.glob("*.py")))
+def test_a_script_finds_all_that_it_imports(script):
+    assert importlib.import_module(script).__doc__
+
+
+def test_each_router_of_the_balanced_tree_halves_what_its_edge_passes_on():
+    specimens = importlib.import_module("specimens")
+    problem = specimens.noise(128)
+    leaves, _ = specimens.balanced_tree(problem).root.route(problem.data.train.x(torch.arange(128)))
+    assert torch.bincount(leaves).tolist() == pytest.approx([16] * 8, abs=3)
+
+
+def test_both_sides_of_every_race_run(monkeypatch):
+    speed = importlib.import_module("speed")
+    monkeypatch.setattr(speed, "N_STEPS", 1)
+    monkeypatch.setattr(speed, "race", lambda name, ours, baseline, n_laps: (name, ours(), baseline()))
+    assert len({name for name, *_ in speed.measure(speed.noise(512))}) == 5
 
 
 def reproduce(monkeypatch, capsys, *words):

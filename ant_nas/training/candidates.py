@@ -77,7 +77,7 @@ def halve(branch: Branch, features: Tensor) -> None:
         return
     seen: list[Tensor] = []
     with evaluating(branch), last.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
-        branch.decide(features)
+        passed_on, _ = branch.decide(features)
         if not seen or seen[0].ndim != 2:
             return
         direction = torch.pca_lowrank(seen[0].cpu(), q=1, niter=4)[2][:, 0].to(features.device)
@@ -88,7 +88,7 @@ def halve(branch: Branch, features: Tensor) -> None:
     goes_left = scores >= scores.median()
     for child, rows in [(branch.left, goes_left), (branch.right, ~goes_left)]:
         if isinstance(child, Branch):
-            halve(child, features[rows])
+            halve(child, passed_on[rows])
 
 
 def _last_layer(router: Part) -> nn.Linear | None:

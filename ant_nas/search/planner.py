@@ -109,7 +109,8 @@ class Planner:
             for outcome in chosen
             if min(seconds_left, outcome.final_seconds) > _MIN_FINAL_GAIN * outcome.refinement_seconds
         ]
-        if ensemble.of == "seeds" and ranked and seconds_left > ranked[0].facts["seconds"]:
+        # A member can be hurried, and the last of several equal slots is a little short.
+        if ensemble.of == "seeds" and ranked and seconds_left > ranked[0].facts["seconds"] / 2:
             deserving += [
                 (TreeKey(ranked[0].tree.trial, repeat), ranked[0]) for repeat in range(1, ensemble.size)
             ]

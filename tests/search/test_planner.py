@@ -46,6 +46,13 @@ def test_against_the_clock_trials_come_first_and_the_best_tree_gets_the_rest():
     assert (next_move(done, 11, time=100), next_move(done, 9, time=100)) == (NewTrial(), None)
 
 
+def test_an_ensembles_last_seed_starts_with_a_little_less_time_than_its_trial_took():
+    entries = [entry(0, 0.5), *(entry(n, 0.4, kind="final", tree=[0, n]) for n in range(2))]
+    settings = {"time": 100, "ensemble": {"size": 3, "of": "seeds"}}
+    assert next_move(entries, 9, **settings) == NewFinal(TreeKey(0, 2), 9)
+    assert next_move(entries, 4, **settings) is None
+
+
 def test_even_with_no_time_left_there_is_one_trial():
     assert (next_move([], -1, time=1), next_move([entry(0, 1)], -1, time=1)) == (NewTrial(), None)
 

@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py
 
-The two sides take turns, and the median of their times counts. Images are noise of 32×32 pixels.
+The two sides take turns, and the median of the laps' ratios counts. Images are noise of 32×32 pixels.
 """
 
 import copy
@@ -40,7 +40,8 @@ def race(name: str, ours: Callable[[], object], baseline: Callable[[], object], 
 
     laps = [(lap(ours), lap(baseline)) for _ in range(1 + n_laps)][1:]
     own, other = map(statistics.median, zip(*laps, strict=True))
-    return [name, f"{1e3 * own:,.0f} ms", f"{1e3 * other:,.0f} ms", f"{other / own:.2f}"]
+    ratio = statistics.median(theirs / ours for ours, theirs in laps)
+    return [name, f"{1e3 * own:,.0f} ms", f"{1e3 * other:,.0f} ms", f"{ratio:.2f}"]
 
 
 def settings_of(problem: Problem, **training: object) -> TreeSettings:
@@ -80,7 +81,7 @@ def candidate_epoch(problem: Problem, inference: Inference) -> list[str]:
         f"A candidate's epoch, grown for {inference}-path",
         lambda: epoch(candidate, len(view), cached),
         lambda: epoch(whole.leaves()[LEAF], len(rows), uncached),
-        n_laps=3,
+        n_laps=7,
     )
 
 
@@ -107,7 +108,7 @@ def chain_training(problem: Problem, optimizer: str) -> list[str]:
         f"{N_STEPS} training steps without routers, `{optimizer}`",
         lambda: train(tree, loss, lambda: 0.0, settings.training, schedule),
         plain,
-        n_laps=7,
+        n_laps=31,
     )
 
 
@@ -116,7 +117,7 @@ def single_path(problem: Problem) -> list[str]:
     macs, x = tree.costs(leaf_shares(tree, rows))["macs"], rows.x(torch.arange(512))
     name = f"Single-path on 512 images; multiply-accumulates ÷ {macs['multi'] / macs['single']:.2f}"
     with evaluating(tree):
-        return race(name, lambda: tree(x, "single"), lambda: tree(x, "multi"), n_laps=7)
+        return race(name, lambda: tree(x, "single"), lambda: tree(x, "multi"), n_laps=31)
 
 
 def measure(problem: Problem) -> Iterator[list[str]]:

@@ -95,11 +95,24 @@ class Muon:
 
 
 def _orthogonalise(matrix: Tensor) -> Tensor:
-    """Three Newton-Schulz steps, with Jordan's coefficients, push the singular values towards 1."""
+    """Three Newton-Schulz steps push the singular values towards 1.
+
+    They are taken on the small Gram matrix and applied together, which halves the work for a convolution.
+    """
     if matrix.shape[0] > matrix.shape[1]:
         return _orthogonalise(matrix.T).T
     x = matrix / (matrix.norm() + 1e-12)
-    for _ in range(3):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-    return x
+    gram = x @ x.T
+    step = steps = _newton_schulz(gram)
+    for _ in range(2):
+        gram = step @ gram @ step
+        step = _newton_schulz(gram)
+        steps = step @ steps
+    return steps @ x
+
+
+def _newton_schulz(gram: Tensor) -> Tensor:
+    """What one step multiplies a matrix by, with Jordan's coefficients."""
+    factor = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+    factor.diagonal().add_(3.4445)
+    return factor

@@ -148,6 +148,16 @@ def test_muons_step_is_nearly_orthogonal(shape):
     assert 0.6 < singular_values.min() <= singular_values.max() < 1.25
 
 
+@pytest.mark.parametrize("rank", [1, 3, 16])
+def test_muons_step_keeps_the_singular_vectors_and_maps_each_value_on_its_own(rank):
+    torch.manual_seed(0)
+    matrix = torch.randn(16, rank) @ torch.randn(rank, 144)
+    left, values, right = torch.linalg.svd(matrix.double() / matrix.norm(), full_matrices=False)
+    for _ in range(3):
+        values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+    torch.testing.assert_close(_orthogonalise(matrix), (left * values @ right).float(), atol=1e-4, rtol=0)
+
+
 def test_adamw_takes_the_steps_of_torchs_own():
     torch.manual_seed(0)
     ours = nn.ModuleList([nn.Linear(3, 2), nn.Linear(3, 2)])

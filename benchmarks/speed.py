@@ -40,7 +40,7 @@ def race(name: str, ours: Callable[[], object], baseline: Callable[[], object], 
 
     laps = [(lap(ours), lap(baseline)) for _ in range(1 + n_laps)][1:]
     own, other = map(statistics.median, zip(*laps, strict=True))
-    ratio = statistics.median(theirs / ours for ours, theirs in laps)
+    ratio = statistics.median(other_lap / own_lap for own_lap, other_lap in laps)
     return [name, f"{1e3 * own:,.0f} ms", f"{1e3 * other:,.0f} ms", f"{ratio:.2f}"]
 
 

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from ant_nas.common.lazy import lazy_exports
+from ant_nas.common.moved import keep_moved_modules_importable
 
 if TYPE_CHECKING:
     from ant_nas.api.estimators import ANTClassifier, ANTRegressor
@@ -10,7 +11,7 @@ if TYPE_CHECKING:
     from ant_nas.api.model import Model, load
     from ant_nas.api.searching import SearchResult, run_search
     from ant_nas.common.errors import InputError, SearchError
-    from ant_nas.model.registry import register_router, register_solver, register_transformer
+    from ant_nas.model.modules.registry import register_router, register_solver, register_transformer
     from ant_nas.predictor.explanation import Explanation
 
 __version__ = "0.1.0"
@@ -37,7 +38,9 @@ __getattr__, __dir__ = lazy_exports(
         "ant_nas.api.model": ["Model", "load"],
         "ant_nas.api.searching": ["SearchResult", "run_search"],
         "ant_nas.common.errors": ["InputError", "SearchError"],
-        "ant_nas.model.registry": ["register_router", "register_solver", "register_transformer"],
+        "ant_nas.model.modules.registry": ["register_router", "register_solver", "register_transformer"],
         "ant_nas.predictor.explanation": ["Explanation"],
     }
 )
+
+keep_moved_modules_importable()

@@ -70,7 +70,8 @@ if __name__ == "__main__":
     if not out.exists():
         search(out, "--study", "digits", "--trials", N_TRIALS, "--workers", 2, *(f"--set={s}" for s in BRIEF))
     copy_plainly(out / "optuna.db", out / "plain.db")
-    servers, rows = [serve(out / "optuna.db"), serve(out / "plain.db")], []
+    servers = [serve(out / "optuna.db"), serve(out / "plain.db")]
+    rows = []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for name, (path, selector) in PAGES.items():

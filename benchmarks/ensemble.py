@@ -25,7 +25,8 @@ if __name__ == "__main__":
     best = result["best"]
     members = [ant_nas.load(arguments.out / model).evaluate(arguments.data) for model in best["models"]]
     alone = [statistics.mean(scores[mode]["error"] for scores in members) for mode in MODES]
-    together, n_params = [best["test"][mode]["error"] for mode in MODES], best["n_params"]["single"]
+    together = [best["test"][mode]["error"] for mode in MODES]
+    n_params = best["n_params"]["single"]
     print_table(
         ["Model", "Single-path", "Multi-path", "Parameters an input"],
         [

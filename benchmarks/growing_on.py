@@ -13,10 +13,11 @@ import numpy as np
 from harness import absolute, command_line, held_out, mean_and_each, print_machine, print_table, run_all
 
 import ant_nas
-from ant_nas.api.problem import pose
+from ant_nas.config.problem import load_problem
 from ant_nas.data.rows import Rows
 
-SAVED_SECONDS, SECONDS = 60, (10, 30)
+SAVED_SECONDS = 60
+SECONDS = (10, 30)
 Pair = tuple[np.ndarray, np.ndarray]
 
 
@@ -32,9 +33,12 @@ def below_eight(images: Pair, step: int = 1) -> Pair:
 
 def measure(data: Path | None, saved: Path, seed: int) -> list[float]:
     """The test errors from scratch and from the saved tree, for each length of time."""
-    problem, grow = pose("mnist", {}, data), partial(ant_nas.grow, study="mnist", seed=seed)
+    problem = load_problem("mnist", {}, data)
+    grow = partial(ant_nas.grow, study="mnist", seed=seed)
     assert problem.test is not None
-    train, validation, test = pair(problem.data.train), pair(*held_out(problem.data)), pair(problem.test)
+    train = pair(problem.data.train)
+    validation = pair(*held_out(problem.data))
+    test = pair(problem.test)
     grow(data=below_eight(train, 2), val_data=below_eight(validation), time=SAVED_SECONDS).save(saved)
     return [
         grow(data=train, val_data=validation, time=seconds, set=start).evaluate(test)["single"]["error"]

@@ -24,16 +24,17 @@ from harness import (
     tensors,
 )
 
-from ant_nas.api.problem import pose
 from ant_nas.common.durations import parse_duration
+from ant_nas.config.problem import load_problem
 
 
 def plain_cnn(
     study: str, path: Any, seconds: float, device: str, width: int, min_macs: float = 0
 ) -> list[str]:
     """The CNN of `width` or, if that has fewer than `min_macs`, the narrowest one that has as many."""
-    problem = pose(study, {}, path, on_gpu=device.startswith("cuda"))
-    data, shape = problem.data, problem.data.preprocessing.inputs.shape
+    problem = load_problem(study, {}, path, on_gpu=device.startswith("cuda"))
+    data = problem.data
+    shape = problem.data.preprocessing.inputs.shape
     assert problem.test is not None
     (x, y), (test_x, test_y) = (
         [t.to(device) for t in tensors(*splits)] for splits in ([data.train, *held_out(data)], [problem.test])

@@ -18,7 +18,7 @@ from specimens import balanced_tree, noise
 
 import ant_nas
 from ant_nas.predictor.scoring import leaf_shares
-from ant_nas.predictor.store import Member
+from ant_nas.predictor.serialization import Member
 
 N_INPUTS = 2_000
 
@@ -30,7 +30,8 @@ def untrained() -> ant_nas.Model:
 
 
 def measure(name: str, model: ant_nas.Model) -> list[object]:
-    options, sessions = onnxruntime.SessionOptions(), []
+    options = onnxruntime.SessionOptions()
+    sessions = []
     options.intra_op_num_threads = 1
     with tempfile.TemporaryDirectory() as folder:
         for inference in ("single", "multi"):
@@ -44,7 +45,8 @@ def measure(name: str, model: ant_nas.Model) -> list[object]:
             started = time.perf_counter()
             session.run(None, {"input": x})
             own.append(time.perf_counter() - started)
-    (single, multi), macs = map(statistics.median, laps), model.costs["macs"]
+    (single, multi) = map(statistics.median, laps)
+    macs = model.costs["macs"]
     return [
         name,
         sum(len(tree.leaves()) for tree in model.trees),

@@ -17,13 +17,13 @@ PLACES = {
         "/optuna/",
         "/sqlalchemy/",
         "/filelock/",
-        "training/checkpoint.py",
+        "growth/checkpoint.py",
         "predictor/store.py",
-        "search/ledger.py",
+        "search/run/",
     ),
-    "Pictures and the report": ("ant_nas/report/", "integrations/dashboard.py"),
-    "Reading the data": ("api/problem.py",),
-    "Training and scoring": ("ant_nas/training/", "predictor/scoring.py"),
+    "Pictures and the report": ("ant_nas/report/",),
+    "Reading the data": ("config/problem.py",),
+    "Training and scoring": ("ant_nas/training/", "ant_nas/growth/", "predictor/scoring.py"),
 }
 """A sample counts for the first of these that is anywhere on the stack, unless it is within an import."""
 
@@ -41,13 +41,15 @@ def place_of(frame: FrameType | None) -> str:
 
 
 if __name__ == "__main__":
-    seconds, last = Counter[str](), time.perf_counter()
+    seconds = Counter[str]()
+    last = time.perf_counter()
 
     def sample(_: int, frame: FrameType | None) -> None:
         """A signal waits for a call into C to end, so each sample stands for all the time since the last."""
         global last
         now = time.perf_counter()
-        seconds[place_of(frame)], last = seconds[place_of(frame)] + now - last, now
+        seconds[place_of(frame)] = seconds[place_of(frame)] + now - last
+        last = now
 
     signal.signal(signal.SIGALRM, sample)
     signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ant_nas.data.augment import augment
+from ant_nas.data.images.augment import augment
 from ant_nas.data.settings import AugmentSettings
-from ant_nas.model.costs import MacCounter
+from ant_nas.model.costs import Cost
 from ant_nas.training.optimizers import Muon
 
 Examples = tuple[Tensor, Tensor]
@@ -27,14 +27,14 @@ def cnn(n_channels: int, n_classes: int, width: int) -> nn.Sequential:
 
 
 def macs(network: nn.Module, shape: Sequence[int]) -> int:
-    with torch.no_grad(), MacCounter() as counter:
-        network.eval()(torch.zeros(1, *shape, device=next(network.parameters()).device))
-    return counter.macs
+    example = torch.zeros(1, *shape, device=next(network.parameters()).device)
+    return Cost.of(network.eval(), example)["macs"]
 
 
 def train_cnn(network: nn.Module, known: Examples, changes: AugmentSettings, seconds: float) -> None:
     """Muon for the convolutions and AdamW for the rest, annealed to the clock."""
-    (x, y), is_gpu = known, known[0].is_cuda
+    (x, y) = known
+    is_gpu = known[0].is_cuda
     network.to(x.device, memory_format=torch.channels_last).train()
     muon = Muon([p for p in network.parameters() if p.ndim == 4], weight_decay=0.05)
     adam = torch.optim.AdamW([p for p in network.parameters() if p.ndim < 4], weight_decay=0, fused=True)
@@ -73,7 +73,9 @@ def _train_mlp(
 ) -> float:
     adam = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
     rate = torch.optim.lr_scheduler.OneCycleLR(adam, 0.01, total_steps=n_steps)
-    (x, y), lowest, weights = train, float("inf"), network.state_dict()
+    (x, y) = train
+    lowest = float("inf")
+    weights = network.state_dict()
     for step, batch in enumerate(itertools.islice(_batches(len(x), 256, x.device), n_steps), start=1):
         loss(network.train()(x[batch]), y[batch]).backward()
         adam.step()
@@ -82,7 +84,8 @@ def _train_mlp(
         if step % (n_steps // 20) == 0:
             value = loss(predict(network, validation[0]), validation[1]).item()
             if value < lowest:
-                lowest, weights = value, {name: w.clone() for name, w in network.state_dict().items()}
+                lowest = value
+                weights = {name: w.clone() for name, w in network.state_dict().items()}
     network.load_state_dict(weights)
     return lowest
 

@@ -24,11 +24,13 @@ if __name__ == "__main__":
     given = parser.parse_args()
     print_machine()
     (paper,) = Lab(given.out, {"mnist": given.data}, (STUDY,), True, "cpu", 1, ()).get([Order(STUDY)])
-    rows, paper_seconds = paper.problem.data.selection, paper.growth_seconds + paper.refinement_seconds
+    rows = paper.problem.data.selection
+    paper_seconds = paper.growth_seconds + paper.refinement_seconds
     goal = score([paper.tree], rows, "single")["error"]
     table = [["`paper`", f"{paper_seconds:.0f} s", f"{goal:.2%}", 1]]
     for limit in itertools.takewhile(lambda s: s < paper_seconds, (15 * 2**n for n in itertools.count())):
-        started, errors = time.perf_counter(), []
+        started = time.perf_counter()
+        errors = []
         for seed in range(3):
             model = ant_nas.grow(
                 study=STUDY, data=given.data, time=limit, seed=seed, device="cpu", set="recipe=fast"

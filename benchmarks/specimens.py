@@ -3,12 +3,12 @@
 import numpy as np
 import torch
 
-from ant_nas.api.problem import Problem, pose
+from ant_nas.config.problem import Problem, load_problem
+from ant_nas.growth.actions.split import halve
 from ant_nas.model.architecture import Architecture
-from ant_nas.model.spec import Spec
+from ant_nas.model.modules.spec import Spec
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import likelihood_for
-from ant_nas.training.candidates import halve
 from ant_nas.training.loop import place
 
 BLOCK = Spec(name="conv").with_options(width=32, layers=2)
@@ -19,12 +19,13 @@ def noise(n_rows: int) -> Problem:
     """The `cifar10` study, with `n_rows` images for training."""
     images = np.random.default_rng(0).integers(256, size=(n_rows, 32, 32, 3), dtype=np.uint8)
     data = images, np.arange(n_rows) % 10
-    return pose("cifar10", {"split": {"test": 0}}, data, data)
+    return load_problem("cifar10", {"split": {"test": 0}}, data, data)
 
 
 def build(architecture: Architecture, problem: Problem) -> Tree:
     torch.manual_seed(0)
-    shape, likelihood = problem.data.preprocessing.inputs.shape, likelihood_for(problem.data.preprocessing)
+    shape = problem.data.preprocessing.inputs.shape
+    likelihood = likelihood_for(problem.data.preprocessing)
     tree = Tree(shape, architecture.build(shape, likelihood), likelihood)
     place(tree, torch.device("cpu"))
     return tree.eval()
@@ -39,6 +40,7 @@ def balanced_tree(problem: Problem) -> Tree:
             return Architecture(edge=edge, solver=GAP)
         return Architecture(edge=edge, router=GAP, left=node(depth + 1), right=node(depth + 1))
 
-    tree, rows = build(node(0), problem), problem.data.train
+    tree = build(node(0), problem)
+    rows = problem.data.train
     halve(tree.root, rows.x(torch.arange(min(512, len(rows)))))
     return tree

@@ -15,20 +15,23 @@ from harness import print_machine, print_table
 from specimens import BLOCK, GAP, balanced_tree, build, noise
 from torch import nn
 
-from ant_nas.api.problem import Problem
+from ant_nas.config.problem import Problem
+from ant_nas.growth.blueprint import Blueprint
+from ant_nas.growth.leaf_view import LeafView
+from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.mixture import Inference
-from ant_nas.model.part import evaluating
+from ant_nas.model.modules.part import evaluating
 from ant_nas.predictor.scoring import leaf_shares
-from ant_nas.training.blueprint import Blueprint
-from ant_nas.training.budget import Schedule
-from ant_nas.training.leaf_view import LeafView
-from ant_nas.training.loop import batches, place, train
+from ant_nas.training.batches import Batch, BatchSource, ShuffledRows
+from ant_nas.training.loop import Loss, place, train
 from ant_nas.training.objective import Objective
-from ant_nas.training.refinement import tree_loss
-from ant_nas.training.settings import TreeSettings
+from ant_nas.training.refinement import training_source, tree_loss
+from ant_nas.training.schedule import Schedule
 
-N_ROWS, N_STEPS, LEAF = 1_024, 16, "LRL"
+N_ROWS = 1_024
+N_STEPS = 16
+LEAF = "LRL"
 CPU = torch.device("cpu")
 
 
@@ -51,43 +54,40 @@ def settings_of(problem: Problem, **training: object) -> TreeSettings:
 
 def candidate_epoch(problem: Problem, inference: Inference) -> list[str]:
     """A deepening on cached features, against the same in the whole tree with all else frozen."""
-    tree, rows, settings = (
-        balanced_tree(problem).requires_grad_(False),
-        problem.data.train,
-        settings_of(problem),
-    )
+    tree = balanced_tree(problem).requires_grad_(False)
+    rows = problem.data.train
+    settings = settings_of(problem)
     candidate = Architecture(edge=(BLOCK,), solver=GAP).build(
         tree.leaves()[LEAF].solver.in_shape, tree.likelihood
     )
     place(candidate, CPU)
-    view, whole = LeafView(tree, LEAF, rows, inference), copy.deepcopy(tree)
+    view = LeafView(tree, LEAF, rows, inference)
+    whole = copy.deepcopy(tree)
     whole.graft(LEAF, copy.deepcopy(candidate))
 
-    def epoch(module: nn.Module, n_rows: int, loss: Callable[[torch.Tensor], torch.Tensor]) -> None:
-        size = settings.training.batch_size
-        positions, schedule = batches(n_rows, size, CPU), Schedule(max(1, round(n_rows / size)), n_checks=1)
-        train(module, lambda _: loss(next(positions)), lambda: 0.0, settings.training, schedule)
+    size = settings.training.batch_size
 
-    objective = Objective(candidate, tree.likelihood, settings, smoothing=0, n_rows=len(rows))
+    def epoch(module: nn.Module, source: BatchSource, n_rows: int, loss: Loss) -> None:
+        schedule = Schedule(max(1, round(n_rows / size)), n_checks=1)
+        train(module, source, loss, lambda: 0.0, settings.training, schedule)
 
-    def cached(positions: torch.Tensor) -> torch.Tensor:
-        features, y, surroundings = view.batch(positions)
-        return objective(features, y, 0, surroundings)
+    cached = Objective(candidate, tree.likelihood, settings, smoothing=0, n_rows=len(rows))
 
-    def uncached(positions: torch.Tensor) -> torch.Tensor:
-        return -whole(rows.x(positions), inference).log_prob(tree.likelihood, rows.y[positions]).mean()
+    def uncached(batch: Batch, progress: float) -> torch.Tensor:
+        return -whole(batch.inputs, inference).log_prob(tree.likelihood, batch.targets).mean()
 
     return race(
         f"A candidate's epoch, grown for {inference}-path",
-        lambda: epoch(candidate, len(view), cached),
-        lambda: epoch(whole.leaves()[LEAF], len(rows), uncached),
+        lambda: epoch(candidate, view.source(size), len(view), cached),
+        lambda: epoch(whole.leaves()[LEAF], ShuffledRows(rows, size), len(rows), uncached),
         n_laps=7,
     )
 
 
 def chain_training(problem: Problem, optimizer: str) -> list[str]:
     """Refinement, against a loop with fused AdamW on images that are already normalised and augmented."""
-    settings, rows = settings_of(problem, optimizer=optimizer), problem.data.train
+    settings = settings_of(problem, optimizer=optimizer)
+    rows = problem.data.train
     likelihood = balanced_tree(problem).likelihood
     tree = build(Blueprint(settings, problem.data.preprocessing.inputs.shape, likelihood).chain(), problem)
     leaf = copy.deepcopy(tree.leaves()[""])
@@ -103,18 +103,22 @@ def chain_training(problem: Problem, optimizer: str) -> list[str]:
             adam.step()
             adam.zero_grad()
 
-    loss, schedule = tree_loss(tree, rows, settings), Schedule(N_STEPS, n_checks=1)
+    source = training_source(rows, settings)
+    loss = tree_loss(tree, len(rows), settings)
+    schedule = Schedule(N_STEPS, n_checks=1)
     return race(
         f"{N_STEPS} training steps without routers, `{optimizer}`",
-        lambda: train(tree, loss, lambda: 0.0, settings.training, schedule),
+        lambda: train(tree, source, loss, lambda: 0.0, settings.training, schedule),
         plain,
         n_laps=31,
     )
 
 
 def single_path(problem: Problem) -> list[str]:
-    tree, rows = balanced_tree(problem), problem.data.train
-    macs, x = tree.costs(leaf_shares(tree, rows))["macs"], rows.x(torch.arange(512))
+    tree = balanced_tree(problem)
+    rows = problem.data.train
+    macs = tree.costs(leaf_shares(tree, rows))["macs"]
+    x = rows.x(torch.arange(512))
     name = f"Single-path on 512 images; multiply-accumulates ÷ {macs['multi'] / macs['single']:.2f}"
     with evaluating(tree):
         return race(name, lambda: tree(x, "single"), lambda: tree(x, "multi"), n_laps=31)

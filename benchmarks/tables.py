@@ -27,16 +27,19 @@ from harness import (
 )
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-from ant_nas.api.problem import Problem, collect_overrides, pose
+from ant_nas.config.overrides import collect_overrides
+from ant_nas.config.problem import Problem, load_problem
 from ant_nas.data.targets import Quantities
 from ant_nas.predictor.scoring import likelihood_for
 
 
 def baseline_errors(problem: Problem) -> list[float]:
     """Of boosting and of the MLP."""
-    data, likelihood = problem.data, likelihood_for(problem.data.preprocessing)
+    data = problem.data
+    likelihood = likelihood_for(problem.data.preprocessing)
     assert problem.test is not None
-    (x, y), (test_x, test_y) = tensors(data.train, *held_out(data)), tensors(problem.test)
+    (x, y) = tensors(data.train, *held_out(data))
+    (test_x, test_y) = tensors(problem.test)
     if isinstance(data.preprocessing.targets, Quantities):
         regressors = [HistGradientBoostingRegressor(random_state=0).fit(x, column) for column in y.T]
         boosted = np.stack([regressor.predict(test_x) for regressor in regressors], axis=1)
@@ -55,7 +58,7 @@ def measure(table: str, seed: int, limit: str, out: Path) -> dict[str, float]:
     flags = [word for setting in settings for word in ("--set", setting)]
     flags += ["--study", "tabular", "--data", path, "--time", limit, "--seed", seed]
     result, _ = search(out / f"{path.stem}-{seed}", *flags)
-    boosting, mlp = baseline_errors(pose("tabular", collect_overrides(settings, {}), path))
+    boosting, mlp = baseline_errors(load_problem("tabular", collect_overrides(settings, {}), path))
     return {
         "ours": error_of(result),
         "boosting": boosting,

@@ -14,13 +14,13 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from ant_nas.api.growing import grow
 from ant_nas.api.model import Model
-from ant_nas.api.problem import collect_overrides
 from ant_nas.api.searching import run_search
 from ant_nas.common.errors import InputError
+from ant_nas.config.nesting import merge
+from ant_nas.config.overrides import collect_overrides
 from ant_nas.data.settings import Task
 from ant_nas.data.tables.table import Table
 from ant_nas.model.mixture import Inference
-from ant_nas.search.nesting import merge
 
 
 class _Estimator(BaseEstimator):
@@ -85,15 +85,42 @@ class _Estimator(BaseEstimator):
 
 
 class ANTClassifier(ClassifierMixin, _Estimator):
-    """Grows one tree or, given `trials` or `time`, searches for the best in a temporary folder.
+    """A classifier that grows one tree or, given `trials` or `time`, searches for the best.
 
-    The other parameters are those of `run_search`, and `random_state` seeds both the growth and the split
-    that holds validation rows out. After `fit`, `model_` is the `ant_nas.Model`.
+    After `fit`, `model_` is the `ant_nas.Model`. A search runs in a temporary folder.
+
+    Args:
+        study: A bundled study's name, or a study file.
+        trials: How many trees to try.
+        time: A limit for `fit`, in seconds or as text such as "10m".
+        inference: The mode to train for and to predict in: "single" or "multi".
+        max_path_params: A cap on the parameters of every path.
+        max_path_macs: A cap on the multiply-accumulates of every path.
+        device: "auto", "cpu", "cuda", "cuda:0,1" or "mps".
+        set: Dotted keys of the study and their values, as a mapping or as "KEY=VALUE" strings.
+        random_state: Seeds both the growth and the split that holds validation rows out.
+
+    Example:
+        >>> x, y = wine.drop(columns="target"), wine["target"]
+        >>> ant_nas.ANTClassifier(max_path_params=500).fit(x, y).predict_proba(x).shape
+        (178, 3)
     """
 
+    __module__ = "ant_nas"  # so that pickles name no private module
+
     def fit(self, X: Any, y: Any) -> Self:
+        """Grow the model.
+
+        Args:
+            X: An array, or a DataFrame, which keeps its text, dates and missing cells.
+            y: A label for each row.
+
+        Returns:
+            This estimator.
+        """
         self._require_targets(y)
-        x, name = self._inputs(X, reset=True), getattr(y, "name", None)
+        x = self._inputs(X, reset=True)
+        name = getattr(y, "name", None)
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
         check_classification_targets(y)
         self._fit(x, pd.Series(y, name=name), "classification")
@@ -104,16 +131,50 @@ class ANTClassifier(ClassifierMixin, _Estimator):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Predict the probability of each class.
+
+        Args:
+            X: An array, or a DataFrame, which keeps its text, dates and missing cells.
+
+        Returns:
+            Probabilities [N, C], in the order of `classes_`.
+        """
         x = self._inputs(X)
         return self.model_.predict_proba(x, inference=self.inference)[:, self._columns]
 
     def predict(self, X: Any) -> np.ndarray:
+        """Predict each row's class.
+
+        Args:
+            X: An array, or a DataFrame, which keeps its text, dates and missing cells.
+
+        Returns:
+            Labels [N].
+        """
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
 
 class ANTRegressor(RegressorMixin, _Estimator):
-    """As `ANTClassifier`, for one or more quantities, with a Gaussian at each leaf."""
+    """A regressor for one or more quantities, with a Gaussian at each leaf. Otherwise as `ANTClassifier`.
+
+    Args:
+        study: A bundled study's name, or a study file.
+        trials: How many trees to try.
+        time: A limit for `fit`, in seconds or as text such as "10m".
+        inference: The mode to train for and to predict in: "single" or "multi".
+        max_path_params: A cap on the parameters of every path.
+        max_path_macs: A cap on the multiply-accumulates of every path.
+        device: "auto", "cpu", "cuda", "cuda:0,1" or "mps".
+        set: Dotted keys of the study and their values, as a mapping or as "KEY=VALUE" strings.
+        random_state: Seeds both the growth and the split that holds validation rows out.
+
+    Example:
+        >>> x, y = wine.drop(columns="alcohol"), wine["alcohol"]
+        >>> lower, upper = ant_nas.ANTRegressor().fit(x, y).predict_interval(x, coverage=0.8)
+    """
+
+    __module__ = "ant_nas"
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -121,21 +182,44 @@ class ANTRegressor(RegressorMixin, _Estimator):
         return tags
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Grow the model.
+
+        Args:
+            X: An array, or a DataFrame, which keeps its text, dates and missing cells.
+            y: The targets, [N] or [N, T].
+
+        Returns:
+            This estimator.
+        """
         self._require_targets(y)
-        x, values = (
-            self._inputs(X, reset=True),
-            check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"),
-        )
+        x = self._inputs(X, reset=True)
+        values = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         self._fit(x, y if isinstance(y, pd.Series | pd.DataFrame) else values, "regression")
         self._target_shape = values.shape[1:]
         return self
 
     def predict(self, X: Any) -> np.ndarray:
+        """Predict the targets' means.
+
+        Args:
+            X: An array, or a DataFrame, which keeps its text, dates and missing cells.
+
+        Returns:
+            An array with the shape of the targets that `fit` got.
+        """
         x = self._inputs(X)
         return self.model_.predict(x, inference=self.inference).reshape(-1, *self._target_shape)
 
     def predict_interval(self, X: Any, *, coverage: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
-        """The lower and upper ends, shaped like `predict`, of the central interval of each target."""
+        """Predict the central interval of each target.
+
+        Args:
+            X: An array, or a DataFrame, which keeps its text, dates and missing cells.
+            coverage: The probability that an interval should hold.
+
+        Returns:
+            The lower and the upper ends, each shaped like `predict`.
+        """
         x = self._inputs(X)
         lower, upper = self.model_.predict_interval(x, coverage=coverage, inference=self.inference)
         return lower.reshape(-1, *self._target_shape), upper.reshape(-1, *self._target_shape)

@@ -5,17 +5,15 @@ import time as clock
 from collections.abc import Sequence
 from typing import Any
 
-import torch
-
 from ant_nas.api.model import Model
-from ant_nas.api.problem import Overrides, StudyName, collect_overrides, pose
+from ant_nas.api.options import SearchOptions
 from ant_nas.common.errors import InputError
+from ant_nas.config.overrides import Overrides
+from ant_nas.config.problem import StudyName
 from ant_nas.data.settings import Task
-from ant_nas.predictor.scoring import leaf_shares
-from ant_nas.predictor.store import Member
-from ant_nas.search.devices import plan_slots
-from ant_nas.training.pace import Pace
-from ant_nas.training.pipeline import grow_and_refine
+from ant_nas.growth.fitting import fit_tree
+from ant_nas.growth.throughput import Throughput
+from ant_nas.search.workers.devices import first_device
 from ant_nas.training.seeding import derive
 
 _TRIAL_SHARE = 0.3
@@ -38,33 +36,54 @@ def grow(
 ) -> Model:
     """Grow and refine one tree in the study's own configuration, or `ensemble.size` trees from as many seeds.
 
-    The options are those of `run_search`. Nothing is tuned and nothing is written. A study's own time limit
-    does not apply, and no test split is held out of a user's data.
+    Nothing is tuned and nothing is written. No test rows are held out of your data, unless you set
+    `split.test`.
+
+    Args:
+        study: A bundled study's name, or a study file. By default "images" or "tabular", as suits the data.
+        data: A path, a DataFrame, an (inputs, targets) pair or a torch Dataset. By default the study's own.
+        val_data: The validation rows, in any such form. By default they are held out of `data`.
+        target: The column or columns to predict.
+        task: "classification" or "regression". By default it is inferred from the target.
+        time: A limit in seconds, or as text such as "10m". The study's own limit does not apply.
+        device: "auto", "cpu", "cuda", "cuda:0,1" or "mps".
+        seed: What training's randomness derives from. By default 0.
+        max_path_params: A cap on the parameters of every path.
+        max_path_macs: A cap on the multiply-accumulates of every path.
+        set: Dotted keys of the study and their values, as a mapping or as "KEY=VALUE" strings.
+
+    Returns:
+        The model.
+
+    Example:
+        >>> model = ant_nas.grow(data=wine, target="target", max_path_params=500)
+        >>> model.costs["n_params"]["max_path"] <= 500
+        True
     """
-    started = clock.time()
-    options = {"data.target": target, "data.task": task, "time": time, "seed": seed}
-    overrides = collect_overrides(
-        set, options | {"max_path_params": max_path_params, "max_path_macs": max_path_macs}
-    )
-    place = torch.device(plan_slots(device, 1)[0].device)
-    overrides = {"time": None, **overrides}
-    problem = pose(study, overrides, data, val_data, hold_out_test=False, on_gpu=place.type == "cuda")
-    study_settings, space = problem.study.settings, problem.study.space
-    if study_settings.second_objective:
+    return _grow(SearchOptions(**locals()), clock.time())
+
+
+def _grow(options: SearchOptions, started: float) -> Model:
+    device = first_device(options.device)
+    problem = options.tree_problem(on_gpu=device.type == "cuda")
+    study = problem.study.settings
+    if study.second_objective:
         raise InputError("second_objective compares the trees of a search, so it needs run_search.")
-    settings, dataset = space.starting_settings(), problem.data.to(place)
-    n_trees, seconds = study_settings.ensemble.size, study_settings.time
-    effort, deadline, is_long = 1.0, math.inf, bool(seconds) and settings.refinement.final_factor > 1
-    if seconds:
-        pace = Pace.measure(settings, dataset)
-        deadline = started + seconds - pace.scoring_seconds(2 * dataset.n_held_out)
-        effort = pace.budget(seconds / n_trees, _TRIAL_SHARE if is_long else 1).effort
+    settings = problem.study.space.starting_settings()
+    data = problem.data.to(device)
+    n_trees = study.ensemble.size
+    is_long = bool(study.time) and settings.refinement.final_factor > 1
+    effort = 1.0
+    deadline = math.inf
+    if study.time:
+        throughput = Throughput.measure(settings, data)
+        deadline = started + study.time - throughput.scoring_seconds(2 * data.n_held_out)
+        effort = throughput.budget(study.time / n_trees, _TRIAL_SHARE if is_long else 1).effort
     members = []
     for n in range(n_trees):
         own_deadline = clock.time() + (deadline - clock.time()) / (n_trees - n)
-        own_seed = derive(study_settings.seed, n)
-        tree = grow_and_refine(
-            settings, dataset, own_seed, effort=effort, deadline=own_deadline, final=is_long
-        ).tree
-        members.append(Member(tree, leaf_shares(tree, dataset.selection)))
-    return Model(members, dataset.preprocessing)
+        seed = derive(study.seed, n)
+        members.append(
+            fit_tree(settings, data, seed, effort=effort, deadline=own_deadline, final=is_long).member
+        )
+    return Model(members, data.preprocessing)

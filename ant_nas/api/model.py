@@ -6,12 +6,12 @@ from typing import Any
 
 from ant_nas.common.errors import InputError
 from ant_nas.common.files import write_file
-from ant_nas.integrations.export import export
+from ant_nas.export.writer import export
 from ant_nas.model.mixture import Inference
 from ant_nas.predictor.predictor import Predictor, check_inference
-from ant_nas.report.picture import draw
-from ant_nas.report.profile import Profile
-from ant_nas.report.text import draw_text
+from ant_nas.report.tree.picture import draw
+from ant_nas.report.tree.profile import Profile
+from ant_nas.report.tree.text import draw_text
 
 
 class Model(Predictor):
@@ -19,16 +19,45 @@ class Model(Predictor):
 
     Wherever a method takes `data`, that is a path, a DataFrame, an array, PIL images, a torch Dataset or
     an (inputs, targets) pair. Of a data set that comes in parts, it takes the test part.
+
+    Example:
+        >>> model = ant_nas.grow(data=wine, target="target")
+        >>> labels = model.predict(wine)
     """
 
+    __module__ = "ant_nas"  # so that pickles name no private module
+
     def export(self, path: str | os.PathLike[str], *, inference: Inference = "single") -> Path:
-        """Write FILE.onnx or FILE.pt2, and return the JSON file beside it that describes the graph."""
+        """Write the model as a graph that runs without ant-nas.
+
+        Args:
+            path: FILE.onnx for ONNX, or FILE.pt2 for `torch.export`.
+            inference: "single" follows one path, and "multi" mixes all the leaves.
+
+        Returns:
+            The JSON file beside the graph, which describes its input and output.
+
+        Example:
+            >>> model.export("wine.pt2").name
+            'wine.pt2.json'
+        """
         check_inference(inference)
         return export(self.trees, self._preprocessing, Path(path).expanduser(), inference)
 
     def draw(self, path: str | os.PathLike[str], *, data: Any = None, tree: int = 0) -> None:
-        """Save a tree as FILE.svg or FILE.png. Given labelled `data`, the picture shows where it goes."""
-        path, member, preprocessing = Path(path).expanduser(), self._member(tree), self._preprocessing
+        """Save a picture of a tree.
+
+        Args:
+            path: FILE.svg or FILE.png.
+            data: Inputs with their targets. The picture then shows where they go.
+            tree: Which tree of an ensemble, counted from 0.
+
+        Example:
+            >>> model.draw("wine.svg", data=wine)
+        """
+        path = Path(path).expanduser()
+        member = self._member(tree)
+        preprocessing = self._preprocessing
         if path.suffix.lower() not in (".svg", ".png"):
             raise InputError(f"{path}: the name must end in .svg or .png.")
         rows = None if data is None else preprocessing.labelled(preprocessing.read(data))
@@ -43,5 +72,17 @@ class Model(Predictor):
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Open a model's folder or, given a run's folder, its best model."""
+    """Open a saved model.
+
+    Args:
+        path: A model's folder, or a run's folder for its best model.
+
+    Returns:
+        The model, on the CPU.
+
+    Example:
+        >>> model.save("wine-model")
+        >>> ant_nas.load("wine-model").labels
+        [0, 1, 2]
+    """
     return Model._load(path)

@@ -10,25 +10,36 @@ from pathlib import Path
 from typing import Any
 
 from ant_nas.api.model import Model, load
-from ant_nas.api.problem import Overrides, StudyName
-from ant_nas.api.runs import Request, joined, out_folder
+from ant_nas.api.options import SearchOptions
+from ant_nas.api.runs import joined, out_folder
+from ant_nas.config.overrides import Overrides
+from ant_nas.config.problem import StudyName
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.settings import Task
-from ant_nas.integrations.dask import connect
-from ant_nas.report.html import write_report
-from ant_nas.search.devices import Slot, plan_slots
-from ant_nas.search.job import Job
-from ant_nas.search.presence import Presence
-from ant_nas.search.processes import run_in_processes
+from ant_nas.report.html import try_to_write_report
 from ant_nas.search.progress import Progress
-from ant_nas.search.supervisor import Crew, supervise
-from ant_nas.search.worker import work
+from ant_nas.search.supervisor import supervise
+from ant_nas.search.workers.dask import connect
+from ant_nas.search.workers.devices import Slot, plan_slots
+from ant_nas.search.workers.executor import Executor
+from ant_nas.search.workers.heartbeat import Heartbeat
+from ant_nas.search.workers.job import Job
+from ant_nas.search.workers.processes import run_in_processes
+from ant_nas.search.workers.worker import work
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class SearchResult:
+    """What `run_search` returns.
+
+    Example:
+        >>> result = ant_nas.run_search(data=wine, target="target", trials=1, out="runs/one")
+        >>> result.model.labels
+        [0, 1, 2]
+    """
+
     out: Path
     """The run's folder."""
     summary: dict[str, Any]
@@ -58,31 +69,64 @@ def run_search(
     max_path_macs: int | None = None,
     set: Overrides = None,
 ) -> SearchResult:
-    """Search for the best tree, or resume the search. The options are the flags of `ant-nas search`.
+    """Search for the best tree, or resume the search. Progress is logged to the `ant_nas` logger.
 
-    Data may also be a DataFrame, an (inputs, targets) pair or a torch Dataset, and `set` may be a mapping.
-    Progress is logged to the `ant_nas` logger.
+    Args:
+        study: A bundled study's name, or a study file. By default "images" or "tabular", as suits the data.
+        data: A path, a DataFrame, an (inputs, targets) pair or a torch Dataset. By default the study's own.
+        val_data: The validation rows, in any such form. By default they are held out of `data`.
+        test_data: The test rows. By default the test part of `data`, or a fifth of it.
+        target: The column or columns to predict.
+        task: "classification" or "regression". By default it is inferred from the target.
+        name: The run's name in the database. By default the study's or the data's.
+        out: The run's folder. By default runs/NAME.
+        storage: A database's URL. By default $ANT_NAS_STORAGE, or SQLite in the run's folder.
+        trials: How many trees to try in all. Without `time`, there is then no time limit.
+        time: The wall clock for this call, in seconds or as text such as "10m". By default the study's.
+        workers: How many trees to fit at once. By default one for each GPU, or one for the CPU.
+        device: "auto", "cpu", "cuda", "cuda:0,1" or "mps".
+        cluster: The address of a Dask scheduler, whose workers then run the trials.
+        seed: What training's randomness derives from. By default 0.
+        max_path_params: A cap on the parameters of every path.
+        max_path_macs: A cap on the multiply-accumulates of every path.
+        set: Dotted keys of the study and their values, as a mapping or as "KEY=VALUE" strings.
+
+    Returns:
+        The run's folder, its results and its best model.
+
+    Raises:
+        InputError: An option or the data cannot be used, or `out` holds something else.
+        SearchError: No trial succeeded, or the database was lost.
+
+    Example:
+        >>> result = ant_nas.run_search(data=wine, target="target", trials=2, out="runs/wine")
+        >>> result.summary["task"]
+        'classification'
     """
-    return search(Request(**locals()), clock.time(), _log_news)
+    return search(SearchOptions(**locals()), clock.time(), _log_news)
 
 
-def search(request: Request, started: float, report: Callable[[Progress], None]) -> SearchResult:
+def search(options: SearchOptions, started: float, report: Callable[[Progress], None]) -> SearchResult:
     """`run_search` for a front end, which has its own start time and its own way to show progress."""
-    if request.cluster:
-        with connect(request.cluster, request.device, request.workers) as (crew, n_workers):
-            return search_with(crew, n_workers, request, started, report)
-    slots = plan_slots(request.device, request.workers)
-    crew = partial(run_in_processes, slots) if len(slots) > 1 else partial(_work_here, slots[0])
-    return search_with(crew, len(slots), request, started, report)
+    if options.cluster:
+        with connect(options.cluster, options.device, options.workers) as (executor, n_workers):
+            return search_with(executor, n_workers, options, started, report)
+    slots = plan_slots(options.device, options.workers)
+    executor = partial(run_in_processes, slots) if len(slots) > 1 else partial(_work_here, slots[0])
+    return search_with(executor, len(slots), options, started, report)
 
 
 def search_with(
-    crew: Crew, n_workers: int, request: Request, started: float, report: Callable[[Progress], None]
+    executor: Executor,
+    n_workers: int,
+    options: SearchOptions,
+    started: float,
+    report: Callable[[Progress], None],
 ) -> SearchResult:
-    with joined(request, started, n_workers) as (problem, run, job):
-        summary = supervise(run, job, problem.data, problem.test, crew, report)
-        write_report(run)
-    return SearchResult(out_folder(request, run.name), summary, load(run.folder.best))
+    with joined(options, started, n_workers) as (problem, run, job):
+        summary = supervise(run, job, problem.data, problem.test, executor, report)
+        try_to_write_report(run)
+    return SearchResult(out_folder(options, run.name), summary, load(run.folder.best))
 
 
 def _log_news(progress: Progress) -> None:
@@ -90,5 +134,5 @@ def _log_news(progress: Progress) -> None:
         log.info(line)
 
 
-def _work_here(slot: Slot, job: Job, data: Dataset, _: Presence) -> None:
+def _work_here(slot: Slot, job: Job, data: Dataset, _: Heartbeat) -> None:
     work(job, data, slot.device)

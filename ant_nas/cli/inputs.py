@@ -6,13 +6,13 @@ from pathlib import Path
 import pandas as pd
 
 from ant_nas.api.model import Model, load
-from ant_nas.api.problem import collect_overrides
 from ant_nas.common.errors import InputError
 from ant_nas.common.files import write_file
 from ant_nas.common.spreadsheet import to_csv
+from ant_nas.config.nesting import flatten
+from ant_nas.config.overrides import collect_overrides
 from ant_nas.data.examples import Examples
 from ant_nas.data.settings import DataSettings
-from ant_nas.search.nesting import flatten
 
 _CONVENTIONS = {"data.decimal", "data.day_first"}
 
@@ -26,7 +26,8 @@ def model_and_data(arguments: Namespace) -> tuple[Model, Examples]:
             raise InputError(f"--output {output} would overwrite the data. Choose another file.")
         if Path(output).is_dir() or Path(output).suffix.lower() in (".xlsx", ".xls", ".parquet", ".json"):
             raise InputError(f"--output {output}: the output is CSV, so name a file such as predictions.csv.")
-    model, settings = load(arguments.model), DataSettings.parse(overrides.get("data", {}), "--set data")
+    model = load(arguments.model)
+    settings = DataSettings.parse(overrides.get("data", {}), "--set data")
     return model, model._preprocessing.read(arguments.data, settings=settings)
 
 

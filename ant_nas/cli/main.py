@@ -36,7 +36,8 @@ def main(argv: Sequence[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     arguments = build_parser().parse_args(argv)
-    arguments.started, arguments.argv = started, argv
+    arguments.started = started
+    arguments.argv = argv
     try:
         with _handling_signals(), _logging_to_stderr():
             import_plugins(getattr(arguments, "plugin", ()))
@@ -92,7 +93,8 @@ class _Notices(logging.Handler):
 
 @contextmanager
 def _logging_to_stderr() -> Iterator[None]:
-    logger, handler = logging.getLogger("ant_nas"), _Notices()
+    logger = logging.getLogger("ant_nas")
+    handler = _Notices()
     usual_level = logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

@@ -9,7 +9,8 @@ _TERM = r"(\d+\.?\d*|\.\d+)\s*(d(?:ays?)?|h(?:(?:ou)?rs?)?|m(?:in(?:ute)?s?)?|s(
 
 def parse_duration(value: object) -> float:
     """Seconds from 90, "90s", "10m" or "1h30m"."""
-    text, seconds = str(value).strip().lower(), math.nan
+    text = str(value).strip().lower()
+    seconds = math.nan
     if re.fullmatch(f"(?:{_TERM})+", text):
         seconds = sum(float(number) * _UNITS[unit[0]] for number, unit in re.findall(_TERM, text))
     elif re.fullmatch(r"\d+\.?\d*", text):

@@ -5,11 +5,27 @@ from collections.abc import Iterable
 
 
 class InputError(ValueError):
-    """A file, option or value cannot be used. The message names it and the remedy."""
+    """A file, option or value cannot be used. The message names it and the remedy.
+
+    Example:
+        >>> try:
+        ...     ant_nas.load("nowhere")
+        ... except ant_nas.InputError as error:
+        ...     print(error)
+        nowhere does not exist. Give a model's folder, such as runs/NAME/best.
+    """
 
 
 class SearchError(RuntimeError):
-    """The input was accepted, but the work could not be finished."""
+    """The input was accepted, but the work could not be finished.
+
+    Example:
+        >>> try:
+        ...     ant_nas.grow(data=wine, target="target", set={"training.learning_rate": 1e30})
+        ... except ant_nas.SearchError as error:
+        ...     print(error)
+        the loss became NaN or infinite; try a lower training.learning_rate
+    """
 
 
 def listing(items: Iterable[object], limit: int = 8) -> str:

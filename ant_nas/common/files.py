@@ -3,12 +3,14 @@
 import json
 import os
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import platformdirs
+
+from ant_nas.common.errors import InputError
 
 
 @contextmanager
@@ -41,3 +43,17 @@ def write_json(path: Path, content: Any) -> None:
 def cache_folder() -> Path:
     """Where downloads and decoded images are kept."""
     return Path(os.environ.get("ANT_NAS_CACHE") or platformdirs.user_cache_dir("ant-nas"))
+
+
+def json_object_in(path: Path) -> dict[str, Any]:
+    """The JSON object in a file, or an empty one if the path holds anything else. For recognising files."""
+    with suppress(OSError, ValueError):
+        if isinstance(content := json.loads(path.read_bytes()), dict):
+            return content
+    return {}
+
+
+def refuse_to_replace(path: Path, remedy: str, *, is_own: Callable[[Path], bool] | None = None) -> None:
+    """Raise if something is at `path`, unless it is a file that `is_own` recognises as written by ant-nas."""
+    if os.path.lexists(path) and not (is_own and path.is_file() and is_own(path)):
+        raise InputError(f"{path} exists already, and would be replaced. Move it, or {remedy}.")

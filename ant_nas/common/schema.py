@@ -1,6 +1,6 @@
 """The base of all validated plain data, with errors that name the key."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -35,6 +35,17 @@ class Schema(BaseModel):
             return cls.model_validate(data)
         except ValidationError as error:
             raise InputError(f"{source}: {_describe(error.errors()[0])}") from None
+
+
+def one_of(choices: Collection[str]) -> Callable[[str], str]:
+    """A validator for the names in a registry, which a `Literal` would have to repeat."""
+
+    def check(name: str) -> str:
+        if name not in choices:
+            raise ValueError(f"{name!r} is not allowed. {suggest(name, choices)}")
+        return name
+
+    return check
 
 
 def _describe(fault: Mapping[str, Any]) -> str:

@@ -10,7 +10,7 @@ import pandas as pd
 from ant_nas.common.errors import InputError, count, listing
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.examples import Examples, Images, Source
-from ant_nas.data.image_encoding import ImageEncoding
+from ant_nas.data.images.encoding import ImageEncoding
 from ant_nas.data.inheritance import inherit_preprocessing, settings_to_inherit
 from ant_nas.data.preprocessing import Preprocessing, announce_missing_targets
 from ant_nas.data.rows import Rows
@@ -79,12 +79,14 @@ def prepare(
         )
     encoded = preprocessing.inputs.encode(replace(examples, inputs=inputs))
     everything = Rows.of(encoded, preprocessing.targets.encode(targets), preprocessing.inputs.normaliser())
-    held_out, test = everything, everything.take(test_rows) if len(test_rows) else None
+    held_out = everything
+    test = everything.take(test_rows) if len(test_rows) else None
     if test_data is not None:
         test = preprocessing.labelled(preprocessing.read(test_data, part="test", settings=settings))
     if val_data is not None:
         held_out = preprocessing.labelled(preprocessing.read(val_data, part="validation", settings=settings))
-        val_rows, splitter = np.arange(len(held_out)), Splitter(split.seed)
+        val_rows = np.arange(len(held_out))
+        splitter = Splitter(split.seed)
     validation = selection = held_out.take(val_rows)
     if len(val_rows) >= _MIN_ROWS_TO_HALVE and splitter.can_split(val_rows):
         validation, selection = map(held_out.take, splitter.split(val_rows, 0.5))
@@ -98,7 +100,8 @@ def prepare(
 
 
 def _describe(preprocessing: Preprocessing) -> str:
-    targets, shape = preprocessing.targets, "×".join(map(str, preprocessing.inputs.shape))
+    targets = preprocessing.targets
+    shape = "×".join(map(str, preprocessing.inputs.shape))
     goal = (
         f"{len(targets.labels):,} classes: {listing(targets.labels, 4)}"
         if isinstance(targets, Classes)

@@ -9,9 +9,9 @@ from pydantic import Field
 from ant_nas.common.errors import InputError, count, listing
 from ant_nas.common.schema import Schema
 from ant_nas.data.examples import Examples
-from ant_nas.data.image_encoding import ImageEncoding
-from ant_nas.data.pixels import Sizing
-from ant_nas.data.readers import Request, read
+from ant_nas.data.images.encoding import ImageEncoding
+from ant_nas.data.images.pixels import Sizing
+from ant_nas.data.readers import ReadOptions, read
 from ant_nas.data.rows import Rows
 from ant_nas.data.settings import DataSettings
 from ant_nas.data.tables.encoding import TableEncoding
@@ -29,18 +29,19 @@ class Preprocessing(Schema):
         """Read new data for this model. Of a data set that comes in parts, take `part`."""
         if isinstance(data, Examples):
             return data
-        return read(data, replace(self.request(settings or DataSettings()), only=part)).part(part)
+        return read(data, replace(self.read_options(settings or DataSettings()), only=part)).part(part)
 
-    def request(self, settings: DataSettings) -> Request:
+    def read_options(self, settings: DataSettings) -> ReadOptions:
         if isinstance(self.inputs, ImageEncoding):
-            return Request(sizing=Sizing(self.inputs.shape), settings=settings)
-        return Request(columns=[*self.inputs.order, *self.targets.columns], settings=settings)
+            return ReadOptions(sizing=Sizing(self.inputs.shape), settings=settings)
+        return ReadOptions(columns=[*self.inputs.order, *self.targets.columns], settings=settings)
 
     def unlabelled(self, examples: Examples) -> Rows:
         return Rows.of(self.inputs.encode(examples), None, self.inputs.normaliser())
 
     def target_table(self, examples: Examples) -> Table | None:
-        table, names = examples.inputs, self.targets.columns
+        table = examples.inputs
+        names = self.targets.columns
         if examples.targets is not None:
             if (n_given := len(examples.targets.names)) != len(names):
                 raise InputError(
@@ -53,7 +54,8 @@ class Preprocessing(Schema):
 
     def labelled(self, examples: Examples) -> Rows:
         """The rows that have a target."""
-        inputs, table = self.inputs.encode(examples), self.target_table(examples)
+        inputs = self.inputs.encode(examples)
+        table = self.target_table(examples)
         if table is None:
             columns = listing(map(repr, self.targets.columns))
             needed = (

@@ -56,7 +56,8 @@ class Splitter:
         order = random.permutation(len(rows))
         order = order[np.argsort(classes[order], kind="stable")]
         _, starts, counts = np.unique(classes[order], return_index=True, return_counts=True)
-        rank, size = np.arange(len(rows)) - np.repeat(starts, counts), np.repeat(counts, counts)
+        rank = np.arange(len(rows)) - np.repeat(starts, counts)
+        size = np.repeat(counts, counts)
         turn = np.where(rank == size - 1, 2.0, (rank + 0.5) / size)
         n_held = max(1, min(n_held, len(rows) - len(counts)))
         return rows[order[np.lexsort((random.random_sample(len(rows)), turn))[:n_held]]]

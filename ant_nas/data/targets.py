@@ -1,4 +1,4 @@
-"""Targets: which task they pose, and their way to tensors and back."""
+"""Targets: which task they load_problem, and their way to tensors and back."""
 
 import logging
 import re
@@ -65,7 +65,8 @@ class Classes(Schema):
     def fit(cls, table: Table) -> Self:
         if len(table.names) > 1:
             raise InputError(f"Classification takes one target, got {listing(table.names)}.")
-        labels, where = sorted(labels_in(table)[1], key=_natural_order), f"{table.origin}: {table.names[0]!r}"
+        labels = sorted(labels_in(table)[1], key=_natural_order)
+        where = f"{table.origin}: {table.names[0]!r}"
         if len(labels) < 2:
             raise InputError(f"{where} has only one class, {listing(map(repr, labels))}; two are needed.")
         _check_count(len(labels), len(table), table)

@@ -1,18 +1,18 @@
 """A tree's structure as plain data, and back."""
 
 from collections.abc import Mapping
-from typing import Self
+from typing import Any, Self
 
-from pydantic import model_validator
+from pydantic import SerializerFunctionWrapHandler, model_serializer, model_validator
 from torch import Tensor, nn
 
 from ant_nas.common.errors import InputError
 from ant_nas.common.schema import Schema
 from ant_nas.model.likelihoods import Likelihood
-from ant_nas.model.nodes import Branch, Leaf, Node, Path
-from ant_nas.model.part import Part
-from ant_nas.model.registry import Shape
-from ant_nas.model.spec import Spec
+from ant_nas.model.modules.part import Part
+from ant_nas.model.modules.registry import Shape
+from ant_nas.model.modules.spec import Spec
+from ant_nas.model.nodes import Branch, Leaf, Node, NodePath
 from ant_nas.model.tree import Tree
 
 
@@ -32,6 +32,11 @@ class Architecture(Schema):
             raise ValueError("a node has either a solver, or a router with left and right.")
         return self
 
+    @model_serializer(mode="wrap")
+    def _without_absent_parts(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """`exclude_none` would also drop a module's option whose value is None."""
+        return {key: value for key, value in serialize(self).items() if value is not None}
+
     @classmethod
     def of(cls, node: Node) -> Self:
         edge = tuple(part.spec for part in node.transformers)
@@ -45,7 +50,14 @@ class Architecture(Schema):
         """The most routers on a path."""
         return 1 + max(self.left.depth, self.right.depth) if self.left and self.right else 0
 
-    def grafted(self, path: Path, subtree: "Architecture") -> "Architecture":
+    def edge_lengths(self, path: NodePath = "") -> dict[NodePath, int]:
+        """The number of transformers on the edge into each node, parents first."""
+        lengths = {path: len(self.edge)}
+        if self.left and self.right:
+            lengths |= self.left.edge_lengths(path + "L") | self.right.edge_lengths(path + "R")
+        return lengths
+
+    def grafted(self, path: NodePath, subtree: "Architecture") -> "Architecture":
         """The architecture that `Tree.graft` would leave."""
         if not path:
             return subtree.model_copy(update={"edge": (*self.edge, *subtree.edge)})

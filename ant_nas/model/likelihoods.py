@@ -3,7 +3,6 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -55,20 +54,25 @@ class Likelihood(nn.Module, ABC):
     def hits(self, outputs: Tensor, chosen: Tensor, y: Tensor) -> Tensor:
         """Which leaves are right about each row, bool [N, L]. `chosen` [N, K] is the leaf that it took."""
 
-    def calibrate(self, outputs: Tensor, y: Tensor) -> None:
-        """Set `spread` to the factor under which held-out rows are likeliest.
+    def calibrate(self, log_reach: Tensor, outputs: Tensor, y: Tensor) -> None:
+        """Set `spread` to the factor under which a mixture makes held-out rows likeliest.
 
         As in Platt scaling, the labels are smoothed by one row's worth. Otherwise rows that are all
         classified correctly would call for unbounded confidence.
         """
+        smoothing = 1 / (len(y) + 1)
+
+        def log_likelihood(spread: Tensor) -> Tensor:
+            widened = self.widen(outputs, spread)
+            log_p = self.training_log_prob(widened, y, smoothing=smoothing, warming_up=False)
+            return torch.logsumexp(log_reach + log_p, dim=1).mean()
+
         spreads = _SPREADS.to(outputs.device)
-        log_prob = partial(self.training_log_prob, y=y, smoothing=1 / (len(y) + 1), warming_up=False)
-        fits = torch.stack([log_prob(self.widen(outputs, spread)).mean() for spread in spreads])
-        self.spread.copy_(spreads[fits.argmax()])
+        self.spread.copy_(spreads[torch.stack([log_likelihood(spread) for spread in spreads]).argmax()])
 
 
 class Categorical(Likelihood):
-    """Outputs are class logits, and targets [N] are class numbers."""
+    """Outputs are class logits, and targets are class numbers [N] or, if soft, probabilities [N, K]."""
 
     metric = "error"
 
@@ -80,7 +84,10 @@ class Categorical(Likelihood):
 
     def training_log_prob(self, outputs: Tensor, y: Tensor, *, smoothing: float, warming_up: bool) -> Tensor:
         log_p = outputs.log_softmax(-1)
-        true = log_p.gather(-1, y.view(-1, 1, 1).expand(-1, outputs.shape[1], 1)).squeeze(-1)
+        if y.is_floating_point():
+            true = (log_p * y.unsqueeze(1)).sum(-1)
+        else:
+            true = log_p.gather(-1, y.view(-1, 1, 1).expand(-1, outputs.shape[1], 1)).squeeze(-1)
         return torch.lerp(true, log_p.mean(-1), smoothing) if smoothing else true
 
     def widen(self, outputs: Tensor, spread: Tensor) -> Tensor:
@@ -123,7 +130,8 @@ class Gaussian(Likelihood):
         return -0.5 * misfit.sum(-1) - self._log_normaliser
 
     def widen(self, outputs: Tensor, spread: Tensor) -> Tensor:
-        mean, log_variance = outputs[..., : self.n_outputs], outputs[..., self.n_outputs :]
+        mean = outputs[..., : self.n_outputs]
+        log_variance = outputs[..., self.n_outputs :]
         return torch.cat([mean, log_variance + 2 * spread.log()], dim=-1)
 
     def expectation(self, outputs: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
@@ -9,9 +10,9 @@ from torch.nn.functional import logsigmoid
 
 from ant_nas.model.costs import Cost
 from ant_nas.model.mixture import Inference, Mixture
-from ant_nas.model.part import Part
+from ant_nas.model.modules.part import Part
 
-Path = str
+NodePath = str
 """The turns from the root to a node: "" is the root, and "LR" the right child of its left child."""
 
 
@@ -40,16 +41,16 @@ class Node(nn.Module, ABC):
         """Single-path inference: each row's leaf [N], counted from the left, and its outputs [N, K]."""
 
     @abstractmethod
-    def walk(self, path: Path = "") -> Iterator[tuple[Path, "Node"]]:
+    def walk(self, path: NodePath = "") -> Iterator[tuple[NodePath, "Node"]]:
         """This node and all below it, parents first and left before right."""
 
     def mixture(self, x: Tensor, inference: Inference) -> Mixture:
         return self(x) if inference == "multi" else Mixture.certain(self.route(x)[1])
 
-    def leaves(self) -> dict[Path, "Leaf"]:
+    def leaves(self) -> dict[NodePath, "Leaf"]:
         return {path: node for path, node in self.walk() if isinstance(node, Leaf)}
 
-    def path_costs(self) -> dict[Path, Cost]:
+    def path_costs(self) -> dict[NodePath, Cost]:
         """The cost of getting from here through each leaf, routers included."""
         own = {path: node.own_cost for path, node in self.walk()}
         return {leaf: Cost.total(own[leaf[:n]] for n in range(len(leaf) + 1)) for leaf in self.leaves()}
@@ -64,12 +65,17 @@ class Leaf(Node):
 
     def __init__(self, transformers: Sequence[Part], solver: Part, head: nn.Module) -> None:
         super().__init__(transformers)
-        self.solver, self.head = solver, head
+        self.solver = solver
+        self.head = head
 
     @property
     def own_cost(self) -> Cost:
-        head = Cost(n_params=sum(p.numel() for p in self.head.parameters()))
-        return Cost.total(part.cost for part in [*self.transformers, self.solver]) + head
+        return Cost.total(part.cost for part in [*self.transformers, self.solver]) + self._head_cost
+
+    @cached_property
+    def _head_cost(self) -> Cost:
+        device = next((parameter.device for parameter in self.head.parameters()), None)
+        return Cost.of(self.head, torch.zeros(1, *self.solver.out_shape, device=device))
 
     def solve(self, x: Tensor) -> Tensor:
         return self.head(full_precision(self.solver(self.edge(x))))
@@ -80,7 +86,7 @@ class Leaf(Node):
     def route(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return x.new_zeros(x.shape[0], dtype=torch.long), self.solve(x)
 
-    def walk(self, path: Path = "") -> Iterator[tuple[Path, Node]]:
+    def walk(self, path: NodePath = "") -> Iterator[tuple[NodePath, Node]]:
         yield path, self
 
 
@@ -91,7 +97,9 @@ class Branch(Node):
 
     def __init__(self, transformers: Sequence[Part], router: Part, left: Node, right: Node) -> None:
         super().__init__(transformers)
-        self.router, self.left, self.right = router, left, right
+        self.router = router
+        self.left = left
+        self.right = right
 
     @property
     def own_cost(self) -> Cost:
@@ -107,7 +115,8 @@ class Branch(Node):
 
     def forward(self, x: Tensor) -> Mixture:
         features, logits = self.decide(x)
-        left, right = self.left(features), self.right(features)
+        left = self.left(features)
+        right = self.right(features)
         logits = logits.unsqueeze(1)
         return Mixture(
             torch.cat([left.log_reach + logsigmoid(logits), right.log_reach + logsigmoid(-logits)], dim=1),
@@ -117,7 +126,8 @@ class Branch(Node):
     def route(self, x: Tensor) -> tuple[Tensor, Tensor]:
         features, logits = self.decide(x)
         goes_left = logits >= 0
-        n_left, n_left_leaves = int(goes_left.sum()), len(self.left.leaves())
+        n_left = int(goes_left.sum())
+        n_left_leaves = len(self.left.leaves())
         if n_left == len(x):
             return self.left.route(features)
         if n_left == 0:
@@ -130,7 +140,7 @@ class Branch(Node):
         leaves = torch.cat([left_leaves, right_leaves + n_left_leaves])
         return leaves[back], torch.cat([left_outputs, right_outputs])[back]
 
-    def walk(self, path: Path = "") -> Iterator[tuple[Path, Node]]:
+    def walk(self, path: NodePath = "") -> Iterator[tuple[NodePath, Node]]:
         yield path, self
         yield from self.left.walk(path + "L")
         yield from self.right.walk(path + "R")

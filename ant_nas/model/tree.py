@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from ant_nas.model.costs import Cost
+from ant_nas.model.costs import MEASURES, Cost
 from ant_nas.model.likelihoods import Likelihood
 from ant_nas.model.mixture import Inference, Mixture
-from ant_nas.model.nodes import Branch, Leaf, Node, Path
-from ant_nas.model.registry import Shape
+from ant_nas.model.modules.registry import Shape
+from ant_nas.model.nodes import Branch, Leaf, Node, NodePath
 
 
 class Tree(nn.Module):
@@ -20,14 +20,16 @@ class Tree(nn.Module):
 
     def __init__(self, in_shape: Shape, root: Node, likelihood: Likelihood) -> None:
         super().__init__()
-        self.in_shape, self.root, self.likelihood = in_shape, root, likelihood
+        self.in_shape = in_shape
+        self.root = root
+        self.likelihood = likelihood
 
     def forward(self, x: Tensor, inference: Inference = "multi") -> Mixture:
         """The calibrated mixture for normalised inputs [N, *in_shape]."""
         log_reach, outputs = self.root.mixture(x, inference)
         return Mixture(log_reach, self.likelihood.widen(outputs, self.likelihood.spread))
 
-    def leaves(self) -> dict[Path, Leaf]:
+    def leaves(self) -> dict[NodePath, Leaf]:
         return self.root.leaves()
 
     @property
@@ -35,25 +37,26 @@ class Tree(nn.Module):
         """The most routers on a path."""
         return max(map(len, self.leaves()))
 
-    def branches_above(self, path: Path) -> list[Branch]:
+    def branches_above(self, path: NodePath) -> list[Branch]:
         """The branches that lead to a node, from the root down."""
-        branches, node = [], self.root
+        branches = []
+        node = self.root
         for turn in path:
             assert isinstance(node, Branch), f"{path!r} leads past a leaf"
             branches.append(node)
             node = node.child(turn)
         return branches
 
-    def node(self, path: Path) -> Node:
+    def node(self, path: NodePath) -> Node:
         return self.branches_above(path)[-1].child(path[-1]) if path else self.root
 
-    def features(self, path: Path, x: Tensor) -> Tensor:
+    def features(self, path: NodePath, x: Tensor) -> Tensor:
         """What the router or solver at `path` sees. Only the transformers on the way run."""
         for node in [*self.branches_above(path), self.node(path)]:
             x = node.edge(x)
         return x
 
-    def graft(self, path: Path, subtree: Node) -> None:
+    def graft(self, path: NodePath, subtree: Node) -> None:
         """Replace all that follows the edge into `path`; the subtree's own edge continues that edge."""
         subtree.prepend(self.node(path).transformers)
         if path:
@@ -61,19 +64,22 @@ class Tree(nn.Module):
         else:
             self.root = subtree
 
-    def cut(self, path: Path) -> None:
+    def cut(self, path: NodePath) -> None:
         """Remove a subtree and the router above it. Its sibling takes their place."""
         self.graft(path[:-1], self.node(path[:-1] + ("R" if path[-1] == "L" else "L")))
 
     def costs(self, shares: Sequence[float]) -> dict[str, dict[str, float]]:
-        """Parameters and multiply-accumulates, given the share of the inputs that ends at each leaf."""
+        """Each measure for the whole tree, the mean path and the costliest one.
+
+        The mean is weighted by `shares`, the share of the inputs that ends at each leaf.
+        """
         whole = Cost.total(node.own_cost for _, node in self.root.walk())
         paths = self.root.path_costs().values()
         return {
             measure: {
-                "multi": getattr(whole, measure),
-                "single": sum(s * getattr(cost, measure) for s, cost in zip(shares, paths, strict=True)),
-                "max_path": max(getattr(cost, measure) for cost in paths),
+                "multi": whole[measure],
+                "single": sum(s * cost[measure] for s, cost in zip(shares, paths, strict=True)),
+                "max_path": max(cost[measure] for cost in paths),
             }
-            for measure in ("n_params", "macs")
+            for measure in MEASURES
         }

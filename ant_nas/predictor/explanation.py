@@ -9,15 +9,23 @@ import torch
 from ant_nas.data.examples import Examples, Images
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.targets import Classes, Quantities
+from ant_nas.model.costs import MEASURES
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.trace import Trace, node_name
 
-CORRECT, ROUTING_ERROR, SOLVER_ERROR = "correct", "routing error", "solver error"
+CORRECT = "correct"
+ROUTING_ERROR = "routing error"
+SOLVER_ERROR = "solver error"
 
 
 @dataclass(frozen=True)
 class Explanation:
-    """Four tables, whose `row` counts the inputs from 1. Nodes are named by their turns from the root: LR."""
+    """Four tables, whose `row` counts the inputs from 1. Nodes are named by their turns from the root: LR.
+
+    Example:
+        >>> explanation = model.explain(wine)
+        >>> errors = explanation.inputs.query("verdict != 'correct'")
+    """
 
     inputs: pd.DataFrame
     """A row for each input: its `leaf`, the prediction, `n_params` and `macs`. With targets, also the truth,
@@ -32,17 +40,19 @@ class Explanation:
 
 
 def explain(tree: Tree, preprocessing: Preprocessing, examples: Examples) -> Explanation:
-    trace, targets = Trace.of(tree, preprocessing.unlabelled(examples)), preprocessing.targets
-    n_rows, names = len(trace.leaf), np.array([node_name(path) for path in trace.leaves])
-    numbers, costs = np.arange(1, n_rows + 1), list(tree.root.path_costs().values())
+    trace = Trace.of(tree, preprocessing.unlabelled(examples))
+    targets = preprocessing.targets
+    n_rows = len(trace.leaf)
+    names = np.array([node_name(path) for path in trace.leaves])
+    numbers = np.arange(1, n_rows + 1)
+    costs = list(tree.root.path_costs().values())
 
     inputs = pd.DataFrame({"row": numbers, "leaf": names[trace.leaf]})
     if isinstance(examples.inputs, Images) and examples.inputs.files is not None:
         inputs.insert(1, "file", examples.inputs.files)
     inputs = inputs.assign(
         **_answers(targets, trace.at(trace.answers).numpy()),
-        n_params=np.array([cost.n_params for cost in costs])[trace.leaf],
-        macs=np.array([cost.macs for cost in costs])[trace.leaf],
+        **{name: np.array([cost[name] for cost in costs])[trace.leaf] for name in MEASURES},
     )
     leaves = pd.DataFrame(
         {
@@ -54,7 +64,8 @@ def explain(tree: Tree, preprocessing: Preprocessing, examples: Examples) -> Exp
     )
     if (table := preprocessing.target_table(examples)) is None:
         return Explanation(inputs, _routers(trace, numbers), leaves, None)
-    present, y = targets.present(table), targets.encode(table)
+    present = targets.present(table)
+    y = targets.encode(table)
     verdicts, blamed = _judge(trace, trace.hits(torch.from_numpy(y)))
     verdicts[~present] = blamed[~present] = None
     truths = {f"true_{name}": table.frame.iloc[:, n].to_numpy() for n, name in enumerate(targets.columns)}
@@ -93,14 +104,16 @@ def _judge(trace: Trace, hits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     blamed[~is_wrong] = None
     for path in trace.branches:  # parents come first, so the deepest has the last word
         at_fault = is_wrong & trace.passes(path) & hits[:, trace.under(path)].any(axis=1)
-        verdicts[at_fault], blamed[at_fault] = ROUTING_ERROR, node_name(path)
+        verdicts[at_fault] = ROUTING_ERROR
+        blamed[at_fault] = node_name(path)
     return verdicts, blamed
 
 
 def _tally(trace: Trace, verdicts: np.ndarray, blamed: np.ndarray, present: np.ndarray) -> pd.DataFrame:
     rows = []
     for path, _ in trace.tree.root.walk():
-        here, own = trace.passes(path) & present, blamed == node_name(path)
+        here = trace.passes(path) & present
+        own = blamed == node_name(path)
         masks = (
             here,
             here & (verdicts != CORRECT),

@@ -15,20 +15,32 @@ from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.targets import Classes, Quantities
 from ant_nas.model.mixture import INFERENCE_MODES, Inference, Mixture
 from ant_nas.model.tree import Tree
-from ant_nas.predictor import store
+from ant_nas.predictor import pickling, store
 from ant_nas.predictor.explanation import Explanation, explain
 from ant_nas.predictor.intervals import quantile
 from ant_nas.predictor.scoring import Scores, average, scan, score_both
-from ant_nas.predictor.store import Member
+from ant_nas.predictor.serialization import Member
+
+_STORED = ("_members", "_preprocessing")
 
 
 class Predictor:
     """The part of `ant_nas.Model` that needs no pictures and no exporters."""
 
     def __init__(self, members: Sequence[Member], preprocessing: Preprocessing) -> None:
-        self._members, self._preprocessing = list(members), preprocessing
+        self._members = list(members)
+        self._preprocessing = preprocessing
         for tree in self.trees:
             tree.cpu().eval()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Attributes that a user has added are kept."""
+        added = {name: value for name, value in vars(self).items() if name not in _STORED}
+        return pickling.state_of(self._members, self._preprocessing) | {"attributes": added}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state.get("attributes", state))
+        self._members, self._preprocessing = pickling.restore(state)
 
     @classmethod
     def _load(cls, path: str | os.PathLike[str]) -> Self:
@@ -60,11 +72,35 @@ class Predictor:
         }
 
     def predict(self, data: Any, *, inference: Inference = "single") -> np.ndarray:
-        """Labels [N], or the targets' means in their own units: [N] for one target, else [N, T]."""
+        """Predict each input's class or targets.
+
+        Args:
+            data: The inputs, in any form that the class's description lists.
+            inference: "single" follows one path, and "multi" mixes all the leaves.
+
+        Returns:
+            Labels [N], or the targets' means in their own units: [N] for one target, else [N, T].
+
+        Example:
+            >>> model.predict(wine).shape
+            (178,)
+        """
         return self._preprocessing.targets.decode(self._expectation(data, inference))
 
     def predict_proba(self, data: Any, *, inference: Inference = "single") -> np.ndarray:
-        """Class probabilities [N, C]."""
+        """Predict the probability of each class.
+
+        Args:
+            data: The inputs, in any form that the class's description lists.
+            inference: "single" follows one path, and "multi" mixes all the leaves.
+
+        Returns:
+            Probabilities [N, C], in the order of `labels`.
+
+        Example:
+            >>> model.predict_proba(wine).shape
+            (178, 3)
+        """
         if self.labels is None:
             raise InputError("predict_proba is for classification. This model has predict_interval.")
         return self._expectation(data, inference)
@@ -72,7 +108,22 @@ class Predictor:
     def predict_interval(
         self, data: Any, *, coverage: float = 0.9, inference: Inference = "single"
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The lower and upper ends, shaped like `predict`, of the central interval of each target."""
+        """For regression, predict the central interval of each target.
+
+        Args:
+            data: The inputs, in any form that the class's description lists.
+            coverage: The probability that an interval should hold.
+            inference: "single" follows one path, and "multi" mixes all the leaves.
+
+        Returns:
+            The lower and the upper ends, each shaped like `predict`.
+
+        Example:
+            >>> regression = ant_nas.grow(data=wine, target="alcohol")
+            >>> lower, upper = regression.predict_interval(wine, coverage=0.8)
+            >>> bool((lower < upper).all())
+            True
+        """
         targets = self._preprocessing.targets
         if not isinstance(targets, Quantities):
             raise InputError("predict_interval is for regression. This model has predict_proba.")
@@ -83,7 +134,19 @@ class Predictor:
         return targets.decode(lower), targets.decode(upper)
 
     def predict_frame(self, data: Any, *, inference: Inference = "single") -> pd.DataFrame:
-        """The table that `ant-nas predict` writes."""
+        """Predict as `ant-nas predict` does.
+
+        Args:
+            data: The inputs, in any form that the class's description lists.
+            inference: "single" follows one path, and "multi" mixes all the leaves.
+
+        Returns:
+            A row for each input, with its class and the probabilities, or with the targets' means.
+
+        Example:
+            >>> list(model.predict_frame(wine))
+            ['prediction', 'prob_0', 'prob_1', 'prob_2']
+        """
         examples = self._preprocessing.read(data)
         frame = self._preprocessing.targets.frame(self._expectation(examples, inference))
         if isinstance(examples.inputs, Images) and examples.inputs.files is not None:
@@ -91,15 +154,45 @@ class Predictor:
         return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
 
     def evaluate(self, data: Any) -> dict[str, Scores]:
-        """`nll` and `error` (or `mse`) on labelled data, for `multi` and for `single`."""
+        """Score the model in both inference modes.
+
+        Args:
+            data: Inputs with their targets.
+
+        Returns:
+            For `multi` and for `single`: `nll`, and `error` (a fraction) or `mse`.
+
+        Example:
+            >>> sorted(model.evaluate(wine)["single"])
+            ['error', 'nll']
+        """
         return score_both(self.trees, self._preprocessing.labelled(self._preprocessing.read(data)))
 
     def explain(self, data: Any, *, tree: int = 0) -> Explanation:
-        """Each input's way through one of the trees and, if `data` has targets, the cause of each error."""
+        """Follow each input through a tree and, if `data` has targets, find the cause of each error.
+
+        Args:
+            data: The inputs, in any form that the class's description lists.
+            tree: Which tree of an ensemble, counted from 0.
+
+        Returns:
+            An `Explanation`.
+
+        Example:
+            >>> len(model.explain(wine).inputs)
+            178
+        """
         return explain(self._member(tree).tree, self._preprocessing, self._preprocessing.read(data))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model into a folder, replacing any model that is there."""
+        """Write the model into a folder, for `ant_nas.load`.
+
+        Args:
+            path: The folder. A model that is there is replaced, and nothing else is.
+
+        Example:
+            >>> model.save("wine-model")
+        """
         store.save(Path(path).expanduser(), self._members, self._preprocessing)
 
     def _member(self, tree: int) -> Member:

@@ -11,7 +11,7 @@ from ant_nas.data.rows import Rows
 from ant_nas.data.targets import Classes
 from ant_nas.model.likelihoods import Categorical, Gaussian, Likelihood
 from ant_nas.model.mixture import INFERENCE_MODES, Inference, Mixture
-from ant_nas.model.part import evaluating
+from ant_nas.model.modules.part import evaluating
 from ant_nas.model.tree import Tree
 
 Scores = dict[str, float]

@@ -10,12 +10,12 @@ from torch import Tensor
 
 from ant_nas.data.rows import Rows
 from ant_nas.model.mixture import Mixture
-from ant_nas.model.nodes import Branch, Path
+from ant_nas.model.nodes import Branch, NodePath
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import scan
 
 
-def node_name(path: Path) -> str:
+def node_name(path: NodePath) -> str:
     return path or "root"
 
 
@@ -35,11 +35,11 @@ class Trace:
         return cls(tree, Mixture(log_reach, outputs), leaf.numpy())
 
     @cached_property
-    def leaves(self) -> list[Path]:
+    def leaves(self) -> list[NodePath]:
         return list(self.tree.leaves())
 
     @property
-    def branches(self) -> list[Path]:
+    def branches(self) -> list[NodePath]:
         return [path for path, node in self.tree.root.walk() if isinstance(node, Branch)]
 
     @cached_property
@@ -51,15 +51,15 @@ class Trace:
         """Of values [N, L, ...], each row's at one leaf: by default the one that it takes."""
         return values[torch.arange(len(values)), torch.from_numpy(self.leaf if leaf is None else leaf)]
 
-    def under(self, path: Path) -> np.ndarray:
+    def under(self, path: NodePath) -> np.ndarray:
         """Which leaves are at or below a node, bool [L]."""
         return np.array([leaf.startswith(path) for leaf in self.leaves])
 
-    def passes(self, path: Path) -> np.ndarray:
+    def passes(self, path: NodePath) -> np.ndarray:
         """Which rows pass through a node, bool [N]."""
         return self.under(path)[self.leaf]
 
-    def left_probability(self, branch: Path) -> np.ndarray:
+    def left_probability(self, branch: NodePath) -> np.ndarray:
         """A router's output for each row, whether or not the row comes its way, [N]."""
         left, right = (
             self.mixture.log_reach[:, self.under(branch + turn)].double().logsumexp(1) for turn in "LR"

@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, PercentFormatter
 
-from ant_nas.report.canvas import FAINT
-from ant_nas.report.picture import ROUTER, SOLVER, TRANSFORMER
-from ant_nas.search.outcomes import Outcome
-from ant_nas.training.history import History
+from ant_nas.growth.history import History
+from ant_nas.report.tree.canvas import FAINT
+from ant_nas.report.tree.picture import ROUTER, SOLVER, TRANSFORMER
+from ant_nas.search.run.records import TrialResult
 
 P = ParamSpec("P")
 _STYLE: Any = {"svg.fonttype": "none", "text.parse_math": False, "font.size": 9, "legend.frameon": False}
@@ -24,7 +24,8 @@ def _chart(plot: Callable[Concatenate[Axes, P], None]) -> Callable[P, str]:
     @wraps(plot)
     def render(*args: P.args, **kwargs: P.kwargs) -> str:
         with matplotlib.rc_context(_STYLE):
-            figure, text = Figure((5, 2.9), layout="constrained"), io.StringIO()
+            figure = Figure((5, 2.9), layout="constrained")
+            text = io.StringIO()
             axes = figure.subplots()
             axes.spines[["top", "right"]].set_visible(False)
             plot(axes, *args, **kwargs)
@@ -46,45 +47,50 @@ def learning_curve(axes: Axes, history: History) -> None:
         at, nll = zip(*refinement.curve, strict=True)
         label = ["refinement", "final refinement", None][min(n, 2)]
         axes.plot([offset + step for step in at], nll, ".-", color=SOLVER if n else ROUTER, label=label)
-        offset, values = offset + at[-1], [*values, *nll]
+        offset = offset + at[-1]
+        values = [*values, *nll]
     axes.set(xlabel="training steps")
     _nll_axis(axes, values)
 
 
 @_chart
-def best_over_time(axes: Axes, outcomes: Sequence[Outcome], minutes: Mapping[str, float]) -> None:
-    ordered = sorted(outcomes, key=lambda outcome: minutes[outcome.label])
-    best = list(accumulate((outcome.nll for outcome in ordered), min))
+def best_over_time(axes: Axes, results: Sequence[TrialResult], minutes: Mapping[str, float]) -> None:
+    ordered = sorted(results, key=lambda result: minutes[result.label])
+    best = list(accumulate((result.nll for result in ordered), min))
     axes.step(
-        [minutes[outcome.label] for outcome in ordered], best, where="post", color=FAINT, label="best so far"
+        [minutes[result.label] for result in ordered], best, where="post", color=FAINT, label="best so far"
     )
-    _scatter(axes, outcomes, lambda outcome: (minutes[outcome.label], outcome.nll))
+    _scatter(axes, results, lambda result: (minutes[result.label], result.nll))
     axes.set(xlabel="minutes of searching", xlim=(0, None))
-    _nll_axis(axes, [outcome.nll for outcome in outcomes])
+    _nll_axis(axes, [result.nll for result in results])
 
 
 @_chart
-def error_against_cost(axes: Axes, outcomes: Sequence[Outcome], metric: str) -> None:
-    _scatter(axes, outcomes, lambda outcome: (outcome.facts["path_macs"], outcome.facts[f"val_{metric}"]))
+def error_against_cost(axes: Axes, results: Sequence[TrialResult], metric: str) -> None:
+    _scatter(axes, results, lambda result: (_macs(result), result.record.error or 0))
     axes.set(
         xlabel="multiply-accumulates on the costliest path",
         ylabel=f"validation {metric.replace('mse', 'MSE')}",
     )
-    axes.set_xlim(0, 1.05 * max(1, *(outcome.facts["path_macs"] for outcome in outcomes)))
+    axes.set_xlim(0, 1.05 * max(1, *(_macs(result) for result in results)))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     if metric == "error":
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.legend()
 
 
+def _macs(result: TrialResult) -> int:
+    return result.record.path_cost("macs") or 0
+
+
 def _scatter(
-    axes: Axes, outcomes: Sequence[Outcome], point: Callable[[Outcome], tuple[float, float]]
+    axes: Axes, results: Sequence[TrialResult], point: Callable[[TrialResult], tuple[float, float]]
 ) -> None:
     for is_final, marker, color, label in [
         (False, "o", TRANSFORMER, "trial"),
         (True, "D", SOLVER, "final refinement"),
     ]:
-        if points := [point(outcome) for outcome in outcomes if outcome.is_final == is_final]:
+        if points := [point(result) for result in results if result.is_final == is_final]:
             axes.plot(*zip(*points, strict=True), marker, color=color, markersize=4, alpha=0.8, label=label)
 
 

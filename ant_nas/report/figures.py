@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
+from ant_nas.model.costs import MEASURES
+
 Figures = Mapping[str, Mapping[str, float]]
 
 _METRICS = {"error": ("error", "{:.2%}"), "mse": ("MSE", "{:.4g}"), "nll": ("NLL", "{:.4f}")}
-_COSTS = {"n_params": "parameters", "macs": "multiply-accumulates"}
 
 
 def figure_rows(scores: Mapping[str, Figures | None], costs: Figures) -> list[tuple[str, str, str]]:
@@ -16,8 +17,8 @@ def figure_rows(scores: Mapping[str, Figures | None], costs: Figures) -> list[tu
         for key, (name, pattern) in _METRICS.items()
         if modes and key in modes["single"]
     ]
-    for key, name in _COSTS.items():
-        rows.append((name, f"{costs[key]['single']:,.0f}", f"{costs[key]['multi']:,.0f}"))
+    for key in costs:
+        rows.append((MEASURES[key].noun, f"{costs[key]['single']:,.0f}", f"{costs[key]['multi']:,.0f}"))
         if costs[key]["max_path"] != round(costs[key]["single"]):
             rows.append(("  on the costliest path", f"{costs[key]['max_path']:,.0f}", ""))
     return rows

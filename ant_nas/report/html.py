@@ -1,6 +1,8 @@
 """`report.html`: one file that needs no network."""
 
+import logging
 import math
+import statistics
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,34 +14,51 @@ from optuna.trial import TrialState
 from ant_nas.common.durations import format_duration
 from ant_nas.common.errors import InputError, count
 from ant_nas.common.files import write_file
+from ant_nas.model.costs import MEASURES
 from ant_nas.predictor import store
 from ant_nas.predictor.trace import node_name
 from ant_nas.report import charts
 from ant_nas.report.figures import error_text, figure_rows
-from ant_nas.report.growth import replay
-from ant_nas.report.picture import draw
-from ant_nas.report.profile import Profile
-from ant_nas.search.ledger import Entry, Ledger, outcomes_of
-from ant_nas.search.run import Run
-from ant_nas.search.run_folder import read_json
+from ant_nas.report.files import read_profile, refuse_other_report, report_path
+from ant_nas.report.tree.growth import replay
+from ant_nas.report.tree.picture import draw
+from ant_nas.search.run.folder import read_json
+from ant_nas.search.run.queue import QueuedTrial, TrialQueue, outer_trials, results_of
+from ant_nas.search.run.run import Run
+from ant_nas.training.failures import describe_failure
+
+log = logging.getLogger(__name__)
 
 MIN_TRIALS_FOR_IMPORTANCE = 5
+
+
+def try_to_write_report(run: Run) -> None:
+    """For the end of a search, whose model and results must not be lost to a failure to draw."""
+    try:
+        write_report(run)
+    except Exception as error:
+        log.debug("The report failed", exc_info=True)
+        log.warning(f"The results are saved, but the report could not be written: {describe_failure(error)}")
 
 
 def write_report(run: Run) -> Path:
     """Describe the model that `result.json` names. Of an ensemble, the best tree is drawn."""
     folder = run.folder
+    refuse_other_report(folder)
     result = read_json(folder.result) if folder.result.exists() else {}
     if not result.get("best"):
         raise InputError(
             f"{folder.root} has no results yet. They are written when its search ends or is stopped."
         )
-    best, entries = result["best"], Ledger(run).entries()
-    label, outcomes = Path(best["models"][0]).name, outcomes_of(entries)
-    is_current = run.recall("best", [None])[0] == label  # not if a resumed search has found a better one
+    best = result["best"]
+    entries = TrialQueue(run).entries()
+    label = Path(best["models"][0]).name
+    completed = results_of(entries)
+    is_current = run.outer.get("best", [None])[0] == label  # not if a resumed search has found a better one
     member = store.load(folder.best if is_current else folder.model(label))[0][0]
     history = folder.read_history(label)
-    profile = Profile.parse(read_json(folder.profile(label)), f"{folder.profile(label)} is damaged")
+    profile = read_profile(folder, label)
+    metric = member.tree.likelihood.metric
     minutes = _minutes_searched(entries)
     scores = {"test": best["test"], "validation": best["validation"]}
 
@@ -53,42 +72,46 @@ def write_report(run: Run) -> Path:
         result=result,
         best=best,
         headline=best["test"] or best["validation"],
-        figures=figure_rows(scores, {measure: best[measure] for measure in ("n_params", "macs")}),
+        figures=figure_rows(scores, {measure: best[measure] for measure in MEASURES if measure in best}),
         total_seconds=60 * max(minutes.values()),
+        metric=metric,
         profile=profile,
         picture=draw(member, profile).svg(),
         path_costs=member.tree.root.path_costs(),
         steps=list(replay(history)),
         pruned=[path for refinement in history.refinements for path in refinement.pruned],
         learning_curve=charts.learning_curve(history),
-        best_over_time=charts.best_over_time(outcomes, minutes),
-        error_against_cost=charts.error_against_cost(outcomes, profile.metric),
+        best_over_time=charts.best_over_time(completed, minutes),
+        error_against_cost=charts.error_against_cost(completed, metric),
         importances=_importances(entries),
         min_trials=MIN_TRIALS_FOR_IMPORTANCE,
     )
-    write_file(folder.report, page)
-    return folder.report
+    write_file(report_path(folder), page)
+    return report_path(folder)
 
 
-def _minutes_searched(entries: Sequence[Entry]) -> dict[str, float]:
+def _minutes_searched(entries: Sequence[QueuedTrial]) -> dict[str, float]:
     """For each finished trial, the time until its end during which any was running. Pauses do not count."""
-    finished = {
-        entry.label: entry.trial.user_attrs for entry in entries if "seconds" in entry.trial.user_attrs
-    }
-    minutes, total, last_end = {}, 0.0, -math.inf
-    for label, facts in sorted(finished.items(), key=lambda item: item[1]["finished"]):
-        total += min(facts["seconds"], facts["finished"] - last_end)
-        minutes[label], last_end = total / 60, facts["finished"]
+    spans = sorted(
+        (entry.record.finished, entry.record.seconds, entry.label)
+        for entry in entries
+        if entry.record.finished is not None and entry.record.seconds is not None
+    )
+    minutes = {}
+    total = 0.0
+    last_end = -math.inf
+    for end, seconds, label in spans:
+        total += min(seconds, end - last_end)
+        minutes[label] = total / 60
+        last_end = end
     return minutes
 
 
-def _importances(entries: Sequence[Entry]) -> dict[str, float]:
+def _importances(entries: Sequence[QueuedTrial]) -> dict[str, float]:
     """Among the completed trials of the commonest budget, for the parameters that all of them have."""
-    complete = [e.trial for e in entries if e.kind == "trial" and e.trial.state == TrialState.COMPLETE]
-    groups = (
-        [t for t in complete if t.user_attrs["budget"] == each.user_attrs["budget"]] for each in complete
-    )
-    trials = max(groups, key=len)
+    complete = [entry for entry in outer_trials(entries) if entry.state == TrialState.COMPLETE]
+    budget = statistics.mode(entry.record.budget for entry in complete)
+    trials = [entry.trial for entry in complete if entry.record.budget == budget]
     varied = [
         name
         for name in trials[0].params

@@ -1,1 +1,1 @@
-"""Study files, search spaces, the outer study, growth studies, storage and workers."""
+"""The Optuna studies of a search, and the workers that fill them."""

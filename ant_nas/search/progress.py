@@ -1,5 +1,6 @@
 """One view of all the workers of a run, on all hosts."""
 
+import statistics
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -10,10 +11,10 @@ from optuna.trial import TrialState
 
 from ant_nas.common.durations import format_duration
 from ant_nas.common.errors import SearchError, count
-from ant_nas.search.job import Job
-from ant_nas.search.ledger import Entry, Ledger, outcomes_of
-from ant_nas.search.presence import Presence
-from ant_nas.search.run import Run
+from ant_nas.search.run.queue import QueuedTrial, TrialQueue, outer_trials, results_of
+from ant_nas.search.run.run import Run
+from ant_nas.search.workers.heartbeat import Heartbeat
+from ant_nas.search.workers.job import Job
 
 _POLL_SECONDS = 1.0
 
@@ -34,14 +35,18 @@ class Progress:
 
 
 @contextmanager
-def watching(run: Run, job: Job, presence: Presence, report: Callable[[Progress], None]) -> Iterator[None]:
+def reporting_progress(
+    run: Run, job: Job, heartbeat: Heartbeat, report: Callable[[Progress], None]
+) -> Iterator[None]:
     """Call `report` every second from another thread, and once more when the block has succeeded."""
-    ledger, done = Ledger(run), threading.Event()
-    seen = {entry.label for entry in ledger.entries() if entry.trial.state.is_finished()}
+    queue = TrialQueue(run)
+    done = threading.Event()
+    seen = {entry.label for entry in queue.entries() if entry.state.is_finished()}
 
-    def look() -> None:
-        entries, elapsed = ledger.entries(), time.time() - job.started
-        finished = [entry for entry in entries if entry.trial.state.is_finished()]
+    def report_once() -> None:
+        entries = queue.entries()
+        elapsed = time.time() - job.started
+        finished = [entry for entry in entries if entry.state.is_finished()]
         news = [_describe(entry) for entry in finished if entry.label not in seen]
         seen.update(entry.label for entry in finished)
         progress = Progress(
@@ -49,58 +54,54 @@ def watching(run: Run, job: Job, presence: Presence, report: Callable[[Progress]
             seconds_left=_seconds_left(entries, job, elapsed),
             n_trials=sum(entry.kind == "trial" for entry in finished),
             max_trials=job.study.settings.trials,
-            best_nll=min((outcome.nll for outcome in outcomes_of(entries)), default=None),
-            activities=list(presence.activities().values()),
+            best_nll=min((result.nll for result in results_of(entries)), default=None),
+            activities=list(heartbeat.activities().values()),
             news=news,
         )
         report(progress)
 
-    def keep_looking() -> None:
+    def keep_reporting() -> None:
         while not done.wait(_POLL_SECONDS):
             with suppress(SearchError, OSError):  # the workers meet the same trouble, and report it
-                look()
+                report_once()
 
-    thread = threading.Thread(target=keep_looking, daemon=True)
+    thread = threading.Thread(target=keep_reporting, daemon=True)
     thread.start()
     try:
         yield
     finally:
         done.set()
         thread.join(timeout=2)
-    look()
+    report_once()
 
 
-def _seconds_left(entries: list[Entry], job: Job, elapsed: float) -> float | None:
+def _seconds_left(entries: list[QueuedTrial], job: Job, elapsed: float) -> float | None:
     """The time limit or, if it is nearer, an estimate for the remaining trials and one final refinement."""
-    settings, estimates = job.study.settings, []
+    settings = job.study.settings
+    estimates = []
     if settings.time:
         estimates.append(settings.time - elapsed)
-    screened = [outcome for outcome in outcomes_of(entries) if not outcome.is_final]
+    screened = [result for result in results_of(entries) if not result.is_final]
     if settings.trials and screened:
-        durations = [
-            e.trial.user_attrs["seconds"]
-            for e in entries
-            if e.kind == "trial" and "seconds" in e.trial.user_attrs
-        ]
-        remaining = max(0, settings.trials - len(durations)) * sum(durations) / len(durations) / job.n_workers
-        idle = time.time() - max(job.started, *(e.trial.user_attrs.get("finished", 0) for e in entries))
-        guess = remaining + min(screened, key=lambda outcome: outcome.nll).final_seconds - idle
+        durations = [entry.record.seconds for entry in outer_trials(entries) if entry.record.seconds]
+        n_left = max(0, settings.trials - len(durations))
+        remaining = n_left * statistics.fmean(durations or [0]) / job.n_workers
+        idle = time.time() - max(job.started, *(entry.record.finished or 0 for entry in entries))
+        guess = remaining + min(screened, key=lambda result: result.nll).final_seconds - idle
         estimates += [guess] if guess >= 1 else []
     return max(0, min(estimates)) if estimates else None
 
 
-def _describe(entry: Entry) -> str:
-    trial, facts = entry.trial, entry.trial.user_attrs
+def _describe(entry: QueuedTrial) -> str:
+    record = entry.record
     subject = f"{entry.label} (tree {entry.tree})" if entry.kind == "final" else entry.label
-    if trial.state != TrialState.COMPLETE:
-        return (
-            f"{subject}: pruned"
-            if trial.state == TrialState.PRUNED
-            else f"{subject} failed: {facts['failure']}"
-        )
-    error = f"error {facts['val_error']:.2%}" if "val_error" in facts else f"MSE {facts['val_mse']:.4g}"
+    if entry.state == TrialState.PRUNED:
+        return f"{subject}: pruned"
+    if entry.state == TrialState.FAIL:
+        return f"{subject} failed: {record.failure}"
+    error = f"MSE {record.val_mse:.4g}" if record.val_error is None else f"error {record.val_error:.2%}"
     return (
-        f"{subject}: validation NLL {trial.values[0]:.4f}, {error}, "
-        f"{count(facts['leaves'], 'leaf', 'leaves')}, {facts['path_params']:,} parameters a path, "
-        f"{format_duration(facts['seconds'])}"
+        f"{subject}: validation NLL {entry.trial.values[0]:.4f}, {error}, "
+        f"{count(record.leaves, 'leaf', 'leaves')}, {record.path_cost('n_params'):,} parameters a path, "
+        f"{format_duration(record.seconds or 0)}"
     )

@@ -10,69 +10,60 @@ from typing import Any
 import pandas as pd
 from optuna.trial import TrialState
 
-from ant_nas.common.errors import InputError, count
+from ant_nas.common.errors import InputError
 from ant_nas.common.files import write_file, write_json
 from ant_nas.common.spreadsheet import to_csv
+from ant_nas.config.study import EnsembleSettings, StudyConfig
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
+from ant_nas.model.costs import MEASURES
 from ant_nas.predictor import store
 from ant_nas.predictor.predictor import Predictor
 from ant_nas.predictor.scoring import score_both
-from ant_nas.search.ledger import Entry, Ledger, outcomes_of
-from ant_nas.search.outcomes import TREE_FACTS, Outcome, choose, pareto_front
-from ant_nas.search.run import Run
-from ant_nas.search.run_folder import FORMAT
-from ant_nas.search.study_file import EnsembleSettings, Study
+from ant_nas.search.policy.selection import choose, pareto_front
+from ant_nas.search.run.folder import FORMAT
+from ant_nas.search.run.queue import QueuedTrial, TrialQueue, outer_trials, results_of
+from ant_nas.search.run.records import TrialResult
+from ant_nas.search.run.run import Run
 
 log = logging.getLogger(__name__)
 
-_MAX_FAILURES_ALIKE, _MAX_FAILURES = 3, 10
-_COLUMNS = (*TREE_FACTS, "steps", "seconds", "failure", "stopped")
 
-
-def hopelessness(entries: Sequence[Entry], since: float, *, at_the_end: bool = False) -> str | None:
-    """Why to stop, if nothing succeeds. Earlier invocations' failures may have been mended since."""
-    if outcomes_of(entries):
-        return None
-    failed = [entry.trial.user_attrs for entry in entries if entry.trial.state == TrialState.FAIL]
-    reasons = [facts["failure"] for facts in failed if at_the_end or facts["finished"] >= since]
-    n_alike = max(Counter(reason[:20] for reason in reasons).values(), default=0)
-    if reasons and (at_the_end or n_alike >= _MAX_FAILURES_ALIKE or len(reasons) >= _MAX_FAILURES):
-        return f"Every trial failed ({count(len(failed), 'trial')}). The last one: {reasons[-1]}"
-    return None
-
-
-def publish_best(run: Run, ensemble: EnsembleSettings) -> list[Outcome]:
+def publish_best(run: Run, ensemble: EnsembleSettings) -> list[TrialResult]:
     """Bring `best/` up to date, and say what it holds. Call it under the lock."""
-    outcomes = Ledger(run).outcomes()
-    while chosen := choose(outcomes, ensemble):
-        labels = [outcome.label for outcome in chosen]
-        if labels == run.recall("best"):
+    completed = TrialQueue(run).results()
+    while chosen := choose(completed, ensemble):
+        labels = [each.label for each in chosen]
+        if labels == run.outer.get("best"):
             with suppress(InputError):
                 store.load(run.folder.best)
                 break
         members = []
-        for outcome in chosen:
+        for each in chosen:
             try:
-                (member,), preprocessing = store.load(run.folder.model(outcome.label))
+                (member,), preprocessing = store.load(run.folder.model(each.label))
                 members.append(member)
             except InputError as error:
-                log.warning(f"{error} Leaving {outcome.label} out of the choice.")
-                outcomes.remove(outcome)
+                log.warning(f"{error} Leaving {each.label} out of the choice.")
+                completed.remove(each)
         if len(members) == len(chosen):
             store.save(run.folder.best, members, preprocessing)
-            run.remember("best", labels)
+            run.outer.set("best", labels)
             break
     return chosen
 
 
-def write_results(run: Run, study: Study, data: Dataset, test: Rows | None, started: float) -> dict[str, Any]:
+def write_results(
+    run: Run, study: StudyConfig, data: Dataset, test: Rows | None, started: float
+) -> dict[str, Any]:
     """Write `result.json` and `trials.csv`. The test split is scored only if this model has not been yet."""
+    run.folder.refuse_other_files()
     with run.database.lock():
-        entries, chosen = Ledger(run).entries(), publish_best(run, study.settings.ensemble)
+        entries = TrialQueue(run).entries()
+        chosen = publish_best(run, study.settings.ensemble)
         model = Predictor(*store.load(run.folder.best)) if chosen else None
-    write_file(run.folder.root / "trials.csv", to_csv(trials_table(entries)))
-    states = Counter(entry.trial.state for entry in entries if entry.kind == "trial")
+    write_file(run.folder.table, to_csv(trials_table(entries)))
+    states = Counter(entry.state for entry in entries if entry.kind == "trial")
     best = _describe_best(run, chosen, model, data, test) if model else None
     result = {
         "format": FORMAT,
@@ -91,29 +82,32 @@ def write_results(run: Run, study: Study, data: Dataset, test: Rows | None, star
         "best": best,
     }
     if study.settings.second_objective:
-        result["pareto"] = [_describe_rival(outcome) for outcome in pareto_front(outcomes_of(entries))]
+        result["pareto"] = [_describe_pareto_point(each) for each in pareto_front(results_of(entries))]
     write_json(run.folder.result, result)
     return result
 
 
 def _describe_best(
-    run: Run, chosen: list[Outcome], model: Predictor, data: Dataset, test: Rows | None
+    run: Run, chosen: list[TrialResult], model: Predictor, data: Dataset, test: Rows | None
 ) -> dict[str, Any]:
-    first, labels = chosen[0], [outcome.label for outcome in chosen]
-    validation = first.facts["validation"] if len(chosen) == 1 else score_both(model.trees, data.selection)
+    first = chosen[0]
+    labels = [each.label for each in chosen]
+    validation = first.record.validation
+    if validation is None or len(chosen) > 1:
+        validation = score_both(model.trees, data.selection)
     scores = None
     if test is not None:
         subject = [*labels, test.fingerprint()]
-        scored, scores = run.recall("test", (None, None))
+        scored, scores = run.outer.get("test", (None, None))
         if scored != subject:
             scores = score_both(model.trees, test)
-            run.remember("test", [subject, scores])
+            run.outer.set("test", [subject, scores])
     return {
         "trial": first.tree.trial,
         "models": [f"models/{label}" for label in labels],
-        "params": run.trials.get_trials(deepcopy=False)[first.tree.trial].params,
-        "leaves": sum(outcome.facts["leaves"] for outcome in chosen),
-        "depth": max(outcome.facts["depth"] for outcome in chosen),
+        "params": run.outer.trials()[first.tree.trial].params,
+        "leaves": sum(each.record.leaves for each in chosen),
+        "depth": max(each.record.depth for each in chosen),
         "val_nll": {inference: each["nll"] for inference, each in validation.items()},
         "validation": validation,
         "test": scores,
@@ -121,32 +115,34 @@ def _describe_best(
     }
 
 
-def _describe_rival(outcome: Outcome) -> dict[str, Any]:
+def _describe_pareto_point(each: TrialResult) -> dict[str, Any]:
     return {
-        "trial": outcome.tree.trial,
-        "model": f"models/{outcome.label}",
-        "val_nll": outcome.nll,
-        "n_params": outcome.facts["path_params"],
-        "macs": outcome.facts["path_macs"],
+        "trial": each.tree.trial,
+        "model": f"models/{each.label}",
+        "val_nll": each.nll,
+        **{measure: each.record.path_cost(measure) for measure in MEASURES},
     }
 
 
-def trials_table(entries: Sequence[Entry]) -> pd.DataFrame:
+def trials_table(entries: Sequence[QueuedTrial]) -> pd.DataFrame:
     """One row for each trial of the outer study."""
     final_nll: dict[int, float] = {}
-    for outcome in sorted(outcomes_of(entries), key=lambda outcome: -outcome.nll):
-        if outcome.is_final:
-            final_nll[outcome.tree.trial] = outcome.nll
-    rows = [
-        {
-            "trial": trial.number,
-            "state": "failed" if trial.state == TrialState.FAIL else trial.state.name.lower(),
-            "val_nll": trial.values[0] if trial.state == TrialState.COMPLETE else None,
-            "final_val_nll": final_nll.get(trial.number),
-            **{key: trial.user_attrs[key] for key in _COLUMNS if key in trial.user_attrs},
-            **{f"budget_{key}": value for key, value in trial.user_attrs["budget"].items()},
-            **trial.params,
-        }
-        for trial in (entry.trial for entry in entries if entry.kind == "trial")
-    ]
+    for each in sorted(results_of(entries), key=lambda each: -each.nll):
+        if each.is_final:
+            final_nll[each.tree.trial] = each.nll
+    rows = [_table_row(entry, final_nll.get(entry.trial.number)) for entry in outer_trials(entries)]
     return pd.DataFrame(rows, dtype=object)
+
+
+def _table_row(entry: QueuedTrial, final_nll: float | None) -> dict[str, Any]:
+    attributes = entry.record.attributes()
+    return {
+        "trial": entry.trial.number,
+        "state": "failed" if entry.state == TrialState.FAIL else entry.state.name.lower(),
+        "val_nll": entry.trial.values[0] if entry.state == TrialState.COMPLETE else None,
+        "final_val_nll": final_nll,
+        **entry.record.summary(),
+        **{key: attributes[key] for key in ("steps", "seconds", "failure", "stopped") if key in attributes},
+        **{f"budget_{key}": value for key, value in entry.record.budget.model_dump().items()},
+        **entry.trial.params,
+    }

@@ -7,15 +7,14 @@ from typing import Any
 from ant_nas.common.errors import SearchError
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
-from ant_nas.search.job import Job
-from ant_nas.search.ledger import Ledger
-from ant_nas.search.presence import Presence
-from ant_nas.search.progress import Progress, watching
-from ant_nas.search.results import hopelessness, write_results
-from ant_nas.search.run import Run
-
-Crew = Callable[[Job, Dataset, Presence], None]
-"""Runs workers until the search is over. When it returns or raises, none of them is left."""
+from ant_nas.search.policy.aborting import abort_reason
+from ant_nas.search.progress import Progress, reporting_progress
+from ant_nas.search.results import write_results
+from ant_nas.search.run.queue import TrialQueue
+from ant_nas.search.run.run import Run
+from ant_nas.search.workers.executor import Executor
+from ant_nas.search.workers.heartbeat import Heartbeat
+from ant_nas.search.workers.job import Job
 
 
 def supervise(
@@ -23,31 +22,33 @@ def supervise(
     job: Job,
     data: Dataset,
     test: Rows | None,
-    crew: Crew,
+    executor: Executor,
     report: Callable[[Progress], None] | None,
 ) -> dict[str, Any]:
     """Run the search and return what `result.json` says. One that is interrupted leaves the test unscored."""
-    ledger = Ledger(run)
-    with Presence(run.folder.live, job.study.settings.experimental.grace_seconds, job.supervisor) as presence:
-        presence.sweep()
+    queue = TrialQueue(run)
+    with Heartbeat(
+        run.folder.live, job.study.settings.experimental.grace_seconds, job.supervisor
+    ) as heartbeat:
+        heartbeat.sweep()
         try:
-            with watching(run, job, presence, report) if report else nullcontext():
-                crew(job, data, presence)
+            with reporting_progress(run, job, heartbeat, report) if report else nullcontext():
+                executor(job, data, heartbeat)
         except BaseException:
             run.database.patience = 1
             with suppress(OSError, SearchError):  # the first error is the one to report
-                _tidy_up(run, ledger, presence)
+                _tidy_up(run, queue, heartbeat)
                 write_results(run, job.study, data, None, job.started)
             raise
-        _tidy_up(run, ledger, presence)
+        _tidy_up(run, queue, heartbeat)
     result = write_results(run, job.study, data, test, job.started)
     if result["best"] is None:
-        reason = hopelessness(ledger.entries(), job.started, at_the_end=True)
+        reason = abort_reason(queue.entries(), job.started, at_the_end=True)
         raise SearchError(reason or "The search ended without a model. Give it more --time or --trials.")
     return result
 
 
-def _tidy_up(run: Run, ledger: Ledger, presence: Presence) -> None:
+def _tidy_up(run: Run, queue: TrialQueue, heartbeat: Heartbeat) -> None:
     with run.database.lock():
-        ledger.recover(presence.is_alive, crashed=False)
-    presence.sweep()
+        queue.recover(heartbeat.is_alive, crashed=False)
+    heartbeat.sweep()

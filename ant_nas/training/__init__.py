@@ -1,1 +1,1 @@
-"""The training loop, recipes, growth, refinement and pruning."""
+"""Batches, the loss, optimizers, schedules, the loop and refinement."""

@@ -8,18 +8,21 @@ import torch
 from torch import Tensor
 
 from ant_nas.model.mixture import Mixture
-from ant_nas.model.part import is_out_of_memory
+from ant_nas.model.modules.part import is_out_of_memory
 
 log = logging.getLogger(__name__)
 
-_FIRST_TIMED_STEP, _LAST_TIMED_STEP = 10, 60
+_FIRST_TIMED_STEP = 10
+_LAST_TIMED_STEP = 60
 
 
-class Forecast:
+class CompileTrigger:
     """Times the early steps of a training, to tell how long the rest will take."""
 
     def __init__(self, worth_seconds: float | None) -> None:
-        self._worth_seconds, self._n_steps, self._start = worth_seconds, 0, (0.0, 0.0)
+        self._worth_seconds = worth_seconds
+        self._n_steps = 0
+        self._start = (0.0, 0.0)
 
     def calls_for_compiling(self, progress: float) -> bool:
         """To be asked at each step. True once at most."""
@@ -28,7 +31,8 @@ class Forecast:
             self._start = time.time(), progress
         if self._n_steps != _LAST_TIMED_STEP or self._worth_seconds is None:
             return False
-        seconds, gained = time.time() - self._start[0], progress - self._start[1]
+        seconds = time.time() - self._start[0]
+        gained = progress - self._start[1]
         return seconds * (1 - progress) > self._worth_seconds * gained
 
 

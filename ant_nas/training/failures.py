@@ -3,7 +3,7 @@
 import torch
 
 from ant_nas.common.errors import InputError, SearchError
-from ant_nas.model.part import is_out_of_memory
+from ant_nas.model.modules.part import is_out_of_memory
 
 
 class Diverged(SearchError):

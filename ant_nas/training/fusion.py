@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from torch.nn.functional import conv2d, linear, logsigmoid, pad
 
 from ant_nas.model.mixture import Mixture
-from ant_nas.model.nodes import Branch, Leaf, Node, Path, full_precision
-from ant_nas.model.part import Part
+from ant_nas.model.modules.part import Part
+from ant_nas.model.nodes import Branch, Leaf, Node, NodePath, full_precision
 
 _LINEAR = ("linear", "gap")
 """The built-in modules that are a step without parameters and then one linear layer."""
@@ -25,7 +25,8 @@ class Fused:
     """Gives what `node(x)` gives, for as long as the subtree keeps its shape."""
 
     def __init__(self, node: Node) -> None:
-        self._node, nodes = node, dict(node.walk())
+        self._node = node
+        nodes = dict(node.walk())
         self._edges = {path: node.edge for path, node in nodes.items() if node.transformers or not path}
         routers = {path: node.router for path, node in nodes.items() if isinstance(node, Branch)}
         leaves = {path: node for path, node in nodes.items() if isinstance(node, Leaf)}
@@ -36,7 +37,8 @@ class Fused:
         decided = [path for _, group in self._routers for path in group]
         device = next(node.parameters()).device
         self._left_to_right = torch.tensor([solved.index(path) for path in leaves], device=device)
-        sides, depth = ["", *(path + turn for turn in "LR" for path in decided)], max(map(len, leaves))
+        sides = ["", *(path + turn for turn in "LR" for path in decided)]
+        depth = max(map(len, leaves))
         turns = [
             [sides.index(leaf[: n + 1]) if n < len(leaf) else 0 for leaf in leaves] for n in range(depth)
         ]
@@ -45,14 +47,15 @@ class Fused:
     def __call__(self, x: Tensor) -> Mixture:
         if not self._routers:
             return self._node(x)
-        features: dict[Path, Tensor] = {}
+        features: dict[NodePath, Tensor] = {}
         for path, edge in self._edges.items():
             features[path] = edge(features[self._source(path[:-1])] if path else x)
         logits, outputs = (
             _joined([_side_by_side(list(group.values()), features[source]) for source, group in groups])
             for groups in (self._routers, self._solvers)
         )
-        logits, outputs = full_precision(logits).squeeze(2).t(), full_precision(outputs)
+        logits = full_precision(logits).squeeze(2).t()
+        outputs = full_precision(outputs)
         log_sides = pad(logsigmoid(torch.cat([logits, -logits])), (0, 0, 1, 0))  # row 0 is for no turn
         log_reach = (
             log_sides.index_select(0, self._turns.flatten()).unflatten(0, self._turns.shape).sum(0).t()
@@ -63,12 +66,12 @@ class Fused:
             outputs = torch.stack([h(o) for h, o in zip(self._heads, outputs.unbind(1), strict=True)], dim=1)
         return Mixture(log_reach, outputs)
 
-    def _source(self, path: Path) -> Path:
+    def _source(self, path: NodePath) -> NodePath:
         """The node whose edge makes the features at `path`."""
         return path if path in self._edges else self._source(path[:-1])
 
-    def _grouped(self, parts: dict[Path, Part]) -> list[tuple[Path, dict[Path, Part]]]:
-        groups: dict[tuple[Path, str], dict[Path, Part]] = defaultdict(dict)
+    def _grouped(self, parts: dict[NodePath, Part]) -> list[tuple[NodePath, dict[NodePath, Part]]]:
+        groups: dict[tuple[NodePath, str], dict[NodePath, Part]] = defaultdict(dict)
         for path, part in parts.items():
             groups[self._source(path), part.spec.model_dump_json()][path] = part
         return [(source, group) for (source, _), group in groups.items()]

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,105 +10,93 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ant_nas.training.budget import Schedule
+from ant_nas.training.batches import Batch, BatchSource
 from ant_nas.training.failures import Diverged
 from ant_nas.training.optimizers import make_optimizers
+from ant_nas.training.schedule import Schedule
 from ant_nas.training.settings import TrainingSettings
+
+Loss = Callable[[Batch, float], Tensor]
+"""Takes a batch and the training's progress."""
 
 
 @dataclass
-class Fit:
+class TrainingState:
     """How far a training has come. With the module's weights, it is enough to go on from."""
 
     progress: float = 0.0
     n_steps: int = 0
     curve: list[tuple[int, float]] = field(default_factory=list)
-    """The step and the validation NLL of each check."""
+    """The step and the NLL of each validation."""
     best_weights: dict[str, Tensor] = field(default_factory=dict)
 
     @property
     def best_nll(self) -> float:
         return min((nll for _, nll in self.curve), default=math.inf)
 
+    @property
+    def fresh_nll(self) -> float | None:
+        """The validation NLL, if the last step was validated."""
+        return self.curve[-1][1] if self.curve and self.curve[-1][0] == self.n_steps else None
 
-class Watcher:
-    """Told about a training as it runs. To stop it, raise."""
+    def record(self, module: nn.Module, nll: float) -> None:
+        """Add a validation, and keep the module's weights if it is the best."""
+        if not math.isfinite(nll):
+            raise Diverged
+        if nll < self.best_nll:
+            self.best_weights = {name: tensor.clone() for name, tensor in module.state_dict().items()}
+        self.curve.append((self.n_steps, nll))
 
-    def on_step(self, fit: Fit) -> None:
-        pass
-
-    def on_check(self, fit: Fit) -> None:
-        pass
+    def has_stalled(self, patience: int) -> bool:
+        return all(nll > self.best_nll for _, nll in self.curve[-patience:])
 
 
 def train(
     module: nn.Module,
-    loss: Callable[[float], Tensor],
+    source: BatchSource,
+    loss: Loss,
     validate: Callable[[], float],
     settings: TrainingSettings,
     schedule: Schedule,
     *,
     deadline: float = math.inf,
-    watcher: Watcher | None = None,
-    fit: Fit | None = None,
-) -> Fit:
-    """Minimise `loss(progress)`, which draws its own batch, and leave `module` at its best check.
+    after_step: Callable[[TrainingState], None] = lambda state: None,
+    state: TrainingState | None = None,
+) -> TrainingState:
+    """Minimise `loss` on the source's batches, and leave `module` as it was at its best validation.
 
     Progress runs from 0 to 1 with the steps or, if that is faster, with the clock, so the rate has always
-    annealed by the `deadline`. Between checks the host never waits for the device.
+    annealed by the `deadline`. Between validations the host never waits for the device.
     """
-    fit, watcher = fit or Fit(), watcher or Watcher()
+    state = state or TrainingState()
     device = next(module.parameters()).device
     optimizers = make_optimizers(module, settings)
-    started, first_progress, first_step = time.time(), fit.progress, fit.n_steps
+    started = time.time()
+    first_progress = state.progress
+    first_step = state.n_steps
     module.train()
-    while fit.progress < 1:
+    while state.progress < 1:
         with _mixed_precision(device):
-            value = loss(fit.progress)
+            value = loss(source.draw(), state.progress)
         value.backward()
         for optimizer in optimizers:
-            optimizer.step(settings.learning_rate * schedule.rate(fit.progress))
+            optimizer.step(settings.learning_rate * schedule.rate(state.progress))
+        state.n_steps += 1
 
-        fit.n_steps += 1
-        checks_done = _n_checks_due(fit.progress, schedule)
-        by_steps = first_progress + (fit.n_steps - first_step) / schedule.n_steps
-        by_clock = first_progress + (1 - first_progress) * (time.time() - started) / max(
-            deadline - started, 1e-9
-        )
-        fit.progress = min(1.0, max(by_steps, by_clock))
-        if _n_checks_due(fit.progress, schedule) > checks_done:
-            record_check(fit, module, validate())
-            watcher.on_check(fit)
-            if schedule.patience and all(nll > fit.best_nll for _, nll in fit.curve[-schedule.patience :]):
-                fit.progress = 1.0
-        watcher.on_step(fit)
-    module.load_state_dict(fit.best_weights)
+        n_validated = schedule.n_checks_due(state.progress)
+        time_used = (time.time() - started) / max(deadline - started, 1e-9)
+        by_clock = first_progress + (1 - first_progress) * time_used
+        by_steps = first_progress + (state.n_steps - first_step) / schedule.n_steps
+        state.progress = min(1.0, max(by_steps, by_clock))
+        is_due = schedule.n_checks_due(state.progress) > n_validated
+        if is_due:
+            state.record(module, validate())
+        after_step(state)
+        if is_due and schedule.patience and state.has_stalled(schedule.patience):
+            state.progress = 1.0
+    module.load_state_dict(state.best_weights)
     module.eval()
-    return fit
-
-
-def record_check(fit: Fit, module: nn.Module, nll: float) -> None:
-    if not math.isfinite(nll):
-        raise Diverged
-    if nll < fit.best_nll:
-        fit.best_weights = {name: tensor.clone() for name, tensor in module.state_dict().items()}
-    fit.curve.append((fit.n_steps, nll))
-
-
-def _n_checks_due(progress: float, schedule: Schedule) -> int:
-    return (
-        schedule.n_checks
-        if progress >= 1
-        else min(schedule.n_checks - 1, int(progress * schedule.n_checks + 1e-9))
-    )
-
-
-def batches(n_rows: int, batch_size: int, device: torch.device) -> Iterator[Tensor]:
-    """Endless shuffled batches of positions, all of one size: batch norm cannot use a short last one."""
-    size = min(batch_size, n_rows)
-    while True:
-        order = torch.randperm(n_rows, device=device)
-        yield from order[: n_rows - n_rows % size].split(size) if size > 1 else [order.repeat(2)]
+    return state
 
 
 def place(module: nn.Module, device: torch.device) -> None:

@@ -6,12 +6,13 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from ant_nas.model.embeddings import Ramps
 from ant_nas.model.likelihoods import Likelihood
 from ant_nas.model.mixture import Mixture
+from ant_nas.model.modules.embeddings import Ramps
 from ant_nas.model.nodes import Node
+from ant_nas.training.batches import Batch
 from ant_nas.training.fusion import Fused
-from ant_nas.training.settings import TreeSettings
+from ant_nas.training.settings import FitSettings
 
 _WARM_UP = 0.1
 """The share of a schedule during which Gaussian leaves keep their variance fixed."""
@@ -32,44 +33,46 @@ class Objective:
     """
 
     def __init__(
-        self, node: Node, likelihood: Likelihood, settings: TreeSettings, *, smoothing: float, n_rows: int
+        self, node: Node, likelihood: Likelihood, settings: FitSettings, *, smoothing: float, n_rows: int
     ) -> None:
         self.mixture: Callable[[Tensor], Mixture] = Fused(node)
-        self.likelihood, self.smoothing = likelihood, smoothing
+        self.likelihood = likelihood
+        self.smoothing = smoothing
         self.sparsity = settings.training.sparsity / math.sqrt(n_rows)
         self.gated = [module for module in node.modules() if isinstance(module, Ramps) and self.sparsity]
         self.hardens = settings.growth_inference == "single"
         self.balance = settings.experimental.balance
         self.even_split = next(node.parameters()).new_tensor([0.5 ** len(path) for path in node.leaves()])
 
-    def __call__(
-        self, x: Tensor, y: Tensor, progress: float, surroundings: tuple[Tensor, Tensor] | None = None
-    ) -> Tensor:
-        """`surroundings` are log π of the subtree and log Σ π p over the leaves outside it, each [N]."""
-        loss = self._misfit(x, y, progress, surroundings)
+    def __call__(self, batch: Batch, progress: float) -> Tensor:
+        loss = self._data_loss(batch, progress)
         return sum((self.sparsity * module.openness() for module in self.gated), loss)
 
-    def _misfit(
-        self, x: Tensor, y: Tensor, progress: float, surroundings: tuple[Tensor, Tensor] | None
-    ) -> Tensor:
-        log_reach, outputs = all_reach, _ = self.mixture(x)
+    def _data_loss(self, batch: Batch, progress: float) -> Tensor:
+        mixture = self.mixture(batch.inputs)
+        log_reach, outputs = mixture
         if self.hardens and len(self.even_split) > _N_LIKELIEST:
             log_reach, outputs = _likeliest(log_reach, outputs)
         log_p = self.likelihood.training_log_prob(
-            outputs, y, smoothing=self.smoothing, warming_up=progress < _WARM_UP
+            outputs, batch.targets, smoothing=self.smoothing, warming_up=progress < _WARM_UP
         )
-        if len(self.even_split) == 1 and surroundings is None:
-            return -log_p.mean()
+        if len(self.even_split) == 1 and batch.surroundings is None:
+            return -_mean(log_p.squeeze(1), batch.weights)
         log_mixture = torch.logsumexp(log_reach + log_p, dim=1)
-        if surroundings is not None:
-            log_mixture = torch.logaddexp(surroundings[1], surroundings[0] + log_mixture)
-        loss = -log_mixture.mean()
+        if outside := batch.surroundings:
+            log_mixture = torch.logaddexp(outside.log_rest, outside.log_reach + log_mixture)
+        loss = -_mean(log_mixture, batch.weights)
         if self.hardens:
-            hard = -(_reach(log_reach) * log_p).sum(1).mean()
+            hard = -_mean((_reach(log_reach) * log_p).sum(1), batch.weights)
             loss = torch.lerp(loss, hard, min(1.0, progress / _HARDENING))
         if self.balance:
-            loss = loss - self.balance * (self.even_split * _reach(all_reach).mean(0).log()).sum()
+            usage = _reach(mixture.log_reach).mean(0)
+            loss = loss - self.balance * (self.even_split * usage.log()).sum()
         return loss
+
+
+def _mean(values: Tensor, weights: Tensor | None) -> Tensor:
+    return values.mean() if weights is None else (values * weights).sum() / weights.sum()
 
 
 def _reach(log_reach: Tensor) -> Tensor:

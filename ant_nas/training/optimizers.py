@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from ant_nas.model.part import Part
+from ant_nas.model.modules.part import Part
 from ant_nas.training.settings import TrainingSettings
 
 _MUON_RATE = 3.0

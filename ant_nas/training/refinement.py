@@ -5,74 +5,100 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from ant_nas.data.augment import augment
+from ant_nas.common.schema import Schema
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
+from ant_nas.model.mixture import Mixture
+from ant_nas.model.nodes import NodePath
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import scan, score
-from ant_nas.training.budget import Schedule
-from ant_nas.training.compiling import Forecast, compiled
-from ant_nas.training.history import Refinement
-from ant_nas.training.loop import Fit, Watcher, batches, place, record_check, train
+from ant_nas.training.batches import Augmented, Batch, BatchSource, ShuffledRows
+from ant_nas.training.compiling import CompileTrigger, compiled
+from ant_nas.training.loop import Loss, TrainingState, place, train
 from ant_nas.training.objective import Objective
 from ant_nas.training.pruning import prune
+from ant_nas.training.schedule import Schedule
 from ant_nas.training.seeding import derive, seeded
-from ant_nas.training.settings import TreeSettings
+from ant_nas.training.settings import FitSettings
+
+Curve = tuple[tuple[int, float], ...]
+"""The step and the NLL of each validation."""
+
+
+class Refinement(Schema):
+    curve: Curve
+    pruned: tuple[NodePath, ...] = ()
+    """Each path is as it was at the moment of its cut."""
+    n_steps: int
+    n_planned_steps: int
 
 
 def refine(
     tree: Tree,
     data: Dataset,
-    settings: TreeSettings,
+    settings: FitSettings,
     schedule: Schedule,
     seed: int,
     *,
     deadline: float = math.inf,
-    watcher: Watcher | None = None,
-    fit: Fit | None = None,
+    after_step: Callable[[TrainingState], None] = lambda state: None,
+    state: TrainingState | None = None,
 ) -> Refinement:
-    """Train the tree, leave it at its best check, and prune it. Given a `fit`, go on from there."""
+    """Train the tree, leave it at its best validation, and prune it. Given a `state`, go on from there."""
     place(tree, data.train.device)
 
     def validate() -> float:
         return _validation_nll(tree, data.validation, settings)
 
-    if fit is None:
-        fit = Fit()
-        record_check(fit, tree, validate())
+    if state is None:
+        state = TrainingState()
+        state.record(tree, validate())
     if schedule.n_steps:
-        with seeded(derive(seed, "refinement", fit.n_steps), data.train.device):
-            loss = tree_loss(tree, data.train, settings)
+        with seeded(derive(seed, "refinement", state.n_steps), data.train.device):
             train(
-                tree, loss, validate, settings.training, schedule, deadline=deadline, watcher=watcher, fit=fit
+                tree,
+                training_source(data.train, settings),
+                tree_loss(tree, len(data.train), settings),
+                validate,
+                settings.training,
+                schedule,
+                deadline=deadline,
+                after_step=after_step,
+                state=state,
             )
     pruned = prune(tree, data.train, settings.inference, settings.refinement.prune_below)
     return Refinement(
-        curve=tuple(fit.curve), pruned=tuple(pruned), n_steps=fit.n_steps, n_planned_steps=schedule.n_steps
+        curve=tuple(state.curve),
+        pruned=tuple(pruned),
+        n_steps=state.n_steps,
+        n_planned_steps=schedule.n_steps,
     )
 
 
-def tree_loss(tree: Tree, rows: Rows, settings: TreeSettings) -> Callable[[float], Tensor]:
-    smoothing = settings.training.label_smoothing
-    objective = Objective(tree.root, tree.likelihood, settings, smoothing=smoothing, n_rows=len(rows))
-    positions = batches(len(rows), settings.training.batch_size, rows.device)
-    forecast = Forecast(settings.experimental.compile_seconds)
+def training_source(rows: Rows, settings: FitSettings) -> BatchSource:
+    return Augmented(ShuffledRows(rows, settings.training.batch_size), settings.augment)
 
-    def loss(progress: float) -> Tensor:
-        if forecast.calls_for_compiling(progress):
+
+def tree_loss(tree: Tree, n_rows: int, settings: FitSettings) -> Loss:
+    """The objective of a whole tree, which is compiled if the training proves long."""
+    smoothing = settings.training.label_smoothing
+    objective = Objective(tree.root, tree.likelihood, settings, smoothing=smoothing, n_rows=n_rows)
+    trigger = CompileTrigger(settings.experimental.compile_seconds)
+
+    def loss(batch: Batch, progress: float) -> Tensor:
+        if trigger.calls_for_compiling(progress):
             objective.mixture = compiled(objective.mixture)
-        batch = next(positions)
-        return objective(augment(rows.x(batch), settings.augment), rows.y[batch], progress)
+        return objective(batch, progress)
 
     return loss
 
 
-def _validation_nll(tree: Tree, rows: Rows, settings: TreeSettings) -> float:
+def _validation_nll(tree: Tree, rows: Rows, settings: FitSettings) -> float:
     """Calibrate first, so that neither label smoothing nor overconfidence hides the better model."""
-    if settings.experimental.calibrate:
-        likelihood = tree.likelihood
-        outputs = scan([tree], rows, lambda x, _: tree.root.route(x)[1:])[0].unsqueeze(1)
-        likelihood.calibrate(outputs, rows.y)
-        if settings.inference == "single":
-            return -likelihood.log_prob(likelihood.widen(outputs, likelihood.spread), rows.y).mean().item()
-    return score([tree], rows, settings.inference)["nll"]
+    if not settings.experimental.calibrate:
+        return score([tree], rows, settings.inference)["nll"]
+    likelihood = tree.likelihood
+    log_reach, outputs = scan([tree], rows, lambda x, _: tree.root.mixture(x, settings.inference))
+    likelihood.calibrate(log_reach, outputs, rows.y)
+    calibrated = Mixture(log_reach, likelihood.widen(outputs, likelihood.spread))
+    return -calibrated.log_prob(likelihood, rows.y).mean().item()

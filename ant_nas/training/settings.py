@@ -1,45 +1,16 @@
-"""Everything that decides how one tree is grown. docs/studies.md explains each key."""
+"""What decides how a tree of a given shape is trained. docs/studies.md explains each key.
 
-from typing import Literal, Self
+A key that is added here needs a default under which ant-nas behaves as it did without the key, because runs
+that began earlier resume with that default. Recipes and studies then choose its value for new runs.
+"""
 
-from pydantic import Field, model_validator
+from typing import Literal
 
-from ant_nas.common.errors import InputError
+from pydantic import Field
+
 from ant_nas.common.schema import Schema
 from ant_nas.data.settings import AugmentSettings
 from ant_nas.model.mixture import Inference
-from ant_nas.model.registry import Role
-from ant_nas.model.spec import Spec
-
-Action = Literal["keep", "split", "deepen"]
-ACTIONS: tuple[Action, ...] = ("keep", "split", "deepen")
-MAX_DEPTH = 24
-MODULE_ROLES: dict[str, Role] = {
-    "router": "router",
-    "transformer": "transformer",
-    "solver": "solver",
-    "root": "transformer",
-}
-"""The keys of `modules` that hold a spec."""
-
-
-class ModuleSettings(Schema):
-    router: Spec
-    transformer: Spec | None
-    solver: Spec
-    root: Spec | None = None
-    widen: float = Field(1, gt=0)
-    downsample_frequency: int = Field(0, ge=0)
-
-    @model_validator(mode="after")
-    def _known_modules(self) -> Self:
-        for key, role in MODULE_ROLES.items():
-            try:
-                if spec := getattr(self, key):
-                    spec.completed(role)
-            except InputError as error:
-                raise ValueError(f"{key}: {error}") from None
-        return self
 
 
 class TrainingSettings(Schema):
@@ -55,16 +26,6 @@ class TrainingSettings(Schema):
 class PhaseSettings(Schema):
     epochs: float = Field(ge=0)
     min_steps: int = Field(ge=0)
-
-
-class GrowthSettings(PhaseSettings):
-    actions: tuple[Action, ...] = ("split", "deepen")
-    fixed: bool = False
-    patience: int | None = Field(ge=1)
-    max_depth: int = Field(8, ge=0, le=MAX_DEPTH)
-    max_leaves: int = Field(32, ge=1)
-    max_transformers: int = Field(8, ge=0)
-    cache_mb: float = Field(1024, ge=0)
 
 
 class RefinementSettings(PhaseSettings):
@@ -108,24 +69,14 @@ class ExperimentalSettings(Schema):
     """How long to keep trying a database that is down or locked."""
 
 
-class TreeSettings(Schema):
-    modules: ModuleSettings
+class FitSettings(Schema):
     training: TrainingSettings
-    growth: GrowthSettings
     refinement: RefinementSettings
     experimental: ExperimentalSettings
     augment: AugmentSettings = AugmentSettings()
     inference: Inference = "single"
-    max_path_params: int | None = Field(None, ge=1)
-    max_path_macs: int | None = Field(None, ge=1)
-    grow_from: str | None = Field(None, min_length=1)
-
-    @property
-    def caps(self) -> dict[str, int]:
-        """The caps that are set, by the field of `Cost` that each bounds."""
-        caps = {"n_params": self.max_path_params, "macs": self.max_path_macs}
-        return {measure: cap for measure, cap in caps.items() if cap is not None}
 
     @property
     def growth_inference(self) -> Inference:
+        """The mode that the loss and growth's scores are for."""
         return self.inference if self.experimental.hard_growth else "multi"

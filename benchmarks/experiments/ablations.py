@@ -7,7 +7,8 @@ from experiments.published import MODELS
 
 
 def run(lab: Lab) -> None:
-    whole, chains = lab.each_model(), lab.each_model("growth.actions=[deepen]")
+    whole = lab.each_model()
+    chains = lab.each_model("growth.actions=[deepen]")
     bare = lab.each_model("modules.transformer=null")
     print_table(
         ["Model", "Whole", "No routers", "Published", "No transformers", "Published"],

@@ -18,7 +18,8 @@ STUDIES = {
 
 
 def run(lab: Lab) -> None:
-    figure, columns = Figure((9, 3.4), layout="constrained"), {}
+    figure = Figure((9, 3.4), layout="constrained")
+    columns = {}
     error_axes, size_axes = figure.subplots(1, 2)
     for study, settings in STUDIES.items():
         specimens = lab.get([Order(study, settings, n_rows=n) for n in DATA_SIZES])

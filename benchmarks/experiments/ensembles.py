@@ -8,7 +8,9 @@ from experiments.published import ENSEMBLES, MODELS
 
 def row(lab: Lab, name: str) -> list[str]:
     members = lab.get([Order(name, seed=seed) for seed in range(8)])
-    first, trees, (error, n_params) = members[0], [member.tree for member in members], ENSEMBLES[name]
+    first = members[0]
+    trees = [member.tree for member in members]
+    (error, n_params) = ENSEMBLES[name]
     return [
         first.label,
         first.errors(),

@@ -9,17 +9,18 @@ import numpy as np
 from harness import print_table
 
 from ant_nas.predictor.scoring import leaf_shares
-from ant_nas.predictor.store import Member
+from ant_nas.predictor.serialization import Member
 from ant_nas.predictor.trace import Trace, node_name
-from ant_nas.report.picture import draw
-from ant_nas.report.profile import Profile
+from ant_nas.report.tree.picture import draw
+from ant_nas.report.tree.profile import Profile
 from experiments.lab import Lab, Order, Specimen
 
 MAN_MADE = ("airplane", "automobile", "ship", "truck")
 
 
 def routers(specimen: Specimen) -> Iterator[list[str]]:
-    trace, y = Trace.of(specimen.tree, specimen.test), specimen.test.y.numpy()
+    trace = Trace.of(specimen.tree, specimen.test)
+    y = specimen.test.y.numpy()
     labels = np.array(specimen.problem.data.preprocessing.targets.labels)
     for path in trace.branches:
         counts = [np.bincount(y[trace.passes(path + turn)], minlength=len(labels)) for turn in "LR"]

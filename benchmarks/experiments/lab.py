@@ -12,20 +12,20 @@ from pathlib import Path
 import torch
 from harness import run_all
 
-from ant_nas.api.problem import Problem, collect_overrides, pose
 from ant_nas.common.files import write_json
+from ant_nas.config.overrides import collect_overrides
+from ant_nas.config.problem import Problem, load_problem
+from ant_nas.config.study import load_study
 from ant_nas.data.rows import Rows
+from ant_nas.growth import checkpoint
+from ant_nas.growth.callbacks import Callback, RefinementStep
+from ant_nas.growth.checkpoint import Snapshot
+from ant_nas.growth.fitting import fit_tree
+from ant_nas.growth.history import History
+from ant_nas.growth.settings import MODULE_ROLES
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import leaf_shares, score
-from ant_nas.search.devices import plan_slots
-from ant_nas.search.study_file import load_study
-from ant_nas.training import checkpoint
-from ant_nas.training.budget import Schedule
-from ant_nas.training.checkpoint import Snapshot
-from ant_nas.training.history import History
-from ant_nas.training.loop import Fit
-from ant_nas.training.pipeline import Driver, grow_and_refine
-from ant_nas.training.settings import MODULE_ROLES
+from ant_nas.search.workers.devices import plan_slots
 
 DATA_SETS = ("mnist", "cifar10", "sarcos")
 MODES = ("single", "multi")
@@ -37,7 +37,9 @@ REDUCED = (
     *("refinement.epochs=12", "experimental.decay_epochs=9"),
 )
 """A reduced tree has these settings, modules of a quarter of the width, and the bounds below."""
-REDUCED_ROWS, REDUCED_VALIDATION_ROWS, REDUCED_SECONDS = 5_000, 1_000, 300
+REDUCED_ROWS = 5_000
+REDUCED_VALIDATION_ROWS = 1_000
+REDUCED_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,8 @@ class Lab:
     def _settings(self, order: Order) -> tuple[str, ...]:
         if not self._is_reduced(order):
             return *order.settings, *self.settings
-        modules, narrower = load_study(order.study, {}).settings.modules, []
+        modules = load_study(order.study, {}).settings.modules
+        narrower = []
         for key, role in MODULE_ROLES.items():
             if (spec := getattr(modules, key)) and (width := spec.completed(role).options.get("width")):
                 narrower.append(f"modules.{key}.width={width // 4}")
@@ -122,7 +125,7 @@ class Lab:
         return self.paths[str(study.settings.data.standard)]
 
     def _problem(self, order: Order) -> Problem:
-        problem = _pose(order.study, self._settings(order), self._path(order))
+        problem = _load_problem(order.study, self._settings(order), self._path(order))
         is_reduced = self._is_reduced(order)
         data = problem.data
         train = data.train.thinned(order.n_rows or (REDUCED_ROWS if is_reduced else len(data.train)))
@@ -130,22 +133,24 @@ class Lab:
         return replace(problem, data=replace(data, train=train, validation=validation))
 
     def _grow(self, order: Order) -> None:
-        problem, folder = self._problem(order), self._folder(order)
+        problem = self._problem(order)
+        folder = self._folder(order)
         data = problem.data.to(torch.device(plan_slots(self.device, 1)[0].device))
         recorder = _Recorder(folder)
-        grown = grow_and_refine(
+        grown = fit_tree(
             problem.study.settings,
             data,
             order.seed,
             deadline=recorder.started + REDUCED_SECONDS if self._is_reduced(order) else math.inf,
             start=checkpoint.load(recorder.latest, data.preprocessing) if any(recorder.seconds) else None,
-            driver=recorder,
+            callbacks=[recorder],
         )
-        recorder.keep_refined(grown)
+        recorder.keep_refined(Snapshot(grown.tree, grown.history))
         write_json(folder / "times.json", recorder.seconds)
 
     def _load(self, order: Order) -> Specimen:
-        problem, folder = self._problem(order), self._folder(order)
+        problem = self._problem(order)
+        folder = self._folder(order)
         before, after = (
             checkpoint.load(folder / name, problem.data.preprocessing) for name in ("before", "after")
         )
@@ -154,11 +159,12 @@ class Lab:
         return Specimen(label, problem, before.tree, after.tree, after.history, *times)
 
 
-class _Recorder(Driver):
+class _Recorder(Callback):
     """Keeps the tree and the `seconds` of growth and of refinement, from which a stopped run goes on."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._clock = folder, folder / "clock.json"
+        self._folder = folder
+        self._clock = folder / "clock.json"
         self.seconds = json.loads(self._clock.read_text()) if self._clock.exists() else [0.0, 0.0]
         self.started = time.time() - sum(self.seconds)
 
@@ -170,8 +176,9 @@ class _Recorder(Driver):
         self.seconds = [time.time() - self.started, 0.0]
         self._save(snapshot)
 
-    def on_refinement_check(self, snapshot: Snapshot, fit: Fit, schedule: Schedule) -> None:
-        self.keep_refined(snapshot)
+    def on_refinement_step(self, step: RefinementStep) -> None:
+        if step.state.fresh_nll is not None:
+            self.keep_refined(step.snapshot)
 
     def keep_refined(self, snapshot: Snapshot) -> None:
         self.seconds[1] = time.time() - self.started - self.seconds[0]
@@ -183,5 +190,5 @@ class _Recorder(Driver):
 
 
 @cache
-def _pose(study: str, settings: tuple[str, ...], path: Path | None) -> Problem:
-    return pose(study, collect_overrides(settings, {}), path)
+def _load_problem(study: str, settings: tuple[str, ...], path: Path | None) -> Problem:
+    return load_problem(study, collect_overrides(settings, {}), path)

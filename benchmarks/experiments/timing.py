@@ -7,7 +7,8 @@ from experiments.published import MODELS
 
 
 def phases(specimen: Specimen) -> tuple[str, str]:
-    problem, history = specimen.problem, specimen.history
+    problem = specimen.problem
+    history = specimen.history
     per_epoch = max(1, len(problem.data.train) // problem.study.settings.training.batch_size)
     growth = sum(a.curve[-1][0] for decision in history.decisions for a in decision.attempts if a.curve)
     return (

@@ -4,7 +4,7 @@ import logging
 from argparse import Namespace
 
 from ant_nas.api.runs import opened
-from ant_nas.integrations.dashboard import serve
+from ant_nas.report.dashboard.server import serve
 
 log = logging.getLogger(__name__)
 

@@ -4,12 +4,13 @@ from argparse import Namespace
 from itertools import groupby
 from typing import get_args
 
-from ant_nas.model import registry
-from ant_nas.search import yaml_files
+from ant_nas.config import yaml_files
+from ant_nas.model.modules import registry
 
 
 def run(_: Namespace) -> None:
-    studies, spaces = yaml_files.bundled("studies"), yaml_files.bundled("search_spaces")
+    studies = yaml_files.bundled("studies")
+    spaces = yaml_files.bundled("search_spaces")
     for folder, paths in groupby(studies.values(), key=lambda path: path.parent):
         print(f"Studies, in {folder}:")
         for path in paths:

@@ -3,8 +3,8 @@
 from argparse import Namespace
 from functools import partial
 
-from ant_nas.api.nni.searching import search_in_nni
 from ant_nas.cli.commands.search import run_with
+from ant_nas.nni.hpo.searching import search_in_nni
 
 _FOR_TRIALS = (
     *("study", "data", "val_data", "test_data", "target", "task"),

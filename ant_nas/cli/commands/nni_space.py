@@ -3,7 +3,7 @@
 import json
 from argparse import Namespace
 
-from ant_nas.api.nni.trials import search_space
+from ant_nas.nni.hpo.trials import search_space
 
 
 def run(arguments: Namespace) -> None:

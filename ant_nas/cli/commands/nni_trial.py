@@ -2,9 +2,9 @@
 
 from argparse import Namespace
 
-from ant_nas.api.nni.trials import run_trial
-from ant_nas.cli.commands.search import request_of
+from ant_nas.cli.commands.search import options_of
+from ant_nas.nni.hpo.trials import run_trial
 
 
 def run(arguments: Namespace) -> None:
-    run_trial(request_of(arguments), arguments.started)
+    run_trial(options_of(arguments), arguments.started)

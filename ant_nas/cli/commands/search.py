@@ -5,7 +5,7 @@ import shlex
 from argparse import Namespace
 from collections.abc import Callable
 
-from ant_nas.api.runs import Request
+from ant_nas.api.options import SearchOptions
 from ant_nas.api.searching import SearchResult, search
 from ant_nas.cli.display import display
 from ant_nas.cli.tables import figures_table
@@ -18,15 +18,15 @@ def run(arguments: Namespace) -> None:
     run_with(search, arguments)
 
 
-def request_of(arguments: Namespace) -> Request:
-    names = {field.name for field in dataclasses.fields(Request)}
-    return Request(**{name: value for name, value in vars(arguments).items() if name in names})
+def options_of(arguments: Namespace) -> SearchOptions:
+    names = {field.name for field in dataclasses.fields(SearchOptions)}
+    return SearchOptions(**{name: value for name, value in vars(arguments).items() if name in names})
 
 
 def run_with(searcher: Callable[..., SearchResult], arguments: Namespace) -> None:
     try:
         with display() as show:
-            result = searcher(request_of(arguments), arguments.started, show)
+            result = searcher(options_of(arguments), arguments.started, show)
     except (KeyboardInterrupt, OSError) as error:
         command = shlex.join(["ant-nas", *map(hide_passwords, arguments.argv)])
         error.add_note(f"Any finished trees are kept, the best in the run's best/. To resume:\n  {command}")
@@ -35,7 +35,8 @@ def run_with(searcher: Callable[..., SearchResult], arguments: Namespace) -> Non
 
 
 def _summary(result: SearchResult, plugins: list[str]) -> str:
-    summary, best = result.summary, result.summary["best"]
+    summary = result.summary
+    best = result.summary["best"]
     trials = ", ".join(f"{n} {state}" for state, n in summary["trials"].items() if n)
     n_trees = len(best["models"])
     subject = f"an ensemble of {n_trees} trees" if n_trees > 1 else f"the tree of trial {best['trial']}"
@@ -48,9 +49,9 @@ def _summary(result: SearchResult, plugins: list[str]) -> str:
     if "pareto" in summary:
         lines.append("\nThe Pareto front (validation NLL, then parameters and multiply-accumulates a path):")
         lines += [
-            f"  {rival['val_nll']:8.4f}{rival['n_params']:>12,}{rival['macs']:>14,}"
-            f"  {result.out / rival['model']}"
-            for rival in summary["pareto"]
+            f"  {point['val_nll']:8.4f}{point['n_params']:>12,}{point['macs']:>14,}"
+            f"  {result.out / point['model']}"
+            for point in summary["pareto"]
         ]
     model = [str(result.out / "best"), *(word for plugin in plugins for word in ("--plugin", plugin))]
     commands = [

@@ -8,21 +8,21 @@ from typing import Any
 from ant_nas.common.errors import InputError, suggest
 from ant_nas.data.examples import Examples, Source
 from ant_nas.data.readers import archives, folders, in_memory, pictures, table_files, torchvision_roots
-from ant_nas.data.readers.request import Request
+from ant_nas.data.readers.options import ReadOptions
 from ant_nas.data.tables.table import Table
 
-__all__ = ["Request", "read"]
+__all__ = ["ReadOptions", "read"]
 
 
-def read(data: Any, request: Request) -> Source:
+def read(data: Any, options: ReadOptions) -> Source:
     """Read a file, a folder, or data that is in memory already."""
-    source = _read_path(Path(data).expanduser(), request) if isinstance(data, str | os.PathLike) else None
-    source = source or Source(in_memory.read(data, request))
+    source = _read_path(Path(data).expanduser(), options) if isinstance(data, str | os.PathLike) else None
+    source = source or Source(in_memory.read(data, options))
     parts = (source.train, source.validation, source.test)
-    return Source(*(None if part is None else _with_conventions(part, request) for part in parts))
+    return Source(*(None if part is None else _with_conventions(part, options) for part in parts))
 
 
-def _read_path(path: Path, request: Request) -> Source:
+def _read_path(path: Path, options: ReadOptions) -> Source:
     if not path.exists():
         neighbours = [p.name for p in path.parent.iterdir()] if path.parent.is_dir() else []
         hint = suggest(path.name, neighbours)
@@ -30,26 +30,26 @@ def _read_path(path: Path, request: Request) -> Source:
     try:
         if path.is_dir():
             return (
-                torchvision_roots.read(path, request)
+                torchvision_roots.read(path, options)
                 or archives.read_sarcos_folder(path)
-                or folders.read_folder(path, request)
+                or folders.read_folder(path, options)
             )
         suffix = path.suffix.lower()
         if suffix in archives.READERS:
-            return archives.READERS[suffix](path, request)
+            return archives.READERS[suffix](path, options)
         if suffix in pictures.SUFFIXES:
-            return Source(pictures.read_files(str(path), [path], [path.name], None, request))
-        return Source(Examples(str(path), table_files.read(path, request.columns)))
+            return Source(pictures.read_files(str(path), [path], [path.name], None, options))
+        return Source(Examples(str(path), table_files.read(path, options.columns)))
     except PermissionError as error:
         raise InputError(f"{error.filename or path} cannot be read: permission denied.") from error
 
 
-def _with_conventions(examples: Examples, request: Request) -> Examples:
+def _with_conventions(examples: Examples, options: ReadOptions) -> Examples:
     if not len(examples):
         raise InputError(f"{examples.origin} has no rows.")
     if not isinstance(examples.inputs, Table):
         return examples
-    settings = request.settings
+    settings = options.settings
     return replace(
         examples, inputs=replace(examples.inputs, decimal=settings.decimal, day_first=settings.day_first)
     )

@@ -11,7 +11,7 @@ import scipy.io
 from ant_nas.common.errors import InputError, listing
 from ant_nas.data.examples import Examples, Source
 from ant_nas.data.readers import in_memory
-from ant_nas.data.readers.request import Request
+from ant_nas.data.readers.options import ReadOptions
 from ant_nas.data.tables.table import Table
 
 SARCOS_FILES = ("sarcos_inv.mat", "sarcos_inv_test.mat")
@@ -22,7 +22,7 @@ _PART_KEYS = [("train", ""), ("val", "valid", "validation"), ("test",)]
 _JOINTS = range(1, 8)
 
 
-def _read_numpy(path: Path, request: Request) -> Source:
+def _read_numpy(path: Path, options: ReadOptions) -> Source:
     try:
         loaded = np.load(path, mmap_mode="c")
         arrays = (
@@ -37,8 +37,9 @@ def _read_numpy(path: Path, request: Request) -> Source:
         return next((arrays[key] for key in keys if key in arrays), None)
 
     def examples(parts: tuple[str, ...]) -> Examples | None:
-        x, y = find(_INPUT_KEYS, parts), find(_TARGET_KEYS, parts)
-        return None if x is None else in_memory.read(x if y is None else (x, y), request, str(path))
+        x = find(_INPUT_KEYS, parts)
+        y = find(_TARGET_KEYS, parts)
+        return None if x is None else in_memory.read(x if y is None else (x, y), options, str(path))
 
     found = [examples(parts) for parts in _PART_KEYS]
     if all(part is None for part in found):
@@ -73,7 +74,7 @@ def read_sarcos_folder(folder: Path) -> Source | None:
     return None if train is None and test is None else Source(train, test=test)
 
 
-READERS: dict[str, Callable[[Path, Request], Source]] = {
+READERS: dict[str, Callable[[Path, ReadOptions], Source]] = {
     ".npz": _read_numpy,
     ".npy": _read_numpy,
     ".mat": lambda path, _: Source(_read_sarcos(path)),

@@ -46,13 +46,15 @@ def read_lines(path: Path) -> list[Line]:
             "an image. If it is an archive, unpack it."
         )
     if declared := re.match(r'"?sep=(.)"?[\r\n]', text, re.IGNORECASE):
-        separator, text = declared[1], text[declared.end() - 1 :]
+        separator = declared[1]
+        text = text[declared.end() - 1 :]
     else:
         separator = _separator(text[:1_000_000])
     reader = csv.reader(
         io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=separator != "\t"
     )
-    lines, start = [], 1
+    lines = []
+    start = 1
     try:
         for cells in reader:
             if reader.line_num > start and any(

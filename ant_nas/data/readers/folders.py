@@ -10,9 +10,9 @@ from pathlib import Path
 
 from ant_nas.common.errors import InputError, count, listing
 from ant_nas.data.examples import Examples, Images, Source
-from ant_nas.data.pixels import Sizing
+from ant_nas.data.images.pixels import Sizing
+from ant_nas.data.readers.options import ReadOptions
 from ant_nas.data.readers.pictures import SUFFIXES, read_files
-from ant_nas.data.readers.request import Request
 
 log = logging.getLogger(__name__)
 
@@ -24,20 +24,21 @@ _PARTS = {
 }
 
 
-def read_folder(folder: Path, request: Request) -> Source:
+def read_folder(folder: Path, options: ReadOptions) -> Source:
     if not (parts := _find_parts(folder)):
-        return Source(_read_classes(folder, request))
-    if request.only in parts:
-        parts = {request.only: parts[request.only]}
+        return Source(_read_classes(folder, options))
+    if options.only in parts:
+        parts = {options.only: parts[options.only]}
     found: dict[str, Examples | None] = {"train": None}
     for part, path in parts.items():
-        examples = _read_classes(path, request)
-        if examples.targets is None and part != "train" and request.only is None:
+        examples = _read_classes(path, options)
+        if examples.targets is None and part != "train" and options.only is None:
             log.warning(f"Leaving out {path}, whose images are not in class folders.")
             continue
         assert isinstance(examples.inputs, Images)
         _, height, width, n_channels = examples.inputs.pixels.shape
-        found[part], request = examples, replace(request, sizing=Sizing((n_channels, height, width)))
+        found[part] = examples
+        options = replace(options, sizing=Sizing((n_channels, height, width)))
     if all(examples is None for examples in found.values()):
         raise InputError(f"{folder} has no images in class folders.")
     return Source(**found)
@@ -45,7 +46,8 @@ def read_folder(folder: Path, request: Request) -> Source:
 
 def _find_parts(folder: Path) -> dict[str, Path]:
     """Folders such as train, test_set or seg_val. Beside other classes, a flat train/ is a class too."""
-    inner, parts = _subfolders(folder), {}
+    inner = _subfolders(folder)
+    parts = {}
     for path in sorted(inner, key=lambda path: -len(path.name)):  # so that train wins over train_extra
         words = re.split(r"[\W_]+", path.name.lower())
         for part, names in _PARTS.items():
@@ -60,27 +62,29 @@ def _subfolders(folder: Path) -> list[Path]:
         return sorted(Path(entry.path) for entry in entries if entry.is_dir() and not _is_hidden(entry.name))
 
 
-def _read_classes(folder: Path, request: Request) -> Examples:
+def _read_classes(folder: Path, options: ReadOptions) -> Examples:
     names = _list_pictures(folder)
     loose = [name for name in names if "/" not in name]
-    if loose and len(loose) < len(names) and request.only is None:
+    if loose and len(loose) < len(names) and options.only is None:
         log.warning(
             f"{folder}: leaving out {count(len(loose), 'image')} in no class folder: {listing(loose)}."
         )
-        names, loose = [name for name in names if "/" in name], []
+        names = [name for name in names if "/" in name]
+        loose = []
     below = Counter(folders[1] for folders in {tuple(n.split("/")[:2]) for n in names if n.count("/") > 1})
-    if request.only is None and (shared := sorted(name for name, n in below.items() if n > 1)):
+    if options.only is None and (shared := sorted(name for name, n in below.items() if n > 1)):
         log.warning(
             f"{folder}: several class folders have the subfolders {listing(shared)}. If those are the "
             "classes, name the folders above them train and test."
         )
     labels = None if loose else [unicodedata.normalize("NFC", name.partition("/")[0]) for name in names]
-    return read_files(str(folder), [f"{folder}/{name}" for name in names], names, labels, request)
+    return read_files(str(folder), [f"{folder}/{name}" for name in names], names, labels, options)
 
 
 def _list_pictures(folder: Path) -> list[str]:
     """Paths relative to `folder`, sorted."""
-    names, unsupported = [], []
+    names = []
+    unsupported = []
     for parent, folders, files in os.walk(folder, followlinks=True):
         here = Path(parent).resolve()
         folders[:] = [

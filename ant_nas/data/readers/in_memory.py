@@ -11,17 +11,24 @@ from PIL import Image
 
 from ant_nas.common.errors import InputError
 from ant_nas.data.examples import Examples, Images
-from ant_nas.data.pixels import Sizing, allocate, array_pixels, channels_last, picture_pixels, picture_shape
-from ant_nas.data.readers.request import Request
+from ant_nas.data.images.pixels import (
+    Sizing,
+    allocate,
+    array_pixels,
+    channels_last,
+    picture_pixels,
+    picture_shape,
+)
+from ant_nas.data.readers.options import ReadOptions
 from ant_nas.data.tables.table import Table
 
 
-def read(data: Any, request: Request, origin: str = "the data") -> Examples:
+def read(data: Any, options: ReadOptions, origin: str = "the data") -> Examples:
     if isinstance(data, torch.utils.data.Dataset):
-        return _read_dataset(data, request.sizing)
+        return _read_dataset(data, options.sizing)
     if isinstance(data, tuple) and len(data) == 2:
-        return with_targets(Examples(origin, _inputs(data[0], request.sizing, origin)), data[1])
-    return Examples(origin, _inputs(data, request.sizing, origin))
+        return with_targets(Examples(origin, _inputs(data[0], options.sizing, origin)), data[1])
+    return Examples(origin, _inputs(data, options.sizing, origin))
 
 
 def with_targets(examples: Examples, y: Any) -> Examples:
@@ -81,7 +88,8 @@ def _read_dataset(dataset: Any, sizing: Sizing) -> Examples:
         dataset = list(dataset)
     if not len(dataset):
         raise InputError(f"{origin} has no items.")
-    inputs, targets = None, []
+    inputs = None
+    targets = []
     for position, (x, y) in enumerate(_pairs(dataset, origin)):
         x = x if isinstance(x, Image.Image) else _array(x, origin)[None]
         if isinstance(x, Image.Image) or x.ndim > 2:

@@ -16,8 +16,8 @@ from PIL import Image
 from ant_nas.common.errors import InputError, count, listing
 from ant_nas.common.files import cache_folder, replacing, write_json
 from ant_nas.data.examples import Examples, Images
-from ant_nas.data.pixels import ImageShape, allocate, picture_pixels, picture_shape
-from ant_nas.data.readers.request import Request
+from ant_nas.data.images.pixels import ImageShape, allocate, picture_pixels, picture_shape
+from ant_nas.data.readers.options import ReadOptions
 from ant_nas.data.tables.table import Table
 
 log = logging.getLogger(__name__)
@@ -35,13 +35,13 @@ _CACHE_VERSION = 1
 
 
 def read_files(
-    origin: str, paths: Sequence[str | Path], names: list[str], labels: list[str] | None, request: Request
+    origin: str, paths: Sequence[str | Path], names: list[str], labels: list[str] | None, options: ReadOptions
 ) -> Examples:
     """Decode images to one shape. Broken ones are named and skipped."""
-    shape = request.sizing.shape
+    shape = options.sizing.shape
     if shape is None:
         headers = [_opened(path, picture_shape) for path in paths[:: max(1, len(paths) // 500)]]
-        shape = request.sizing.choose([h for h in headers if not isinstance(h, str)] or [(1, 1, 1)])
+        shape = options.sizing.choose([h for h in headers if not isinstance(h, str)] or [(1, 1, 1)])
     pixels, faults = (_decode_cached if len(paths) >= _MIN_FILES_TO_CACHE else _decode)(paths, shape)
     if faults:
         reasons = listing(f"{names[position]} ({fault})" for position, fault in faults.items())
@@ -74,7 +74,8 @@ def _decode(paths: Sequence[str | Path], shape: ImageShape) -> tuple[np.ndarray,
     def decode(path: str | Path) -> np.ndarray | str:
         return _opened(path, lambda picture: picture_pixels(picture, shape))
 
-    pixels, faults = allocate((len(paths), *shape[1:], shape[0]), np.uint8), dict[int, str]()
+    pixels = allocate((len(paths), *shape[1:], shape[0]), np.uint8)
+    faults = dict[int, str]()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         are_large = _stamp(paths[0])[0] > 20_000  # threads only slow small files down
         for start in range(0, len(paths), 256):
@@ -91,7 +92,8 @@ def _decode_cached(paths: Sequence[str | Path], shape: ImageShape) -> tuple[np.n
     """Decode once for as long as the files stay the same, and map the result from the cache."""
     state = [_CACHE_VERSION, shape, str(Path(paths[0]).resolve()), [(str(p), _stamp(p)) for p in paths]]
     stem = cache_folder() / "images" / hashlib.sha256(json.dumps(state).encode()).hexdigest()[:24]
-    array_file, faults_file = stem.with_suffix(".npy"), stem.with_suffix(".json")
+    array_file = stem.with_suffix(".npy")
+    faults_file = stem.with_suffix(".json")
     with suppress(OSError, ValueError, EOFError):
         return np.load(array_file, mmap_mode="c"), dict(json.loads(faults_file.read_text("utf-8")))
     log.info(f"Decoding {len(paths):,} images; later runs will find them in {stem.parent}.")

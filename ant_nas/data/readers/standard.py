@@ -11,7 +11,7 @@ from filelock import FileLock
 from ant_nas.common.errors import InputError
 from ant_nas.common.files import cache_folder, write_file
 from ant_nas.data.examples import Source
-from ant_nas.data.readers import Request, read
+from ant_nas.data.readers import ReadOptions, read
 from ant_nas.data.readers.archives import SARCOS_FILES
 
 log = logging.getLogger(__name__)
@@ -20,12 +20,12 @@ SARCOS_HOME = "https://gaussianprocess.org/gpml/data/"
 _TIMEOUT_SECONDS = 30
 
 
-def read_standard(name: str, request: Request) -> Source:
+def read_standard(name: str, options: ReadOptions) -> Source:
     if name == "digits":
         from sklearn.datasets import load_digits
 
         digits = load_digits()
-        return read((digits.images, digits.target), request)
+        return read((digits.images, digits.target), options)
     download, expected = _DOWNLOADS[name]
     folder = cache_folder() / name
     folder.mkdir(parents=True, exist_ok=True)
@@ -43,10 +43,10 @@ def read_standard(name: str, request: Request) -> Source:
                 ) from error
             finally:
                 socket.setdefaulttimeout(usual_timeout)
-            source = read(folder, request)
+            source = read(folder, options)
             (folder / ".complete").touch()
             return source
-    return read(folder, request)
+    return read(folder, options)
 
 
 def _download_mnist(folder: Path) -> None:

@@ -25,7 +25,8 @@ _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?")
 
 def read(path: Path, expected: Sequence[str]) -> Table:
     """Read a table. The `expected` column names help to find its header."""
-    suffix, wanted = path.suffix.lower(), {fold(name) for name in expected}
+    suffix = path.suffix.lower()
+    wanted = {fold(name) for name in expected}
     if suffix in (".parquet", ".pq"):
         require("pyarrow", extra="tables", purpose="Reading Parquet")
         try:

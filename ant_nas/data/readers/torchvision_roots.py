@@ -12,12 +12,12 @@ import numpy as np
 from ant_nas.common.errors import InputError
 from ant_nas.data.examples import Examples, Source
 from ant_nas.data.readers import in_memory
-from ant_nas.data.readers.request import Request
+from ant_nas.data.readers.options import ReadOptions
 
 _IDX_NAME = re.compile(r"(train|t10k|test)-(images|labels)[-.]idx[13]-ubyte(\.gz)?$", re.IGNORECASE)
 
 
-def read(root: Path, request: Request) -> Source | None:
+def read(root: Path, options: ReadOptions) -> Source | None:
     """Read the set under `root`. If it holds both, the study or the model's shape says which."""
     idx_folders = [root, root / "raw", root / "MNIST" / "raw", *sorted(root.glob("*/raw"))]
     idx = next(
@@ -25,17 +25,18 @@ def read(root: Path, request: Request) -> Source | None:
     )
     cifar = next((f for f in (root, root / "cifar-10-batches-py") if (f / "batches.meta").is_file()), None)
     if idx and cifar:
-        standard, shape = request.settings.standard, request.sizing.shape
+        standard = options.settings.standard
+        shape = options.sizing.shape
         if standard is None and shape is None:
             raise InputError(f"{root} holds two data sets. Give --data {idx} or --data {cifar}.")
         if standard == "cifar10" or (shape and shape[0] == 3):
             idx = None
     if idx:
-        return _read_idx_folder(idx, request)
-    return _read_cifar(cifar, request) if cifar else None
+        return _read_idx_folder(idx, options)
+    return _read_cifar(cifar, options) if cifar else None
 
 
-def _read_idx_folder(folder: Path, request: Request) -> Source:
+def _read_idx_folder(folder: Path, options: ReadOptions) -> Source:
     files = {
         (match[1].lower() == "train", match[2].lower()): path
         for path in sorted(folder.iterdir(), reverse=True)
@@ -43,9 +44,10 @@ def _read_idx_folder(folder: Path, request: Request) -> Source:
     }
 
     def examples(is_train: bool) -> Examples | None:
-        images, labels = files.get((is_train, "images")), files.get((is_train, "labels"))
+        images = files.get((is_train, "images"))
+        labels = files.get((is_train, "labels"))
         if images and labels:
-            return in_memory.read((_read_idx(images), _read_idx(labels)), request, str(images))
+            return in_memory.read((_read_idx(images), _read_idx(labels)), options, str(images))
         if images or labels:
             raise InputError(
                 f"{images or labels} has no file of {'labels' if images else 'images'} beside it."
@@ -67,14 +69,14 @@ def _read_idx(path: Path) -> np.ndarray:
         raise InputError(f"{path} is damaged or cut short: {error}") from None
 
 
-def _read_cifar(folder: Path, request: Request) -> Source:
+def _read_cifar(folder: Path, options: ReadOptions) -> Source:
     names = np.array(_read_batch(folder / "batches.meta")["label_names"])
 
     def examples(*files: str) -> Examples:
         batches = [_read_batch(folder / file) for file in files]
         images = np.concatenate([batch["data"] for batch in batches]).reshape(-1, 3, 32, 32)
         labels = names[np.concatenate([batch["labels"] for batch in batches])]
-        return in_memory.read((images, labels), request, str(folder))
+        return in_memory.read((images, labels), options, str(folder))
 
     return Source(examples(*(f"data_batch_{n}" for n in range(1, 6))), test=examples("test_batch"))
 

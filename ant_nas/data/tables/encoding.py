@@ -37,7 +37,8 @@ class TableEncoding(Schema):
             {table.require(name, f"data.{key}") for name in getattr(settings, key)}
             for key in ("ignore", "keep", "categorical", "match_case")
         )
-        columns, left_out = [], []
+        columns = []
+        left_out = []
         for name in table.names:
             if name not in ignore and name not in reserved:
                 column = infer_column(

@@ -26,7 +26,7 @@ _MIN_ROWS_TO_JUDGE = 10
 def infer_column(
     table: Table, name: str, rows: np.ndarray, *, keep: bool, categorical: bool, match_case: bool
 ) -> Column | str:
-    """Fit a column's rule on the training `rows`, or give the reason for leaving it out.
+    """TrainingState a column's rule on the training `rows`, or give the reason for leaving it out.
 
     How cells are written is judged from the whole column; all that is learned comes from `rows`.
     """

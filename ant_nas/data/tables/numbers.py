@@ -83,7 +83,8 @@ def _read_numerals(
     """Choose between 1,234.5 and 1.234,5: as told, else as the column shows, else as the table does."""
     numerals = [_undecorated(cell) for cell in cells]
     point, comma = (np.array([_value(*numeral, c) for numeral in numerals]) for c in ("point", "comma"))
-    only_point, only_comma = np.isnan(comma) & ~np.isnan(point), np.isnan(point) & ~np.isnan(comma)
+    only_point = np.isnan(comma) & ~np.isnan(point)
+    only_comma = np.isnan(point) & ~np.isnan(comma)
     shown = {mark for mark, only in [("point", only_point), ("comma", only_comma)] if only.any()}
     either = np.where(np.isnan(point), comma, point)
     ambiguous = ~np.isnan(point) & ~np.isnan(comma) & (point != comma)
@@ -104,13 +105,17 @@ def _read_numerals(
 
 def _undecorated(cell: str) -> tuple[str, float]:
     """A numeral without currency signs, digit spacing, per cent or brackets, and the factor they imply."""
-    numeral, factor = _DECORATION.sub("", cell).replace("−", "-").strip(), 1.0
+    numeral = _DECORATION.sub("", cell).replace("−", "-").strip()
+    factor = 1.0
     if numeral.startswith("(") and numeral.endswith(")"):
-        numeral, factor = numeral[1:-1].strip(), -1.0
+        numeral = numeral[1:-1].strip()
+        factor = -1.0
     elif numeral.endswith("-"):
-        numeral, factor = numeral[:-1].strip(), -1.0
+        numeral = numeral[:-1].strip()
+        factor = -1.0
     if numeral.endswith("%"):
-        numeral, factor = numeral[:-1].strip(), factor / 100
+        numeral = numeral[:-1].strip()
+        factor = factor / 100
     return numeral.replace("- ", "-"), factor
 
 

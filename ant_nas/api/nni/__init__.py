@@ -1,1 +1,0 @@
-"""What `ant_nas.nni` and the NNI commands offer."""

@@ -1,0 +1,1 @@
+"""Study files, search spaces, recipes and overrides, resolved into one problem."""

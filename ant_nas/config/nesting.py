@@ -1,0 +1,37 @@
+"""Nested settings and their dotted keys."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ant_nas.growth.settings import MODULE_ROLES
+
+
+def nest(dotted: Mapping[str, Any]) -> dict[str, Any]:
+    """{"a.b": 1} to {"a": {"b": 1}}."""
+    nested: dict[str, Any] = {}
+    for key, value in dotted.items():
+        for part in reversed(str(key).split(".")):
+            value = {part: value}
+        nested = merge(nested, value)
+    return nested
+
+
+def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """{"a": {"b": 1}} to {"a.b": 1}."""
+    flat: dict[str, Any] = {}
+    for key, value in nested.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat
+
+
+def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Lay `changes` over `base`. A module that changes its name loses the other module's options."""
+    merged = dict(base)
+    for key, change in changes.items():
+        value = {"name": change} if key in MODULE_ROLES and isinstance(change, str) else change
+        if isinstance(value, Mapping):
+            old = merged[key] if isinstance(merged.get(key), Mapping) else {}
+            is_renamed = "name" in old and "name" in value and old["name"] != value["name"]
+            value = merge({} if is_renamed else old, value)
+        merged[key] = value
+    return merged

@@ -1,0 +1,102 @@
+"""From a user's options to a study and its data."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ant_nas.common.errors import InputError
+from ant_nas.config.study import StudyConfig, load_study
+from ant_nas.data.dataset import Dataset
+from ant_nas.data.examples import Images, Source
+from ant_nas.data.preparation import prepare
+from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.data.readers import ReadOptions, read
+from ant_nas.data.readers.standard import read_standard
+from ant_nas.data.rows import Rows
+from ant_nas.data.settings import DataSettings
+from ant_nas.growth.blueprint import Blueprint
+from ant_nas.growth.origin import load_origin, load_saved
+
+StudyName = str | os.PathLike[str] | None
+
+
+@dataclass(frozen=True)
+class Problem:
+    study: StudyConfig
+    data: Dataset
+    test: Rows | None
+    default_name: str
+
+
+def load_problem(
+    name: StudyName,
+    overrides: dict[str, Any],
+    data: Any,
+    val_data: Any = None,
+    test_data: Any = None,
+    *,
+    hold_out_test: bool = True,
+    on_gpu: bool = False,
+) -> Problem:
+    """Load a study and its data, and refuse at once what could only fail later.
+
+    Without `hold_out_test`, a user's own data gives up test rows only if the user has set `split.test`.
+    """
+    source = None
+    if name is None and isinstance(saved_at := overrides.get("grow_from"), str):
+        name = "images" if load_saved(saved_at)[1].inputs.kind == "images" else "tabular"
+    if name is None:
+        source = _read(data, DataSettings.parse(overrides.get("data") or {}, "data"))
+        name = "images" if _kind_of(source) == "images" else "tabular"
+    study = load_study(os.fspath(name), overrides, on_gpu=on_gpu)
+    settings = study.settings.data
+    saved = load_saved(study.settings.grow_from)[1] if study.settings.grow_from else None
+    source = source or _read(data, settings, saved)
+    _check_kind(source, study, saved)
+
+    own_data = settings.path if data is None else data
+    split = study.settings.split
+    if not hold_out_test and own_data is not None and "split.test" not in study.given_keys:
+        split = split.model_copy(update={"test": 0})
+    dataset, test = prepare(
+        source,
+        settings,
+        split,
+        val_data=settings.val_path if val_data is None else val_data,
+        test_data=settings.test_path if test_data is None else test_data,
+        saved=saved,
+    )
+    start = study.space.starting_settings()
+    Blueprint.for_data(start, dataset.preprocessing).check(load_origin(start, dataset.preprocessing))
+    if study.is_generic and isinstance(own_data, str | os.PathLike):
+        return Problem(study, dataset, test, Path(os.path.abspath(own_data)).stem)  # noqa: PTH100
+    return Problem(study, dataset, test, study.name)
+
+
+def _kind_of(source: Source) -> str:
+    return "images" if isinstance(source.part("train").inputs, Images) else "table"
+
+
+def _check_kind(source: Source, study: StudyConfig, saved: Preprocessing | None) -> None:
+    kind = _kind_of(source)
+    origin = source.part("train").origin
+    if saved and saved.inputs.kind != kind:
+        raise InputError(f"grow_from: the model is for another kind of data than {origin}.")
+    if study.settings.data.kind not in (None, kind):
+        raise InputError(
+            f"The study {study.name!r} is for {'images' if kind == 'table' else 'a table'}, which "
+            f"{origin} is not. Leave --study out, and the data will choose one."
+        )
+
+
+def _read(data: Any, settings: DataSettings, saved: Preprocessing | None = None) -> Source:
+    options = saved.read_options(settings) if saved else ReadOptions.for_training(settings)
+    data = settings.path if data is None else data
+    if data is not None:
+        return read(data, options)
+    if settings.standard:
+        return read_standard(settings.standard, options)
+    raise InputError(
+        "Give --data PATH, or a --study that has data of its own, such as digits. See: ant-nas list"
+    )

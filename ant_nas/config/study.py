@@ -1,0 +1,164 @@
+"""Study files: a recipe's defaults, under the files' settings, under the user's overrides."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from ant_nas.common.durations import parse_duration
+from ant_nas.common.errors import InputError, suggest
+from ant_nas.common.plugins import import_plugins
+from ant_nas.common.schema import Schema, one_of
+from ant_nas.config import yaml_files
+from ant_nas.config.dimensions import EXAMPLE_SPACE
+from ant_nas.config.nesting import flatten, merge
+from ant_nas.config.recipes import RECIPES
+from ant_nas.config.space import Space
+from ant_nas.data.settings import DataSettings, Names, SplitSettings
+from ant_nas.growth.settings import TreeSettings
+from ant_nas.model.costs import MEASURES
+
+_GPU_SECTIONS = ("modules", "training", "growth", "refinement", "augment", "experimental")
+
+
+class EnsembleSettings(Schema):
+    size: int = Field(1, ge=1)
+    of: Literal["trials", "seeds"] = "trials"
+
+
+class StudySettings(TreeSettings):
+    description: str = ""
+    extends: str | None = None
+    plugins: Names = ()
+    recipe: str = "fast"
+    recipes: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    space: str | dict[str, Any] | None = None
+    data: DataSettings = DataSettings()
+    split: SplitSettings = SplitSettings()
+    time: Annotated[float, BeforeValidator(parse_duration)] | None = None
+    trials: int | None = Field(None, ge=1)
+    seed: int = 0
+    second_objective: Annotated[str, AfterValidator(one_of(MEASURES))] | None = None
+    ensemble: EnsembleSettings = EnsembleSettings()
+
+
+@dataclass(frozen=True)
+class StudyConfig:
+    name: str
+    settings: StudySettings
+    space: Space
+    given: tuple[str | dict[str, Any], ...]
+    """What the user gave: the layers of settings, then the space. A bundled file stands as its name."""
+
+    @property
+    def given_keys(self) -> set[str]:
+        """The dotted keys that the user's own files and options set."""
+        return {key for layer in self.given[:-1] if not isinstance(layer, str) for key in flatten(layer)}
+
+    @property
+    def is_generic(self) -> bool:
+        return self.name in ("images", "tabular")
+
+
+def load_study(name: str, overrides: Mapping[str, Any], *, on_gpu: bool = False) -> StudyConfig:
+    """Read a bundled study or a user's file, and apply nested `overrides`."""
+    path = yaml_files.locate("studies", name)
+    files = _lineage(path)
+    layers = [*files.values(), _with_paths_from(Path(), merge({}, overrides))]
+    source = f"{name} with the options given" if overrides else name
+    recipe = _recipe(layers, source)
+    written = [_for_recipe(layer, recipe, source) for layer in layers]
+    layers = [_for_hardware(layer, on_gpu, source) for layer in written]
+    content = RECIPES[recipe]
+    for layer in layers:
+        content = merge(content, layer)
+        if layer.get("trials") and "time" not in layer:
+            content["time"] = None
+        if "space" in layer:
+            content["space"] = layer["space"]
+    import_plugins(plugin for layer in layers for plugin in _as_list(layer.get("plugins")))
+    settings = StudySettings.parse(content, source)
+    space_file = Path(settings.space) if isinstance(settings.space, str) else None
+    ranges = yaml_files.read(space_file) if space_file else dict(content.get("space") or {})
+    origin = space_file or f"{name}: space"
+    space = Space.parse(_for_hardware(ranges, on_gpu, origin), settings, _fixed_keys(layers), origin)
+    given = tuple(
+        file.stem if file and yaml_files.is_bundled(file) else layer
+        for file, layer in zip([*files, None, space_file], [*written, ranges], strict=True)
+    )
+    return StudyConfig(path.stem, settings, space, given)
+
+
+def _lineage(path: Path, descendants: tuple[Path, ...] = ()) -> dict[Path, dict[str, Any]]:
+    """A file's content after that of the files it extends."""
+    if path.resolve() in descendants:
+        raise InputError(f"{path}: extends: the files extend each other in a circle.")
+    content = _with_paths_from(path.parent, yaml_files.read(path))
+    if content.get("extends") is None:
+        return {path: content}
+    parent = yaml_files.locate("studies", str(content["extends"]), path.parent)
+    return _lineage(parent, (*descendants, path.resolve())) | {path: content}
+
+
+def _with_paths_from(folder: Path, layer: dict[str, Any]) -> dict[str, Any]:
+    """The paths in a file are relative to that file."""
+    data = layer.get("data")
+    for key in ("path", "val_path", "test_path"):
+        if isinstance(data, dict) and isinstance(data.get(key), str):
+            data[key] = str(folder / Path(data[key]).expanduser())
+    if isinstance(layer.get("grow_from"), str):  # absolute, for workers that start in another folder
+        layer["grow_from"] = str((folder / Path(layer["grow_from"]).expanduser()).absolute())
+    if not isinstance(layer.get("space"), str | dict | None):
+        raise InputError(
+            f"space: got {layer['space']!r}. Give a bundled space's name, a .yaml file, or the space itself, "
+            f"such as {EXAMPLE_SPACE}."
+        )
+    if isinstance(layer.get("space"), str):
+        layer["space"] = str(yaml_files.locate("search_spaces", layer["space"], folder))
+    if "plugins" in layer:
+        layer["plugins"] = [str(folder / p) if p.endswith(".py") else p for p in _as_list(layer["plugins"])]
+    return layer
+
+
+def _as_list(value: Any) -> list[str]:
+    if isinstance(value, list | tuple):
+        return [str(item) for item in value]
+    return [] if value is None else [str(value)]
+
+
+def _recipe(layers: list[dict[str, Any]], source: str) -> str:
+    recipe = str(next((layer["recipe"] for layer in reversed(layers) if "recipe" in layer), "fast"))
+    if recipe not in RECIPES:
+        raise InputError(f"{source}: recipe: there is no recipe {recipe!r}. {suggest(recipe, RECIPES)}")
+    return recipe
+
+
+def _for_recipe(layer: dict[str, Any], recipe: str, source: str) -> dict[str, Any]:
+    """The layer with its settings for this recipe laid over the rest."""
+    sections = layer.get("recipes") or {}
+    if not isinstance(sections, dict) or not all(isinstance(section, dict) for section in sections.values()):
+        raise InputError(f"{source}: recipes: expected settings under each recipe's name, got {sections!r}.")
+    for name in sections:
+        if name not in RECIPES:
+            raise InputError(f"{source}: recipes.{name}: there is no such recipe. {suggest(name, RECIPES)}")
+    return merge({key: value for key, value in layer.items() if key != "recipes"}, sections.get(recipe, {}))
+
+
+def _for_hardware(layer: dict[str, Any], on_gpu: bool, source: object) -> dict[str, Any]:
+    """A study's layer or a space, with its `on_gpu` section laid over the rest, or dropped."""
+    rest = {key: value for key, value in layer.items() if key != "on_gpu"}
+    section = layer.get("on_gpu") or {}
+    if not isinstance(section, dict) or not set(section) <= set(_GPU_SECTIONS):
+        raise InputError(
+            f"{source}: on_gpu: expected keys among {', '.join(_GPU_SECTIONS)}, got {section!r}."
+        )
+    return merge(rest, section) if on_gpu else rest
+
+
+def _fixed_keys(layers: list[dict[str, Any]]) -> set[str]:
+    """What is overridden, or set in a file that inherits its space, is held fixed."""
+    chosen_in = max((n for n, layer in enumerate(layers) if "space" in layer), default=0)
+    later = layers[min(chosen_in + 1, len(layers) - 1) :]
+    return {key for layer in later for key in flatten(layer)}

@@ -1,0 +1,1 @@
+"""Images as tensors: their sizes, their fitted preprocessing and their augmentation."""

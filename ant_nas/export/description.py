@@ -1,0 +1,40 @@
+"""The JSON file beside an exported graph, which says how to feed and read it."""
+
+from pathlib import Path
+from typing import Any
+
+from ant_nas.common.files import json_object_in
+from ant_nas.data.images.encoding import ImageEncoding
+from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.data.targets import Quantities
+from ant_nas.model.mixture import Inference
+
+FORMAT = 1
+
+
+def describe(preprocessing: Preprocessing, inference: Inference) -> dict[str, Any]:
+    inputs = preprocessing.inputs
+    targets = preprocessing.targets
+    feed: dict[str, Any] = {
+        "name": "input",
+        "dtype": "float32",
+        "shape": ["batch", *inputs.shape],
+        "kind": inputs.kind,
+    }
+    if isinstance(inputs, ImageEncoding):
+        feed |= {"black": inputs.black, "white": inputs.white}
+    else:
+        feed |= {
+            "columns": [column.model_dump(mode="json") for column in inputs.columns],
+            "features": inputs.features,
+        }
+    answer: dict[str, Any]
+    if isinstance(targets, Quantities):
+        answer = {"name": "means", "shape": ["batch", len(targets.columns)], "targets": targets.columns}
+    else:
+        answer = {"name": "probabilities", "shape": ["batch", len(targets.labels)], "labels": targets.labels}
+    return {"format": FORMAT, "task": targets.task, "inference": inference, "input": feed, "output": answer}
+
+
+def is_description(path: Path) -> bool:
+    return json_object_in(path).keys() >= {"format", "task", "inference", "input", "output"}

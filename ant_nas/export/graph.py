@@ -1,0 +1,85 @@
+"""A model as one module that torch can trace, from raw inputs to answers."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.model.mixture import Inference, Mixture
+from ant_nas.model.nodes import Branch, Node
+from ant_nas.model.tree import Tree
+
+
+class Graph(nn.Module):
+    """Raw pixels [N, C, H, W] or encoded columns [N, F] to class probabilities or the targets' means."""
+
+    center: Tensor | None
+    scale: Tensor | None
+
+    def __init__(self, trees: Sequence[Tree], preprocessing: Preprocessing, inference: Inference) -> None:
+        super().__init__()
+        self.normaliser = preprocessing.inputs.normaliser()
+        self._trees = [_exportable(tree) for tree in trees]
+        self.trees = nn.ModuleList(self._trees)
+        self.inference = inference
+        for name in ("center", "scale"):
+            values = getattr(preprocessing.targets, name, None)
+            self.register_buffer(name, None if values is None else torch.tensor(values, dtype=torch.float32))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        x = self.normaliser(inputs.permute(0, 2, 3, 1) if inputs.ndim == 4 else inputs)
+        answer = torch.stack([self._expectation(tree, x) for tree in self._trees]).mean(0)
+        return answer if self.center is None or self.scale is None else answer * self.scale + self.center
+
+    def _expectation(self, tree: Tree, x: Tensor) -> Tensor:
+        likelihood = tree.likelihood
+        if self.inference == "multi":
+            return tree(x).expectation(likelihood)
+        outputs = likelihood.widen(_follow(tree.root, x), likelihood.spread)
+        return Mixture.certain(outputs).expectation(likelihood)
+
+
+def _exportable(tree: Tree) -> Tree:
+    tree = copy.deepcopy(tree)
+    for parameter in tree.parameters():
+        parameter.data = parameter.data.clone(memory_format=torch.contiguous_format)
+    for parent in list(tree.modules()):
+        for name, child in parent.named_children():
+            if type(child) in (nn.BatchNorm1d, nn.BatchNorm2d) and child.track_running_stats:
+                setattr(parent, name, _FixedNorm(child))
+    return tree
+
+
+class _FixedNorm(nn.Module):
+    """Batch norm as the scale and shift that it is at inference. torch's own cannot trace an empty batch."""
+
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(self, norm: Any) -> None:
+        super().__init__()
+        weight, bias = (norm.weight.detach(), norm.bias.detach()) if norm.affine else (1, 0)
+        scale = weight * (norm.running_var + norm.eps).rsqrt()
+        self.register_buffer("scale", scale)
+        self.register_buffer("shift", bias - scale * norm.running_mean)
+
+    def forward(self, x: Tensor) -> Tensor:
+        shape = [-1] + [1] * (x.ndim - 2)
+        return x * self.scale.view(shape) + self.shift.view(shape)
+
+
+def _follow(node: Node, x: Tensor) -> Tensor:
+    """`Node.route` without Python branches: each side gathers its own rows, which may be none."""
+    if not isinstance(node, Branch):
+        return node.route(x)[1]
+    features, logits = node.decide(x)
+    goes_left = logits >= 0
+    rows = [side.nonzero().squeeze(1) for side in (goes_left, ~goes_left)]
+    left, right = (
+        _follow(node.child(turn), features.index_select(0, r)) for turn, r in zip("LR", rows, strict=True)
+    )
+    outputs = left.new_zeros(x.shape[0], left.shape[1])
+    return outputs.index_put((rows[0],), left).index_put((rows[1],), right)

@@ -1,0 +1,12 @@
+"""The ways to change a leaf. A new one is a file here and an entry in `ACTIONS`."""
+
+from ant_nas.growth.actions.action import Action
+from ant_nas.growth.actions.deepen import Deepen
+from ant_nas.growth.actions.keep import Keep
+from ant_nas.growth.actions.split import Split
+
+KEEP = Keep()
+SPLIT = Split()
+DEEPEN = Deepen()
+ACTIONS: dict[str, Action] = {action.name: action for action in (KEEP, SPLIT, DEEPEN)}
+"""By name, in the order in which a leaf's candidates are trained."""

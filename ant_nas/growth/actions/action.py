@@ -1,0 +1,94 @@
+"""What a growth action provides, and what it gets to see."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from torch import Tensor
+
+from ant_nas.data.rows import Rows
+from ant_nas.model.architecture import Architecture
+from ant_nas.model.costs import Cost
+from ant_nas.model.modules.part import Part
+from ant_nas.model.modules.registry import Shape
+from ant_nas.model.nodes import Leaf, Node, NodePath
+from ant_nas.model.tree import Tree
+
+if TYPE_CHECKING:  # the settings import the actions, to check their names
+    from ant_nas.growth.blueprint import Blueprint
+    from ant_nas.growth.settings import TreeSettings
+
+FeatureSampler = Callable[[int], Tensor | None]
+"""Gives the leaf's features for up to so many training rows, or None if no row reaches it."""
+
+
+@dataclass(frozen=True)
+class LeafContext:
+    """A leaf that growth is visiting."""
+
+    tree: Tree
+    path: NodePath
+    train: Rows
+    settings: "TreeSettings"
+    blueprint: "Blueprint"
+
+    @property
+    def transformers(self) -> list[Part]:
+        """All on the way from the input to the leaf's solver."""
+        nodes = [*self.tree.branches_above(self.path), self.tree.node(self.path)]
+        return [part for node in nodes for part in node.transformers]
+
+    @property
+    def shape(self) -> Shape:
+        """Of the features that a candidate gets."""
+        return self.transformers[-1].out_shape if self.transformers else self.tree.in_shape
+
+    @property
+    def spent(self) -> Cost:
+        """The cost of the path up to the leaf's solver."""
+        routers = [branch.router for branch in self.tree.branches_above(self.path)]
+        return Cost.total(part.cost for part in [*routers, *self.transformers])
+
+
+class Action(ABC):
+    """One way to change a leaf. It has no state of its own."""
+
+    name: str
+    """Its name in `growth.actions`, in a tree's history and in the database."""
+
+    @abstractmethod
+    def propose(self, leaf: LeafContext) -> Mapping[str, Architecture]:
+        """The subtrees that could replace the leaf's solver within the caps, by the name of each variant.
+
+        The name of the first or only variant is empty.
+        """
+
+    @abstractmethod
+    def initialise(
+        self, subtree: Node, parent: Leaf, sample: FeatureSampler, settings: "TreeSettings"
+    ) -> None:
+        """Give a freshly built subtree the weights that its training starts from."""
+
+    @abstractmethod
+    def edge_lengths(self, levels: int) -> dict[NodePath, int]:
+        """The shape of a committed subtree: the transformers on the edge into each of its nodes.
+
+        `levels` is the most routers or transformers that it put on a path.
+        """
+
+    def reopens(self, subtree: Node) -> list[NodePath]:
+        """The leaves of a committed subtree that growth should visit."""
+        return list(subtree.leaves())
+
+    def significance(self, settings: "TreeSettings") -> float:
+        """The standard errors by which a candidate must beat `keep`."""
+        return 0
+
+
+def inherit(subtree: Node, parent: Leaf) -> None:
+    """Copy the parent's variance to each new leaf, and its solver to those that see the same features."""
+    for leaf in subtree.leaves().values():
+        leaf.head.load_state_dict(parent.head.state_dict())
+        if not leaf.transformers:
+            leaf.solver.load_state_dict(parent.solver.state_dict())

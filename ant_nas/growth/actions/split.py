@@ -1,0 +1,94 @@
+"""Splitting a leaf: one or more levels of routers, and a solver below each side."""
+
+import itertools
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor, nn
+
+from ant_nas.growth.actions.action import Action, FeatureSampler, LeafContext, inherit
+from ant_nas.growth.leaf_view import LeafView
+from ant_nas.model.architecture import Architecture
+from ant_nas.model.modules.part import Part, evaluating
+from ant_nas.model.nodes import Branch, Leaf, Node, NodePath
+
+if TYPE_CHECKING:
+    from ant_nas.growth.settings import TreeSettings
+
+_INITIAL_SHARPNESS = 2.0
+"""The standard deviation of a new router's logits."""
+_MIN_ROWS_TO_START_ROUTERS = 512
+_ROWS_TO_START_A_LEAF = 32
+
+
+class Split(Action):
+    name = "split"
+
+    def propose(self, leaf: LeafContext) -> Mapping[str, Architecture]:
+        levels = _most_levels(leaf)
+        split = leaf.blueprint.split(leaf.shape, leaf.spent, levels) if levels else None
+        return {"": split} if split else {}
+
+    def initialise(
+        self, subtree: Node, parent: Leaf, sample: FeatureSampler, settings: "TreeSettings"
+    ) -> None:
+        if not settings.experimental.inherit:
+            return
+        inherit(subtree, parent)
+        features = sample(max(_MIN_ROWS_TO_START_ROUTERS, _ROWS_TO_START_A_LEAF * len(subtree.leaves())))
+        if features is not None:
+            assert isinstance(subtree, Branch)
+            halve(subtree, features)
+
+    def edge_lengths(self, levels: int) -> dict[NodePath, int]:
+        return {"".join(turns): 0 for n in range(levels + 1) for turns in itertools.product("LR", repeat=n)}
+
+    def significance(self, settings: "TreeSettings") -> float:
+        return settings.experimental.split_significance
+
+
+def _most_levels(leaf: LeafContext) -> int:
+    """How many levels of routers the limits and the rows allow."""
+    growth = leaf.settings.growth
+    if len(leaf.path) >= growth.max_depth or len(leaf.tree.leaves()) >= growth.max_leaves:
+        return 0
+    levels = leaf.blueprint.n_levels if leaf.blueprint.takes_long_steps and not leaf.path else 1
+    needed = leaf.settings.experimental.min_rows_to_split
+    if growth.fixed or not needed:
+        return levels
+    n_rows = len(leaf.train)
+    if leaf.path:
+        view = LeafView(leaf.tree, leaf.path, leaf.train.thinned(1024), "single", max_bytes=0)
+        n_rows = int(n_rows * view.share)
+    return min(levels, (n_rows // needed).bit_length())
+
+
+def halve(branch: Branch, features: Tensor) -> None:
+    """Start each router at the median of the first principal component of what its last layer sees.
+
+    A router that starts at random stays soft, or sends everything one way. One that does not end in a
+    linear layer is left as it is.
+    """
+    last = _last_layer(branch.router)
+    if last is None or last.bias is None or len(features) < 2:
+        return
+    seen: list[Tensor] = []
+    with evaluating(branch), last.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
+        passed_on, _ = branch.decide(features)
+        if not seen or seen[0].ndim != 2:
+            return
+        direction = torch.pca_lowrank(seen[0].cpu(), q=1, niter=4)[2][:, 0].to(features.device)
+        scores = seen[0] @ direction
+        gain = _INITIAL_SHARPNESS / scores.std().clamp(min=1e-3)
+        last.weight.copy_(gain * direction)
+        last.bias.copy_(-gain * scores.median())
+    goes_left = scores >= scores.median()
+    for child, rows in [(branch.left, goes_left), (branch.right, ~goes_left)]:
+        if isinstance(child, Branch):
+            halve(child, passed_on[rows])
+
+
+def _last_layer(router: Part) -> nn.Linear | None:
+    layers = [module for module in router.modules() if isinstance(module, nn.Linear)]
+    return layers[-1] if layers and layers[-1].out_features == 1 else None

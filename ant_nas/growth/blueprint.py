@@ -1,0 +1,214 @@
+"""Which modules go where on a path, within the caps on its cost."""
+
+import bisect
+from collections.abc import Callable
+from functools import cached_property
+from typing import Self
+
+from ant_nas.common.errors import InputError
+from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.growth.settings import TreeSettings
+from ant_nas.model.architecture import Architecture
+from ant_nas.model.costs import MEASURES, Cost
+from ant_nas.model.likelihoods import Likelihood
+from ant_nas.model.modules import registry
+from ant_nas.model.modules.part import Part
+from ant_nas.model.modules.registry import Shape
+from ant_nas.model.modules.spec import Spec
+from ant_nas.model.nodes import Node
+from ant_nas.model.tree import Tree
+from ant_nas.predictor.scoring import likelihood_for
+from ant_nas.training.seeding import seeded
+
+_PLANNED_TRANSFORMERS = 4
+"""Under a cap, widths are chosen so that a path of this many transformers fits, if growth may go so deep."""
+_MAX_ROUTER_SHARE = 0.15
+"""Transformers leave room on each path for the routers of a balanced tree, up to this share of the cap."""
+_MIN_CHANNELS = 4
+_MIN_UNITS = 16
+"""Below this width, on images and on tables, a transformer is a bottleneck and a shallower path is better."""
+
+
+class Blueprint:
+    """Plans architectures. It trains nothing, and sees no data."""
+
+    def __init__(self, settings: TreeSettings, in_shape: Shape, likelihood: Likelihood) -> None:
+        self._settings = settings
+        self._in_shape = in_shape
+        self._likelihood = likelihood
+        self._modules = settings.modules
+        self._min_width = _MIN_CHANNELS if len(in_shape) == 3 else _MIN_UNITS
+        self._caps = settings.caps
+
+    @classmethod
+    def for_data(cls, settings: TreeSettings, preprocessing: Preprocessing) -> Self:
+        return cls(settings, preprocessing.inputs.shape, likelihood_for(preprocessing))
+
+    def new_tree(self, architecture: Architecture) -> Tree:
+        """A freshly initialised tree, which draws from torch's generator."""
+        return Tree(self._in_shape, architecture.build(self._in_shape, self._likelihood), self._likelihood)
+
+    def check(self, origin: Tree | None = None) -> None:
+        """Refuse modules that cannot take the data or go below `origin`, and caps that nothing meets."""
+        root = origin.root if origin else self._build(self.root(), self._in_shape)
+        actions = self._settings.growth.actions
+        for shape in {leaf.solver.in_shape for leaf in root.leaves().values()}:
+            if "split" in actions:
+                self._build(self._split(), shape)
+            if origin and "deepen" in actions and (transformer := self._transformer(1, 1)):
+                self._build(self._leaf(transformer), shape)
+
+    def bare_leaf(self) -> Architecture:
+        return Architecture(solver=self._modules.solver)
+
+    def root(self) -> Architecture:
+        """One transformer and a solver or, failing that, a solver alone. In long steps, the whole chain."""
+        if self.takes_long_steps:
+            return self.chain()
+        if root := self.deepening(self._in_shape, 0, Cost(), 0):
+            return root
+        cost = self._cost(self.bare_leaf(), self._in_shape)
+        if self._caps.allow(cost):
+            return self.bare_leaf()
+        if first := self._transformer(0, 0):
+            cost = min(cost, self._cost(self._leaf(first), self._in_shape), key=self._caps.load)
+        flags = " or ".join(f"--{MEASURES[name].cap.replace('_', '-')}" for name in self._caps.limits)
+        raise InputError(
+            f"No model fits the cap: the smallest path with these modules has {cost}. Raise {flags}."
+        )
+
+    def split(self, shape: Shape, spent: Cost, levels: int = 1) -> Architecture | None:
+        """Up to `levels` of routers, and solvers, for a leaf whose path costs `spent` before its solver."""
+        if self._caps:
+            one = self._build(self._split(), shape)
+            first = spent + one.path_costs()["L"]
+            levels = sum(self._caps.allow(Cost.total([first, *[one.own_cost] * n])) for n in range(levels))
+        return self._split(levels) if levels else None
+
+    def deepening(self, shape: Shape, index: int, spent: Cost, depth: int) -> Architecture | None:
+        """A path's transformer `index` and a solver, as wide as planned or as still fits."""
+        planned = self._transformer(index, self._plan[1])
+        if planned is None:
+            return None
+        if not self._caps:
+            return self._leaf(planned)
+
+        def fits(spec: Spec, *, leaving_room: bool = True) -> bool:
+            node = self._build(self._leaf(spec), shape)
+            room = self._router_room(node, depth) if leaving_room else Cost()
+            return self._caps.allow(spent + node.own_cost + room)
+
+        if "width" not in planned.options:
+            return self._leaf(planned) if fits(planned, leaving_room=index > 0) else None
+        widths = range(
+            min(self._min_width if index else 1, planned.options["width"]), planned.options["width"] + 1
+        )
+        width = _largest(widths, lambda width: fits(planned.with_options(width=width)))
+        if width is None and index == 0 and fits(planned.with_options(width=1), leaving_room=False):
+            width = 1
+        return None if width is None else self._leaf(planned.with_options(width=width))
+
+    def chain(self) -> Architecture:
+        """The tree without routers that growth is expected to reach."""
+        return self._chain(*self._plan)
+
+    def expected(self) -> Architecture:
+        """The chain and, in long steps, the routers that fit below it."""
+        chain = self.chain()
+        if not self.takes_long_steps:
+            return chain
+        leaf = self._build(chain, self._in_shape).leaves()[""]
+        spent = Cost.total(part.cost for part in leaf.transformers)
+        split = self.split(leaf.solver.in_shape, spent, self.n_levels)
+        return chain.grafted("", split) if split else chain
+
+    @property
+    def takes_long_steps(self) -> bool:
+        """Whether the root is the whole chain, and its split as deep as the limits allow.
+
+        This is for caps that narrow the transformers. One briefly trained narrow layer often gains nothing,
+        and growth would stop with the cap half used. A leaf many routers down has too few validation rows to
+        show the gain of its own split.
+        """
+        settings = self._settings
+        return settings.experimental.long_steps and not settings.growth.fixed and self._plan[1] < 1
+
+    @property
+    def n_levels(self) -> int:
+        """The depth of the largest balanced tree that growth may reach."""
+        growth = self._settings.growth
+        return min(growth.max_depth, growth.max_leaves.bit_length() - 1) if "split" in growth.actions else 0
+
+    @property
+    def _n_planned(self) -> int:
+        return _PLANNED_TRANSFORMERS if "deepen" in self._settings.growth.actions else 1
+
+    @cached_property
+    def _plan(self) -> tuple[int, float]:
+        """The most transformers that fit the caps, and the factor on all widths under which they do."""
+
+        def fits(n_transformers: int, scale: float) -> bool:
+            node = self._build(self._chain(n_transformers, scale), self._in_shape)
+            return self._caps.allow(node.own_cost + self._router_room(node, 0))
+
+        first = self._transformer(0, 1)
+        if not self._caps or first is None:
+            return self._n_planned, 1.0
+        full = 4 * first.options.get("width", 64)  # in quarters, since later transformers are wider
+        for n_transformers in range(self._n_planned, 0, -1):
+            least = min(4 * self._min_width, full) if n_transformers > 1 else 4
+            if fitting := _largest(range(least, full + 1), lambda w: fits(n_transformers, w / full)):  # noqa: B023
+                return n_transformers, fitting / full
+        return 1, 1.0
+
+    def _transformer(self, index: int, scale: float) -> Spec | None:
+        modules = self._modules
+        spec = self._modules.transformer
+        if index == 0 and modules.root:
+            accepted = registry.options("transformer", modules.root.name)
+            shared = {key: value for key, value in (spec.options if spec else {}).items() if key in accepted}
+            spec = modules.root.with_options(**(shared | modules.root.options))
+        if spec is None or index >= self._settings.growth.max_transformers:
+            return None
+        spec = spec.completed("transformer")
+        if isinstance(width := spec.options.get("width"), int) and width > 0:
+            spec = spec.with_options(width=max(1, round(width * scale * modules.widen**index)))
+            if scale < 1 and isinstance(dropout := spec.options.get("dropout"), float):
+                # A narrow layer has no units to spare.
+                spec = spec.with_options(dropout=round(dropout * scale, 3))
+        is_due = modules.downsample_frequency and index % modules.downsample_frequency == 0
+        return spec.with_options(downsample=True) if is_due else spec
+
+    def _chain(self, n_transformers: int, scale: float) -> Architecture:
+        return self._leaf(*filter(None, (self._transformer(index, scale) for index in range(n_transformers))))
+
+    def _split(self, levels: int = 1) -> Architecture:
+        child = self._split(levels - 1) if levels > 1 else self.bare_leaf()
+        return Architecture(router=self._modules.router, left=child, right=child)
+
+    def _leaf(self, *edge: Spec) -> Architecture:
+        return Architecture(edge=edge, solver=self._modules.solver)
+
+    def _router_room(self, leaf: Node, depth: int) -> Cost:
+        """What to keep free for splitting `leaf`, which has `depth` routers above it."""
+        n_routers = self.n_levels - depth
+        if n_routers <= 0 or not leaf.transformers:
+            return Cost()
+        with seeded(0):
+            router = Part("router", self._modules.router, leaf.transformers[-1].out_shape).cost
+        affordable = int(_MAX_ROUTER_SHARE / max(self._caps.load(router), 1e-12))
+        return Cost.total([router] * min(n_routers, affordable))
+
+    def _build(self, architecture: Architecture, shape: Shape) -> Node:
+        with seeded(0):
+            return architecture.build(shape, self._likelihood)
+
+    def _cost(self, architecture: Architecture, shape: Shape) -> Cost:
+        """The cost of a path through a subtree whose paths are all alike."""
+        return next(iter(self._build(architecture, shape).path_costs().values()))
+
+
+def _largest(values: range, is_fine: Callable[[int], bool]) -> int | None:
+    """The last value that is fine, given that all before it are too."""
+    n_fine = bisect.bisect_left(values, True, key=lambda value: not is_fine(value))
+    return values[n_fine - 1] if n_fine else None

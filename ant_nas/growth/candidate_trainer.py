@@ -1,0 +1,124 @@
+"""Training and scoring the candidates of one growth step."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from ant_nas.data.dataset import Dataset
+from ant_nas.growth.actions import KEEP
+from ant_nas.growth.candidates import Candidate, Proposal
+from ant_nas.growth.leaf_view import LeafView
+from ant_nas.growth.settings import TreeSettings
+from ant_nas.model.modules.part import is_out_of_memory
+from ant_nas.model.nodes import Node
+from ant_nas.model.tree import Tree
+from ant_nas.training.failures import Diverged, describe_failure
+from ant_nas.training.loop import TrainingState, place, train
+from ant_nas.training.objective import Objective
+from ant_nas.training.schedule import Schedule
+from ant_nas.training.seeding import derive, seeded
+
+AfterStep = Callable[[TrainingState], None]
+
+
+class CandidateTrainer:
+    """The candidates of a step share one view of their leaf, and get the same schedule."""
+
+    def __init__(
+        self, tree: Tree, data: Dataset, settings: TreeSettings, schedule: Schedule, seed: int
+    ) -> None:
+        self._tree = tree
+        self._data = data
+        self._settings = settings
+        self._schedule = schedule
+        self._seed = seed
+        self._device = data.train.device
+        self._views: tuple[LeafView, LeafView] | None = None
+
+    def evaluate(self, proposal: Proposal, after_step: AfterStep, deadline: float) -> Candidate:
+        """Running out of memory or diverging fails the candidate, not the tree."""
+        try:
+            self._views = self._views or self._look_at(proposal, after_step)
+            with seeded(derive(self._seed, proposal.step, proposal.name), self._device):
+                return self._train(proposal, *self._views, after_step, deadline)
+        except Exception as error:
+            if not (isinstance(error, Diverged) or is_out_of_memory(error)):
+                raise
+            return Candidate(proposal, failure=describe_failure(error))
+
+    def _train(
+        self,
+        proposal: Proposal,
+        training: LeafView,
+        validation: LeafView,
+        after_step: AfterStep,
+        deadline: float,
+    ) -> Candidate:
+        settings = self._settings
+        subtree = self._build(proposal, training)
+        terms_of: dict[float, Tensor] = {}
+
+        def validate() -> float:
+            log_probs = validation.log_probs(subtree)
+            nll = validation.nll(log_probs)
+            terms_of[nll] = log_probs
+            return nll
+
+        is_trained = proposal.step == 0 or proposal.action is not KEEP or settings.experimental.train_keep
+        if is_trained and len(training):
+            state = train(
+                subtree,
+                training.source(settings.training.batch_size),
+                Objective(
+                    subtree, self._tree.likelihood, settings, smoothing=0, n_rows=len(self._data.train)
+                ),
+                validate,
+                settings.training,
+                self._schedule,
+                deadline=deadline,
+                after_step=after_step,
+            )
+        else:
+            state = TrainingState()
+            state.record(subtree, validate())
+            after_step(state)
+        return Candidate(proposal, subtree.eval(), state.best_nll, terms_of[state.best_nll], state.curve)
+
+    def _look_at(self, proposal: Proposal, after_step: AfterStep) -> tuple[LeafView, LeafView]:
+        """The views for training and for validation. The first holds no more rows than a candidate draws."""
+        settings = self._settings
+        rows = self._data.train
+        room = settings.growth.cache_mb * 2**20 if proposal.step else 0
+        view = partial(
+            LeafView,
+            self._tree,
+            proposal.path,
+            inference=settings.growth_inference,
+            after_chunk=partial(after_step, TrainingState()),
+        )
+        validation = view(self._data.validation, max_bytes=room)
+        with seeded(derive(self._seed, proposal.step)):
+            shuffled = rows.take(torch.randperm(len(rows)))
+        training = view(
+            shuffled,
+            max_bytes=room - validation.n_bytes,
+            enough=self._schedule.n_steps * settings.training.batch_size,
+            augmentation=settings.augment if settings.experimental.augment_growth else None,
+        )
+        return training, validation
+
+    def _build(self, proposal: Proposal, training: LeafView) -> Node:
+        def sample(n_rows: int) -> Tensor | None:
+            positions = torch.arange(min(n_rows, len(training)), device=self._device)
+            return training.features(positions) if len(positions) else None
+
+        parent = self._tree.leaves()[proposal.path]
+        subtree = proposal.architecture.build(parent.solver.in_shape, self._tree.likelihood)
+        place(subtree, self._device)
+        if proposal.weights:
+            subtree.load_state_dict(proposal.weights)
+        else:
+            proposal.action.initialise(subtree, parent, sample, self._settings)
+        return subtree

@@ -1,0 +1,131 @@
+"""One tree from start to finish: growth, then refinement. `grow`, the search and NNI all come here."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ant_nas.data.dataset import Dataset
+from ant_nas.data.rows import Rows
+from ant_nas.growth.callbacks import Callback, RefinementStep
+from ant_nas.growth.candidates import Candidate, Proposal
+from ant_nas.growth.checkpoint import Snapshot
+from ant_nas.growth.history import History
+from ant_nas.growth.machine import Growth
+from ant_nas.growth.settings import TreeSettings
+from ant_nas.model.tree import Tree
+from ant_nas.predictor.scoring import Scores, leaf_shares, score_both
+from ant_nas.predictor.serialization import Member
+from ant_nas.training.loop import TrainingState
+from ant_nas.training.refinement import refine
+from ant_nas.training.schedule import Schedule
+
+_GROWTH_SHARE = 0.55
+"""The most of a tree's time that growth may take."""
+_ROOT_SHARE = 0.25
+"""The most of growth's time that the root may take, so that a few more steps fit."""
+_CANDIDATE_SHARE = 0.6
+"""The most of growth's remaining time that any other candidate may take."""
+
+RemoteEvaluator = Callable[[Snapshot, Sequence[Proposal]], list[Candidate]]
+"""Trains a leaf's candidates somewhere else. An empty answer ends growth."""
+
+
+@dataclass(frozen=True)
+class FittedTree:
+    tree: Tree
+    history: History
+    selection: Rows
+    """The rows that rank trees."""
+
+    @cached_property
+    def member(self) -> Member:
+        return Member(self.tree, leaf_shares(self.tree, self.selection))
+
+    @cached_property
+    def validation(self) -> dict[str, Scores]:
+        """The scores on `selection`, for both inference modes."""
+        return score_both([self.tree], self.selection)
+
+
+def fit_tree(
+    settings: TreeSettings,
+    data: Dataset,
+    seed: int,
+    *,
+    effort: float = 1.0,
+    deadline: float = math.inf,
+    final: bool = False,
+    start: Snapshot | None = None,
+    callbacks: Sequence[Callback] = (),
+    remote: RemoteEvaluator | None = None,
+) -> FittedTree:
+    """Take a tree through what is left of its growth, and through one refinement.
+
+    Args:
+        settings: The modules, the limits and the recipe.
+        data: The splits, on the device to train on.
+        seed: All randomness derives from it.
+        effort: A factor on the recipe's lengths.
+        deadline: The `time.time()` by which to finish. Schedules are compressed to meet it.
+        final: Whether the refinement is the long one.
+        start: A tree to go on from, in place of a new one.
+        callbacks: They are called in order.
+        remote: What trains the candidates, if this process should not.
+    """
+    growth = Growth(settings, data, seed, effort, (start.tree, start.history) if start else None)
+    growth_deadline = time.time() + _GROWTH_SHARE * (deadline - time.time())
+    _grow(growth, growth_deadline, callbacks, remote)
+    tree = growth.tree
+    history = growth.history
+    schedule = Schedule.for_refinement(settings, len(data.train), effort, final=final)
+
+    def after_step(state: TrainingState) -> None:
+        for callback in callbacks:
+            callback.on_refinement_step(RefinementStep(Snapshot(tree, history, state), state, schedule))
+
+    state = start.refinement if start else None
+    refinement = refine(
+        tree, data, settings, schedule, seed, deadline=deadline, after_step=after_step, state=state
+    )
+    history = history.model_copy(update={"refinements": (*history.refinements, refinement)})
+    return FittedTree(tree, history, data.selection)
+
+
+def evaluate_candidate(
+    growth: Growth, proposal: Proposal, callbacks: Sequence[Callback], seconds: float = math.inf
+) -> Candidate:
+    def after_step(state: TrainingState) -> None:
+        for callback in callbacks:
+            callback.on_candidate_step(proposal, state)
+
+    for callback in callbacks:
+        callback.on_candidate_start(proposal)
+    candidate = growth.evaluate(proposal, after_step, time.time() + seconds)
+    for callback in callbacks:
+        callback.on_candidate_end(candidate)
+    return candidate
+
+
+def _grow(
+    growth: Growth, deadline: float, callbacks: Sequence[Callback], remote: RemoteEvaluator | None
+) -> None:
+    """A step with rivals is not begun unless there is time for it, so that they get equal training."""
+    step_seconds = 0.0
+    while proposals := growth.propose():
+        started = time.time()
+        if len(proposals) > 1 and started + step_seconds > deadline:
+            break
+        if remote:
+            candidates = remote(Snapshot(growth.tree, growth.history), proposals)
+        else:
+            seconds = (deadline - started) * (_CANDIDATE_SHARE if proposals[0].step else _ROOT_SHARE)
+            candidates = [evaluate_candidate(growth, proposal, callbacks, seconds) for proposal in proposals]
+        if not candidates:
+            break
+        growth.commit(candidates)
+        for callback in callbacks:
+            callback.on_decision(Snapshot(growth.tree, growth.history))
+        step_seconds = time.time() - started
+    growth.stop()

@@ -1,0 +1,61 @@
+"""Everything that decides how one tree is grown. The rule for new keys is in `training/settings.py`."""
+
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from ant_nas.common.errors import InputError
+from ant_nas.common.schema import Schema, one_of
+from ant_nas.growth.actions import ACTIONS
+from ant_nas.growth.caps import CapSettings
+from ant_nas.model.modules.registry import Role
+from ant_nas.model.modules.spec import Spec
+from ant_nas.training.schedule import Schedule
+from ant_nas.training.settings import FitSettings, PhaseSettings
+
+MAX_DEPTH = 24
+MODULE_ROLES: dict[str, Role] = {
+    "router": "router",
+    "transformer": "transformer",
+    "solver": "solver",
+    "root": "transformer",
+}
+"""The keys of `modules` that hold a spec."""
+
+
+class ModuleSettings(Schema):
+    router: Spec
+    transformer: Spec | None
+    solver: Spec
+    root: Spec | None = None
+    widen: float = Field(1, gt=0)
+    downsample_frequency: int = Field(0, ge=0)
+
+    @model_validator(mode="after")
+    def _known_modules(self) -> Self:
+        for key, role in MODULE_ROLES.items():
+            try:
+                if spec := getattr(self, key):
+                    spec.completed(role)
+            except InputError as error:
+                raise ValueError(f"{key}: {error}") from None
+        return self
+
+
+class GrowthSettings(PhaseSettings):
+    actions: tuple[Annotated[str, AfterValidator(one_of(ACTIONS))], ...] = ("split", "deepen")
+    fixed: bool = False
+    patience: int | None = Field(ge=1)
+    max_depth: int = Field(8, ge=0, le=MAX_DEPTH)
+    max_leaves: int = Field(32, ge=1)
+    max_transformers: int = Field(8, ge=0)
+    cache_mb: float = Field(1024, ge=0)
+
+
+class TreeSettings(CapSettings, FitSettings):
+    modules: ModuleSettings
+    growth: GrowthSettings
+    grow_from: str | None = Field(None, min_length=1)
+
+    def candidate_schedule(self, n_rows: int, effort: float) -> Schedule:
+        return Schedule.for_candidate(self, self.growth, self.growth.patience, n_rows, effort)

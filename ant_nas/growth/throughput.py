@@ -1,0 +1,111 @@
+"""Measuring how fast this machine trains, to fit the recipe to the time."""
+
+import time
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+
+from ant_nas.common.schema import Schema
+from ant_nas.data.dataset import Dataset
+from ant_nas.data.rows import Rows
+from ant_nas.growth.blueprint import Blueprint
+from ant_nas.growth.origin import load_origin
+from ant_nas.growth.settings import TreeSettings
+from ant_nas.model.modules.part import evaluating
+from ant_nas.model.tree import Tree
+from ant_nas.training.loop import TrainingState, place, train
+from ant_nas.training.refinement import training_source, tree_loss
+from ant_nas.training.schedule import Schedule
+from ant_nas.training.seeding import seeded
+
+_MIN_EFFORT = 0.2
+_MAX_EFFORT = 8.0
+_CANDIDATE_COST = 0.3
+"""Roughly what a candidate's step costs, in steps of the whole tree."""
+_PATIENCE_USE = 0.3
+"""Roughly how much of its schedule a candidate uses when patience ends it."""
+
+
+class Budget(Schema):
+    """What one tree may spend."""
+
+    effort: float = 1.0
+    """A factor on the recipe's lengths."""
+    seconds: float | None = None
+    """If the steps would take longer than this, the schedule is compressed to end in time."""
+
+
+@dataclass(frozen=True)
+class Throughput:
+    settings: TreeSettings
+    n_rows: int
+    n_transformers: int
+    step_seconds: float
+    """One training step of the tree that growth is expected to reach."""
+    cpu_row_seconds: float
+    """One row's inference on the CPU, where finished models run."""
+
+    @classmethod
+    def measure(cls, settings: TreeSettings, data: Dataset) -> Self:
+        device = data.train.device
+        blueprint = Blueprint.for_data(settings, data.preprocessing)
+        expected = blueprint.expected()
+        stopwatch = _Stopwatch(device)
+        with seeded(0, device):
+            tree = load_origin(settings, data.preprocessing) or blueprint.new_tree(expected)
+            place(tree, device)
+            source = training_source(data.train, settings)
+            loss = tree_loss(tree, len(data.train), settings)
+            schedule = Schedule(n_steps=6, n_checks=1)
+            train(tree, source, loss, lambda: 0.0, settings.training, schedule, after_step=stopwatch.lap)
+        row_seconds = _cpu_row_seconds(tree, data.train)
+        return cls(settings, len(data.train), len(expected.edge), stopwatch.fastest_lap, row_seconds)
+
+    def budget(self, seconds: float, share: float) -> Budget:
+        """The budget under which a tree takes about `share` of `seconds`, or more if that is too little."""
+        full = self._seconds(1)
+        aim = max(share * seconds, min(_MIN_EFFORT * full, seconds / 2))
+        effort = min(aim / full, _MAX_EFFORT if self.settings.refinement.final_factor else 1)
+        # Trees that cost up to twice the expected one get all their steps.
+        return Budget(effort=round(effort, 3), seconds=round(min(seconds, 2 * aim + 2), 1))
+
+    def scoring_seconds(self, n_rows: int) -> float:
+        return n_rows * self.step_seconds / min(self.n_rows, self.settings.training.batch_size) / 2
+
+    def cpu_scoring_seconds(self, n_rows: int) -> float:
+        """For a tree that is half as costly again as the expected one."""
+        return 1.5 * n_rows * self.cpu_row_seconds
+
+    def _seconds(self, effort: float) -> float:
+        growth = self.settings.candidate_schedule(self.n_rows, effort)
+        n_candidates = 1 + 3 * self.n_transformers
+        growing = n_candidates * growth.n_steps * _CANDIDATE_COST * (_PATIENCE_USE if growth.patience else 1)
+        return self.step_seconds * (
+            growing + Schedule.for_refinement(self.settings, self.n_rows, effort).n_steps
+        )
+
+
+def _cpu_row_seconds(tree: Tree, rows: Rows) -> float:
+    x = rows.x(next(rows.chunks())[:64]).cpu()
+    laps = []
+    with evaluating(tree.cpu()):
+        for _ in range(2):
+            started = time.perf_counter()
+            tree(x)
+            laps.append(time.perf_counter() - started)
+    return min(laps) / len(x)
+
+
+class _Stopwatch:
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._last = time.perf_counter()
+        self.fastest_lap = float("inf")
+
+    def lap(self, state: TrainingState) -> None:
+        if self._device.type != "cpu":
+            torch.accelerator.synchronize(self._device)
+        now = time.perf_counter()
+        self.fastest_lap = min(self.fastest_lap, now - self._last)
+        self._last = now

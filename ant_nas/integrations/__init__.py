@@ -1,1 +1,0 @@
-"""optuna-dashboard, Dask, scikit-learn and exported graphs."""

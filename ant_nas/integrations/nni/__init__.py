@@ -1,9 +1,0 @@
-"""NNI's manager, its search spaces, and the outer study as its tuner."""
-
-from typing import Any
-
-from ant_nas.common.lazy import require
-
-
-def nni_module(name: str = "nni") -> Any:
-    return require(name, extra="nni", purpose="Working with NNI")

@@ -1,0 +1,1 @@
+"""The built-in routers, transformers and solvers, and the registry that names them."""

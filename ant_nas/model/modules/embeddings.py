@@ -1,0 +1,53 @@
+"""Learned curves of single features, with which a small network can draw sharp thresholds.
+
+Each maps [N, F] to [N, F × (size + 1)]. They compute with the rows last, the one axis that is long enough
+for a CPU's vector instructions.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import hardtanh
+
+
+class Ramps(nn.Module):
+    """Each curve is a weighted sum of soft steps, and each feature has a gate that can shut it out."""
+
+    N_STEPS = 8
+    SLOPE = 3.0
+    GAIN = 3.0
+    """Lets a gate close within a short schedule."""
+
+    def __init__(self, n_features: int, size: int) -> None:
+        super().__init__()
+        quantiles = torch.special.ndtri((torch.arange(self.N_STEPS) + 0.5) / self.N_STEPS)
+        self.gate = nn.Parameter(torch.full((n_features, 1, 1), 1 / self.GAIN))
+        self.slope = nn.Parameter(torch.full((n_features, self.N_STEPS, 1), self.SLOPE))
+        self.offset = nn.Parameter(-self.slope.detach() * quantiles.unsqueeze(1))
+        self.mix = nn.Parameter(torch.randn(n_features, size, self.N_STEPS) / math.sqrt(self.N_STEPS))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.flatten(1).t().contiguous().unsqueeze(1)
+        curves = self.mix @ hardtanh(x * self.slope + self.offset)
+        return (torch.cat([x, curves], dim=1) * (self.GAIN * self.gate)).flatten(0, 1).t()
+
+    def openness(self) -> Tensor:
+        """The sum of the gates, which starts as the number of features."""
+        return self.GAIN * self.gate.abs().sum()
+
+
+class Waves(nn.Module):
+    """Each curve is a weighted sum of cosines."""
+
+    def __init__(self, n_features: int, size: int, frequency: float) -> None:
+        super().__init__()
+        self.gain = nn.Parameter(torch.ones(n_features))
+        self.frequency = nn.Parameter(torch.randn(n_features, 1, 2 * size) * frequency)
+        self.phase = nn.Parameter(torch.rand(n_features, 1, 2 * size) * math.tau)
+        self.mix = nn.Parameter(torch.randn(n_features, 2 * size, size) / math.sqrt(2 * size))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = (x.flatten(1) * self.gain).t().contiguous()
+        waves = self.mix.mT @ torch.cos(x.unsqueeze(1) * self.frequency.mT + self.phase.mT)
+        return torch.cat([x, waves.flatten(0, 1)]).t()

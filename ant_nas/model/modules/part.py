@@ -1,0 +1,92 @@
+"""One router, transformer or solver, together with what is needed to rebuild it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from ant_nas.common.errors import InputError
+from ant_nas.model.costs import Cost
+from ant_nas.model.modules import registry
+from ant_nas.model.modules.layers import max_pool
+from ant_nas.model.modules.registry import Role, Shape
+from ant_nas.model.modules.spec import Spec
+
+
+class Part(nn.Module):
+    """A module from the registry. Its output shape is found by running it."""
+
+    role: Role
+    spec: Spec
+    in_shape: Shape
+    out_shape: Shape
+    module: nn.Module
+
+    def __init__(self, role: Role, spec: Spec, in_shape: Shape, n_outputs: int = 1) -> None:
+        super().__init__()
+        self.role = role
+        self.spec = spec.completed(role)
+        self.in_shape = in_shape
+        options = self.spec.options
+        pools_itself = "downsample" in registry.options(role, spec.name)
+        pool_after = not pools_itself and options.pop("downsample", False)
+        arguments = (in_shape, n_outputs) if role == "solver" else (in_shape,)
+        try:
+            self.module = registry.factory(role, spec.name)(*arguments, **options)
+            if pool_after:
+                self.module = nn.Sequential(self.module, *max_pool(self._probe()))
+            self.out_shape = self._probe()
+        except (ValueError, TypeError, RuntimeError) as error:
+            if is_out_of_memory(error):
+                raise
+            raise InputError(
+                f"The {role} {spec.name!r} cannot be built for inputs of shape {in_shape}: {error}"
+            ) from error
+        if role != "transformer" and self.out_shape != (n_outputs,):
+            raise InputError(
+                f"The {role} {spec.name!r} must give outputs of shape [N, {n_outputs}], "
+                f"but gives [{', '.join(['N', *map(str, self.out_shape)])}]."
+            )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.module(x)
+
+    def train(self, mode: bool = True) -> Self:
+        """A module whose parameters are all frozen, such as a pretrained one, keeps its statistics too."""
+        trainable = [p.requires_grad for p in self.parameters()]
+        return super().train(mode and (any(trainable) or not trainable))
+
+    @cached_property
+    def cost(self) -> Cost:
+        with evaluating(self):
+            return Cost.of(self.module, self._example())
+
+    def _probe(self) -> Shape:
+        with evaluating(self):
+            return tuple(self.module(self._example()).shape[1:])
+
+    def _example(self) -> Tensor:
+        device = next((parameter.device for parameter in self.parameters()), None)
+        return torch.zeros(1, *self.in_shape, device=device)
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """Run a block without gradients, dropout or updates to batch-norm statistics."""
+    was_training = module.training
+    try:
+        module.eval()
+        with torch.no_grad():
+            yield
+    finally:
+        module.train(was_training)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """The CPU allocator raises a plain RuntimeError, so its text is all there is to go by."""
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
+        isinstance(error, RuntimeError) and any(s in str(error) for s in ("allocate memory", "out of memory"))
+    )

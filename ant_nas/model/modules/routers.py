@@ -1,0 +1,79 @@
+"""The built-in routers. Each gives the logit of going left."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import logsigmoid
+
+from ant_nas.model.modules import solvers
+from ant_nas.model.modules.layers import GlobalAverage, at_least, convolution, n_channels_of, perceptron
+from ant_nas.model.modules.registry import Shape, register_router
+
+
+@register_router("linear")
+def linear(shape: Shape) -> nn.Module:
+    """A linear function of all the features."""
+    return solvers.linear(shape, 1)
+
+
+@register_router("axis")
+def axis(shape: Shape) -> nn.Module:
+    """A soft threshold on one feature, which training chooses."""
+    return _Stump(math.prod(shape))
+
+
+@register_router("gap")
+def gap(shape: Shape, *, grid: int = 1) -> nn.Module:
+    """Average pooling, globally or to `grid` cells a side, then a linear function."""
+    return solvers.gap(shape, 1, grid=grid)
+
+
+@register_router("mlp")
+def mlp(shape: Shape, *, width: int = 32, layers: int = 1, activation: str = "relu") -> nn.Module:
+    """A perceptron with `layers` hidden layers."""
+    return perceptron(shape, 1, width, layers, activation)
+
+
+@register_router("conv")
+def conv(
+    shape: Shape,
+    *,
+    width: int = 16,
+    kernel: int = 3,
+    layers: int = 1,
+    dense_layers: int = 1,
+    batch_norm: bool = True,
+) -> nn.Module:
+    """`layers` convolutions, global average pooling, then `dense_layers` fully connected layers."""
+    at_least(1, layers=layers, dense_layers=dense_layers)
+    network = nn.Sequential()
+    for n_channels in [n_channels_of(shape)] + [width] * (layers - 1):
+        network.extend(convolution(n_channels, width, kernel, batch_norm, "relu"))
+    network.append(GlobalAverage())
+    return network.extend(perceptron((width,), 1, width // 2 + 1, dense_layers - 1, "relu"))
+
+
+class _Stump(nn.Module):
+    """Each feature has a threshold and a vote. Training mixes them by their votes; inference asks the winner.
+
+    The hardened loss is linear in the router's probability, so it drives all votes to one feature.
+    """
+
+    VOTE_GAIN = 20.0
+    SLOPE_GAIN = 4.0
+    """These let the votes settle, and the threshold sharpen, within one candidate's training."""
+
+    def __init__(self, n_features: int) -> None:
+        super().__init__()
+        self.votes = nn.Parameter(torch.zeros(n_features))
+        self.slope = nn.Parameter(0.05 * torch.randn(n_features))
+        self.threshold = nn.Parameter(torch.zeros(n_features))
+
+    def forward(self, x: Tensor) -> Tensor:
+        logits = self.SLOPE_GAIN * self.slope * (x.flatten(1) - self.threshold)
+        if not self.training:
+            return logits.index_select(1, self.votes.argmax(0, keepdim=True))
+        votes = self.VOTE_GAIN * self.votes
+        left, right = ((votes + logsigmoid(side)).logsumexp(1, keepdim=True) for side in (logits, -logits))
+        return left - right

@@ -1,0 +1,109 @@
+"""The built-in transformers."""
+
+import math
+from functools import partial
+
+from torch import nn
+
+from ant_nas.model.modules.embeddings import Ramps, Waves
+from ant_nas.model.modules.layers import at_least, convolution, max_pool, n_channels_of, nonlinearity
+from ant_nas.model.modules.registry import Shape, register_transformer
+
+_UNITS_PER_CURVE = 24
+"""A narrow layer gets fewer curves of each feature, which under a cap would take all the parameters."""
+
+
+@register_transformer("conv")
+def conv(
+    shape: Shape,
+    *,
+    width: int = 32,
+    kernel: int = 3,
+    layers: int = 1,
+    batch_norm: bool = True,
+    activation: str = "relu",
+    pool_early: bool = False,
+    strided: bool = False,
+    downsample: bool = False,
+) -> nn.Module:
+    """`layers` convolutions that keep the map's size.
+
+    A due max-pool comes last or, with `pool_early`, straight after the first convolution, so that all
+    else in the block works on a quarter of the pixels. With `strided`, the first convolution skips
+    every other pixel instead, which is cheaper still.
+    """
+    at_least(1, layers=layers)
+    stride = 2 if downsample and strided else 1
+    block = convolution(n_channels_of(shape), width, kernel, batch_norm, activation, stride)
+    for _ in range(layers - 1):
+        block += convolution(width, width, kernel, batch_norm, activation)
+    if downsample and not strided:
+        position = 1 if pool_early else len(block)
+        block[position:position] = max_pool(shape)
+    return nn.Sequential(*block)
+
+
+@register_transformer("all_cnn")
+def all_cnn(shape: Shape, *, width: int = 96, batch_norm: bool = True, dropout: float = 0.5) -> nn.Module:
+    """All-CNN-C of Springenberg et al. (2014) but for its last layer, which the `gap` solver stands for."""
+    layer = partial(convolution, batch_norm=batch_norm, activation="relu")
+    network = nn.Sequential()
+    n_channels = n_channels_of(shape)
+    for n_out in (width, 2 * width):
+        network.extend([*layer(n_channels, n_out, 3), *layer(n_out, n_out, 3)])
+        network.extend([*layer(n_out, n_out, 3, stride=2), nn.Dropout(dropout)])
+        n_channels = n_out
+    return network.extend([*layer(n_channels, n_channels, 3), *layer(n_channels, n_channels, 1)])
+
+
+@register_transformer("dense")
+def dense(
+    shape: Shape,
+    *,
+    width: int = 128,
+    layers: int = 1,
+    batch_norm: bool = False,
+    activation: str = "silu",
+    dropout: float = 0.0,
+) -> nn.Module:
+    """`layers` fully connected layers."""
+    at_least(1, width=width, layers=layers)
+    block = nn.Sequential(nn.Flatten())
+    for n_inputs in [math.prod(shape)] + [width] * (layers - 1):
+        block.append(nn.Linear(n_inputs, width, bias=not batch_norm))
+        block.extend([nn.BatchNorm1d(width)] if batch_norm else [])
+        block.append(nonlinearity(activation))
+        block.extend([nn.Dropout(dropout)] if dropout else [])
+    return block
+
+
+@register_transformer("ramps")
+def ramps(
+    shape: Shape, *, width: int = 128, size: int = 2, activation: str = "silu", dropout: float = 0.0
+) -> nn.Module:
+    """A fully connected layer on the features and up to `size` learned piecewise-linear curves of each."""
+    at_least(0, size=size)
+    at_least(1, width=width)
+    n_features = math.prod(shape)
+    size = min(size, (width - 1) // _UNITS_PER_CURVE)
+    layer = dense((n_features * (size + 1),), width=width, activation=activation, dropout=dropout)
+    return nn.Sequential(Ramps(n_features, size), layer) if size else layer
+
+
+@register_transformer("periodic")
+def periodic(
+    shape: Shape,
+    *,
+    width: int = 128,
+    size: int = 4,
+    frequency: float = 1.0,
+    activation: str = "silu",
+    dropout: float = 0.0,
+) -> nn.Module:
+    """A fully connected layer on the features and up to `size` learned waves of each."""
+    at_least(0, size=size)
+    at_least(1, width=width)
+    n_features = math.prod(shape)
+    size = min(size, math.ceil(width / _UNITS_PER_CURVE))
+    layer = dense((n_features * (size + 1),), width=width, activation=activation, dropout=dropout)
+    return nn.Sequential(Waves(n_features, size, frequency), layer) if size else layer

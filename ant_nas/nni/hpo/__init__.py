@@ -1,0 +1,1 @@
+"""Whole trees as the trials of NNI's hyperparameter tuning."""

@@ -1,0 +1,52 @@
+"""A run kept by the tuner of an experiment that ant-nas did not start."""
+
+import os
+import threading
+import time
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from ant_nas.api.options import SearchOptions
+from ant_nas.api.runs import joined
+from ant_nas.common.errors import SearchError
+from ant_nas.nni.hpo.study_tuner import StudyTuner
+from ant_nas.nni.manager import Manager
+from ant_nas.report.html import try_to_write_report
+from ant_nas.search.results import write_results
+
+
+class HostingTuner(StudyTuner):
+    def __init__(self, given: dict[str, Any]) -> None:
+        manager = Manager.of_this_tuner()
+        self._resources = ExitStack()
+        self._closing = threading.Event()
+        config = manager.config()
+        os.chdir(config["trialCodeDirectory"])
+        options = SearchOptions(trials=config.get("maxTrialNumber") or 2**31, **given)
+        self._problem, run, job = self._resources.enter_context(joined(options, time.time(), n_workers=1))
+        super().__init__(run, job, self._problem.data, manager)
+        threading.Thread(target=self._keep_settling, daemon=True).start()
+
+    def close(self) -> None:
+        self._closing.set()
+        with self._lock, self._resources:
+            if not self._run.folder.result.exists():
+                self._write_results(is_complete=False)
+
+    def _keep_settling(self) -> None:
+        """NNI makes no call when a resumed trial ends, nor when the experiment is done."""
+        was_done = False
+        while not self._closing.wait(1):
+            with suppress(OSError, SearchError), self._lock:
+                is_done = self._manager.status()[0] == "DONE"
+                self.settle()
+                if is_done and not was_done:
+                    self._write_results(is_complete=True)
+                was_done = is_done
+
+    def _write_results(self, *, is_complete: bool) -> None:
+        problem = self._problem
+        test = self._problem.test if is_complete else None
+        result = write_results(self._run, problem.study, problem.data, test, self._job.started)
+        if is_complete and result["best"]:
+            try_to_write_report(self._run)

@@ -1,0 +1,81 @@
+"""One tree as an NNI trial, and the search space that NNI draws its parameters from."""
+
+import logging
+import math
+import os
+import time as clock
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ant_nas.api.model import Model
+from ant_nas.api.options import SearchOptions
+from ant_nas.api.runs import joined
+from ant_nas.config.overrides import Overrides, collect_overrides
+from ant_nas.config.problem import Problem, StudyName
+from ant_nas.config.study import load_study
+from ant_nas.growth.fitting import FittedTree, fit_tree
+from ant_nas.growth.throughput import Throughput
+from ant_nas.nni.hpo.reporting import LABEL, RefinementReporter, report_result, run_entry
+from ant_nas.nni.hpo.spaces import from_nni_parameters, to_nni_space
+from ant_nas.nni.imports import nni_module
+from ant_nas.nni.parameters import listed_parameters
+from ant_nas.search.run.records import TrialRecord
+from ant_nas.search.workers.devices import first_device
+from ant_nas.training.seeding import derive
+
+log = logging.getLogger(__name__)
+
+
+def search_space(*, study: StudyName, set: Overrides = None) -> dict[str, Any]:
+    """Convert a study's search space to NNI's format.
+
+    Args:
+        study: A bundled study's name, or a study file.
+        set: Dotted keys of the study and their values. `{"space": FILE}` converts another space.
+
+    Returns:
+        What NNI takes as `searchSpace`.
+
+    Example:
+        >>> ant_nas.nni.search_space(study="digits")["router"]["_type"]
+        'choice'
+    """
+    return to_nni_space(load_study(os.fspath(study or ""), collect_overrides(set, {})).space)
+
+
+def run_trial(options: SearchOptions, started: float) -> None:
+    """Grow the tree that NNI asks for: as part of a run if `OptunaTuner` asks, and on its own otherwise."""
+    nni = nni_module()
+    parameters = nni.get_next_parameter() if "NNI_PLATFORM" in os.environ else {}
+    parameters = listed_parameters() or parameters
+    device = first_device(options.device)
+    if LABEL in parameters:
+        with joined(options, started, n_workers=1) as (problem, run, job):
+            run_entry(parameters[LABEL], run, job, problem.data.to(device))
+        return
+    problem = options.search_problem()
+    deadline = started + options.time if isinstance(options.time, float) else math.inf
+    fitted = _fit(problem, from_nni_parameters(problem.study.space, parameters), device, deadline)
+    scores = fitted.validation[problem.study.settings.inference]
+    if options.out is None and "NNI_OUTPUT_DIR" in os.environ:
+        folder = Path(os.environ["NNI_OUTPUT_DIR"], "model")
+    else:
+        folder = Path(options.out or f"runs/{problem.default_name}-nni", nni.get_trial_id())
+    Model([fitted.member], problem.data.preprocessing).save(folder)
+    log.info(f"Saved the model in {folder}")
+    report_result(scores["nll"], TrialRecord.of_tree(fitted.member, scores))
+
+
+def _fit(problem: Problem, params: dict[str, Any], device: torch.device, deadline: float) -> FittedTree:
+    space = problem.study.space
+    data = problem.data.to(device)
+    effort = 1.0
+    if deadline < math.inf:
+        throughput = Throughput.measure(space.starting_settings(), data)
+        deadline -= throughput.scoring_seconds(2 * data.n_held_out)
+        effort = throughput.budget(max(1, deadline - clock.time()), 1).effort
+    seed = derive(problem.study.settings.seed, nni_module().get_sequence_id())
+    settings = space.configure(params)
+    return fit_tree(settings, data, seed, effort=effort, deadline=deadline, callbacks=[RefinementReporter()])

@@ -1,0 +1,40 @@
+"""The files that a report adds to a run's folder."""
+
+from pathlib import Path
+
+from ant_nas.common.files import refuse_to_replace, write_json
+from ant_nas.data.dataset import Dataset
+from ant_nas.growth.fitting import FittedTree
+from ant_nas.report.tree.profile import Profile
+from ant_nas.search.run.folder import OTHER_FOLDER, RunFolder, read_json
+from ant_nas.search.run.queue import QueuedTrial
+from ant_nas.search.run.run import Run
+
+
+def report_path(folder: RunFolder) -> Path:
+    return folder.root / "report.html"
+
+
+def refuse_other_report(folder: RunFolder) -> None:
+    """Raise if `report.html` exists, unless a run in this folder has written it."""
+
+    def is_own(path: Path) -> bool:
+        return folder.is_claimed and b": ant-nas report</title>" in path.read_bytes()
+
+    refuse_to_replace(report_path(folder), OTHER_FOLDER, is_own=is_own)
+
+
+def write_profile(run: Run, entry: QueuedTrial, fitted: FittedTree, data: Dataset) -> None:
+    """A tree that was pruned in mid-refinement is not kept, so it needs none."""
+    if fitted.history.refinements:
+        profile = Profile.of(fitted.tree, data.preprocessing, data.selection)
+        write_json(_profile_path(run.folder, entry.label), profile.model_dump())
+
+
+def read_profile(folder: RunFolder, label: str) -> Profile | None:
+    path = _profile_path(folder, label)
+    return Profile.parse(read_json(path), f"{path} is damaged") if path.exists() else None
+
+
+def _profile_path(folder: RunFolder, label: str) -> Path:
+    return folder.model(label) / "profile.json"

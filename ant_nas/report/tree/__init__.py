@@ -1,0 +1,1 @@
+"""One tree as a picture or as text."""

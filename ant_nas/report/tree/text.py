@@ -1,0 +1,45 @@
+"""A tree in plain text."""
+
+from collections.abc import Iterator
+
+from ant_nas.model.modules.part import Part
+from ant_nas.model.nodes import Branch, Leaf, Node, NodePath
+from ant_nas.predictor.serialization import Member
+
+
+def describe_part(part: Part) -> str:
+    """Such as "2 conv3-64 + pool", in the paper's notation."""
+    options = part.spec.options
+    text = part.spec.name
+    if "width" in options:
+        text += f"{options.get('kernel', '')}-{options['width']}"
+    if options.get("layers", 1) != 1:
+        text = f"{options['layers']} {text}"
+    return text + (
+        " + pool" if options.get("downsample") and len(part.in_shape) == len(part.out_shape) == 3 else ""
+    )
+
+
+def draw_text(member: Member) -> str:
+    tree = member.tree
+    shares = dict(zip(tree.leaves(), member.shares, strict=True))
+    costs = tree.root.path_costs()
+
+    def lines(node: Node, path: NodePath) -> Iterator[str]:
+        for part in node.transformers:
+            yield f"{describe_part(part)} → {describe_shape(part.out_shape)}"
+        if isinstance(node, Leaf):
+            yield f"solver {describe_part(node.solver)} ({costs[path]['n_params']:,} parameters on this path)"
+        elif isinstance(node, Branch):
+            yield f"router {describe_part(node.router)}"
+            for turn, corner, margin in [("L", "├─", "│  "), ("R", "└─", "   ")]:
+                share = sum(s for leaf, s in shares.items() if leaf.startswith(path + turn))
+                first, *rest = lines(node.child(turn), path + turn)
+                yield f"{corner} {path + turn} {share:.0%}: {first}"
+                yield from (margin + line for line in rest)
+
+    return "\n".join([f"input {describe_shape(tree.in_shape)}", *lines(tree.root, "")])
+
+
+def describe_shape(shape: tuple[int, ...]) -> str:
+    return "×".join(map(str, shape))

@@ -1,0 +1,130 @@
+"""What a free worker should do next: short trials first, then long refinements of the best trees."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from optuna.trial import TrialState
+
+from ant_nas.config.study import StudySettings
+from ant_nas.growth.throughput import Budget
+from ant_nas.search.policy.selection import best_of_each_tree, pareto_front
+from ant_nas.search.run.queue import QueuedTrial, results_of
+from ant_nas.search.run.records import TreeKey, TrialResult
+
+_MIN_FINAL_GAIN = 1.5
+"""A final refinement is worth starting if it can be this many times as long as the trial's."""
+_MAX_TIMED_FRONT = 3
+"""Against the clock, only this many trees of a Pareto front get a final refinement."""
+
+
+@dataclass(frozen=True)
+class NewTrial:
+    pass
+
+
+@dataclass(frozen=True)
+class NewFinal:
+    tree: TreeKey
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Others are at work, and may die or bring up a new best tree."""
+
+
+Move = QueuedTrial | NewTrial | NewFinal | Wait | None
+"""An entry is one to resume, and None means that the search is over."""
+
+
+@dataclass(frozen=True)
+class Planner:
+    settings: StudySettings
+    budget: Budget
+    started: float
+    """When this invocation began."""
+
+    def next_move(self, entries: Sequence[QueuedTrial], seconds_left: float, n_workers: int) -> Move:
+        trials = [entry.trial for entry in entries if entry.kind == "trial"]
+        running = [entry for entry in entries if entry.state == TrialState.RUNNING]
+        waiting = next((entry for entry in entries if entry.state == TrialState.WAITING), None)
+        results = results_of(entries)
+        limit = self.settings.trials or math.inf
+        if not results and not running and (waiting or len(trials) < limit):
+            return waiting or NewTrial()  # however late it is, a search ends with a model
+        if seconds_left <= 0:
+            return None
+        if waiting:
+            return waiting
+
+        if self.wants_trial(entries, seconds_left, n_workers):
+            return NewTrial()
+        pending = self._pending_finals(entries, results, seconds_left, n_workers)
+        are_trials_open = any(entry.kind == "trial" for entry in running)
+        if pending and not (are_trials_open and len(trials) >= limit):
+            return NewFinal(pending[0][0], seconds_left / math.ceil(len(pending) / n_workers))
+        return Wait() if running else None
+
+    def wants_trial(self, entries: Sequence[QueuedTrial], seconds_left: float, n_workers: int) -> bool:
+        if sum(entry.kind == "trial" for entry in entries) >= (self.settings.trials or math.inf):
+            return False
+        results = results_of(entries)
+        pending = self._pending_finals(entries, results, seconds_left, n_workers)
+        return seconds_left > self._needed_for_a_trial(results, pending, math.ceil(len(pending) / n_workers))
+
+    def _needed_for_a_trial(
+        self, results: Sequence[TrialResult], pending: list[tuple[TreeKey, TrialResult]], n_rounds: int
+    ) -> float:
+        """A typical trial's time, on top of what is set aside for the pending finals."""
+        if self.settings.time is None:
+            return 0
+        durations = [result.seconds for result in self._screened(results)]
+        typical = statistics.median(durations) if durations else (self.budget.seconds or 0) / 2
+        if not pending:
+            return typical
+        wanted = n_rounds * max(source.final_seconds for _, source in pending)
+        return typical / 2 + min(wanted, self.settings.experimental.final_share * self.settings.time)
+
+    def _screened(self, results: Sequence[TrialResult]) -> list[TrialResult]:
+        """The completed trials of this budget, the best first."""
+        return best_of_each_tree(
+            result for result in results if not result.is_final and result.record.budget == self.budget
+        )
+
+    def _pending_finals(
+        self,
+        entries: Sequence[QueuedTrial],
+        results: Sequence[TrialResult],
+        seconds_left: float,
+        n_workers: int,
+    ) -> list[tuple[TreeKey, TrialResult]]:
+        """The trees that deserve a final refinement and lack one, each with the trial that it stems from."""
+        ranked = self._screened(results)
+        ensemble = self.settings.ensemble
+        is_timed = self.settings.time is not None
+        if self.settings.second_objective:
+            front = pareto_front(ranked)
+            n_chosen = min(len(front), max(_MAX_TIMED_FRONT, n_workers)) if is_timed else len(front)
+            chosen = [front[round(n * (len(front) - 1) / max(1, n_chosen - 1))] for n in range(n_chosen)]
+        else:
+            n_trees = ensemble.size if ensemble.of == "trials" else 1
+            n_free_workers = n_workers - (ensemble.size - n_trees)
+            chosen = ranked[: max(n_trees, n_free_workers) if is_timed else n_trees]
+        deserving = [
+            (result.tree, result)
+            for result in chosen
+            if min(seconds_left, result.final_seconds) > _MIN_FINAL_GAIN * result.refinement_seconds
+        ]
+        # A member can be hurried, and the last of several equal slots is a little short.
+        if ensemble.of == "seeds" and ranked and seconds_left > ranked[0].seconds / 2:
+            deserving += [
+                (TreeKey(ranked[0].tree.trial, repeat), ranked[0]) for repeat in range(1, ensemble.size)
+            ]
+        served = {entry.tree for entry in entries if entry.kind == "final" and self._is_enough(entry)}
+        return [(tree, source) for tree, source in deserving if tree not in served]
+
+    def _is_enough(self, final: QueuedTrial) -> bool:
+        """A final that the clock cut short is continued by the next invocation."""
+        return not final.record.cut_short or (final.record.finished or math.inf) >= self.started

@@ -1,0 +1,130 @@
+"""Turning the planner's moves into trials in the database."""
+
+import logging
+import math
+import time
+from collections.abc import Sequence
+
+from optuna.distributions import IntDistribution
+from optuna.trial import TrialState
+
+from ant_nas.common.errors import SearchError
+from ant_nas.data.dataset import Dataset
+from ant_nas.growth.throughput import Budget, Throughput
+from ant_nas.search.policy.aborting import abort_reason
+from ant_nas.search.policy.planner import NewFinal, NewTrial, Planner, Wait
+from ant_nas.search.policy.tuner import Tuner
+from ant_nas.search.run.queue import QueuedTrial, TrialQueue, outer_trials
+from ant_nas.search.run.records import TrialRecord
+from ant_nas.search.run.run import Run
+from ant_nas.search.workers.heartbeat import Heartbeat
+from ant_nas.search.workers.job import Job
+from ant_nas.training.failures import describe_failure
+from ant_nas.training.seeding import derive
+
+log = logging.getLogger(__name__)
+
+_SAME_BUDGET = 2.5
+"""An invocation keeps to an earlier budget whose effort is within this factor of the one it would choose."""
+_CLOSING_SECONDS = 2.0
+"""For writing the results, besides scoring."""
+_ANY = IntDistribution(0, 1_000_000)
+
+
+class Scheduler:
+    deadline: float
+    """The moment by which training must end."""
+
+    def __init__(self, job: Job, run: Run, data: Dataset) -> None:
+        self._job = job
+        self._run = run
+        self._queue = TrialQueue(run)
+        self._settings = job.study.settings
+        wanted, self.deadline = self._plan_time(data)
+        self._budget = self._agree_on(wanted)
+        self._planner = Planner(self._settings, self._budget, job.started)
+
+    def claim(self, heartbeat: Heartbeat) -> tuple[QueuedTrial, float] | Wait | None:
+        """A worker's next task with its deadline, or None if the search is over."""
+        with self._run.database.lock():
+            self._queue.recover(heartbeat.is_alive)
+            entries = self._queue.entries()
+            deadline = self.deadline
+            is_failing = self._is_failing(entries)
+            n_workers = max(self._job.n_workers, len(heartbeat.activities()))
+            move = self._planner.next_move(entries, deadline - time.time(), n_workers)
+            if move is None or isinstance(move, Wait):
+                return move
+            if isinstance(move, NewTrial):
+                if is_failing:
+                    return Wait()
+                move = self._add_trial(entries)
+            elif isinstance(move, NewFinal):
+                deadline = time.time() + move.seconds
+                move = self._add_final(move)
+            self._queue.claim(move, heartbeat.token)
+        return move, deadline
+
+    def offer_trial(self) -> QueuedTrial | None:
+        """Queue a trial for another program to run, unless the trials or their time are used up."""
+        with self._run.database.lock():
+            entries = self._queue.entries()
+            self._is_failing(entries)  # NNI cannot be told to wait
+            if not entries or self._planner.wants_trial(entries, self.deadline - time.time(), 1):
+                return self._add_trial(entries)
+        return None
+
+    def _is_failing(self, entries: Sequence[QueuedTrial]) -> bool:
+        """Whether trials keep failing alike. Unless another may still succeed, that is the end."""
+        reason = abort_reason(entries, self._job.started)
+        if reason and all(entry.state.is_finished() for entry in entries):
+            raise SearchError(reason)
+        return bool(reason)
+
+    def _plan_time(self, data: Dataset) -> tuple[Budget, float]:
+        """The budget that suits this invocation's trials, and its deadline."""
+        seconds = self._settings.time
+        space = self._job.study.space
+        if not seconds:
+            return Budget(), math.inf
+        try:
+            throughput = Throughput.measure(space.starting_settings(), data)
+        except Exception as error:  # the trials will record it, and smaller trees may work
+            log.warning(f"The training speed could not be measured: {describe_failure(error)}")
+            budget = Budget(seconds=round(seconds / 4, 1))
+            scoring = 0.05 * seconds
+        else:
+            budget = throughput.budget(seconds, self._settings.experimental.trial_share)
+            scoring = throughput.scoring_seconds(len(data.validation) + 3 * len(data.selection))
+            scoring += throughput.cpu_scoring_seconds(self._job.n_test_rows * self._settings.ensemble.size)
+        return budget, self._job.started + seconds - min(seconds / 3, _CLOSING_SECONDS + scoring)
+
+    def _agree_on(self, wanted: Budget) -> Budget:
+        """An earlier budget if no trial is left, or if it is near enough: trials then stay comparable."""
+        with self._run.database.lock():
+            trials = outer_trials(self._queue.entries())
+            if len(trials) >= (self._settings.trials or math.inf):
+                complete = [trial for trial in trials if trial.state == TrialState.COMPLETE]
+                return (complete or trials)[-1].record.budget
+            earlier = [Budget(**budget) for budget in self._run.outer.get("budgets", [])]
+            most = _SAME_BUDGET if self._settings.time else math.inf
+            for budget in reversed(earlier):
+                if 1 / _SAME_BUDGET <= budget.effort / wanted.effort <= most:
+                    return budget
+            self._run.outer.set("budgets", [budget.model_dump() for budget in (*earlier, wanted)])
+        return wanted
+
+    def _add_trial(self, entries: Sequence[QueuedTrial]) -> QueuedTrial:
+        trials = outer_trials(entries)
+        space = self._job.study.space
+        seed = derive(self._settings.seed, len(trials))
+        params = Tuner(trials, self._budget, len(self._run.outer.study.directions)).propose(space, seed)
+        return self._queue.add(
+            "trial", params, space.distributions(params), TrialRecord(budget=self._budget, seed=seed)
+        )
+
+    def _add_final(self, move: NewFinal) -> QueuedTrial:
+        params = move.tree._asdict()
+        seed = derive(self._settings.seed, *move.tree)
+        record = TrialRecord(budget=Budget(effort=self._budget.effort), seed=seed, tree=move.tree)
+        return self._queue.add("final", params, dict.fromkeys(params, _ANY), record)

@@ -1,0 +1,32 @@
+"""The finished trees of a run, and the choice among them."""
+
+from collections.abc import Iterable, Sequence
+
+from ant_nas.config.study import EnsembleSettings
+from ant_nas.search.run.records import TreeKey, TrialResult
+
+
+def best_of_each_tree(results: Iterable[TrialResult]) -> list[TrialResult]:
+    """From the best tree to the worst."""
+    best: dict[TreeKey, TrialResult] = {}
+    for result in sorted(results, key=lambda result: result.values):
+        best.setdefault(result.tree, result)
+    return list(best.values())
+
+
+def pareto_front(results: Iterable[TrialResult]) -> list[TrialResult]:
+    """Those that no other matches on both objectives, from the most accurate to the cheapest."""
+    front: list[TrialResult] = []
+    for result in sorted(results, key=lambda result: result.values):
+        if not front or result.values[-1] < front[-1].values[-1]:
+            front.append(result)
+    return front
+
+
+def choose(results: Sequence[TrialResult], ensemble: EnsembleSettings) -> list[TrialResult]:
+    """The members of the run's best model, the best first."""
+    ranked = best_of_each_tree(results)
+    if ensemble.of == "trials" or not ranked:
+        return ranked[: ensemble.size]
+    families = ([o for o in ranked if o.tree.trial == first.tree.trial][: ensemble.size] for first in ranked)
+    return max(families, key=len)

@@ -1,0 +1,59 @@
+"""TPE and median pruning, which see only trials that had the same budget."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import optuna
+from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.study import StudyDirection
+from optuna.trial import TrialState
+
+from ant_nas.config.dimensions import Dimension
+from ant_nas.config.space import Space
+from ant_nas.growth.throughput import Budget
+from ant_nas.search.run.queue import QueuedTrial
+
+_N_RANDOM_TRIALS = 4
+_PRUNER = optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=50)
+"""Steps are per cent of refinement. Before that, a tree that is behind often still ends ahead."""
+
+
+class Tuner:
+    def __init__(self, trials: Sequence[QueuedTrial], budget: Budget, n_objectives: int) -> None:
+        self._all = [entry.trial for entry in trials]
+        self._equal = [entry for entry in trials if entry.record.budget == budget]
+        self._directions = [StudyDirection.MINIMIZE] * n_objectives
+        self._peers = self._study()
+
+    def propose(self, space: Space, seed: int) -> dict[str, Any]:
+        """Each budget begins with the best parameters of the earlier ones, or else the study's own."""
+        if not self._equal:
+            complete = [trial for trial in self._all if trial.state == TrialState.COMPLETE]
+            return min(complete, key=lambda trial: trial.values).params if complete else space.start()
+        self._peers.sampler = optuna.samplers.TPESampler(n_startup_trials=_N_RANDOM_TRIALS, seed=seed)
+        trial = self._peers.ask()
+        return space.draw(lambda dimension: _suggest(trial, dimension))
+
+    def should_prune(self, curve: dict[int, float]) -> bool:
+        trial = optuna.trial.create_trial(state=TrialState.RUNNING, intermediate_values=curve)
+        return _PRUNER.prune(self._peers, trial)
+
+    def _study(self) -> optuna.Study:
+        study = optuna.create_study(directions=self._directions, sampler=optuna.samplers.RandomSampler())
+        study.add_trials(
+            entry.trial
+            for entry in self._equal
+            if entry.state != TrialState.WAITING and not entry.record.cut_short
+        )
+        return study
+
+
+def _suggest(trial: optuna.Trial, dimension: Dimension) -> Any:
+    name = dimension.name
+    d = dimension.distribution
+    if isinstance(d, IntDistribution):
+        return trial.suggest_int(name, d.low, d.high, step=d.step, log=d.log)
+    if isinstance(d, FloatDistribution):
+        return trial.suggest_float(name, d.low, d.high, step=d.step, log=d.log)
+    assert isinstance(d, CategoricalDistribution)
+    return trial.suggest_categorical(name, d.choices)

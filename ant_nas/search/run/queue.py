@@ -1,0 +1,178 @@
+"""Trials as work that is claimed, released and finished.
+
+A trial that loses its worker returns to WAITING and keeps its number, its parameters and its checkpoint,
+so it is never counted twice. All that changes who holds a trial runs under the database's lock.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution
+from optuna.trial import FrozenTrial, TrialState
+
+from ant_nas.search.run.records import Kind, TreeKey, TrialRecord, TrialResult
+from ant_nas.search.run.run import Run
+from ant_nas.search.run.stored_study import StoredStudy
+
+log = logging.getLogger(__name__)
+
+MAX_CRASHES = 3
+"""A trial fails once this many workers have died on it without reaching a new checkpoint."""
+_WORKER = "ant_nas:worker"
+_CRASHES = "ant_nas:crashes"
+
+
+class TrialLost(Exception):
+    """This worker was taken for dead, and its trial is no longer its own."""
+
+
+@dataclass(frozen=True)
+class QueuedTrial:
+    """A trial of the outer study or a final refinement, in any state, as it was when it was read."""
+
+    kind: Kind
+    study: StoredStudy
+    trial: FrozenTrial
+
+    @property
+    def label(self) -> str:
+        return f"{self.kind}-{self.trial.number}"
+
+    @property
+    def state(self) -> TrialState:
+        return self.trial.state
+
+    @cached_property
+    def record(self) -> TrialRecord:
+        return TrialRecord.model_validate(self.trial.user_attrs)
+
+    @property
+    def tree(self) -> TreeKey:
+        return self.record.tree or TreeKey(self.trial.number)
+
+    @cached_property
+    def id(self) -> int:
+        return self.study.trial_id(self.trial)
+
+
+class TrialQueue:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._storage = run.database.storage
+        self._studies: dict[Kind, StoredStudy] = {"trial": run.outer, "final": run.finals}
+
+    def entries(self) -> list[QueuedTrial]:
+        return [
+            QueuedTrial(kind, study, trial)
+            for kind, study in self._studies.items()
+            for trial in study.trials()
+        ]
+
+    def results(self) -> list[TrialResult]:
+        return results_of(self.entries())
+
+    def add(
+        self,
+        kind: Kind,
+        params: dict[str, Any],
+        distributions: dict[str, BaseDistribution],
+        record: TrialRecord,
+    ) -> QueuedTrial:
+        """Queue a trial. Call it under the lock."""
+        template = optuna.trial.create_trial(
+            state=TrialState.WAITING,
+            params=params,
+            distributions=distributions,
+            user_attrs=record.attributes(),
+        )
+        study = self._studies[kind]
+        return QueuedTrial(kind, study, study.add(template))
+
+    def claim(self, entry: QueuedTrial, worker: str) -> None:
+        """Call it under the lock."""
+        self._storage.set_trial_system_attr(entry.id, _WORKER, worker)
+        self._storage.set_trial_state_values(entry.id, TrialState.RUNNING)
+
+    def verify(self, entry: QueuedTrial, worker: str) -> None:
+        trial = self._storage.get_trial(entry.id)
+        if trial.state != TrialState.RUNNING or trial.system_attrs[_WORKER] != worker:
+            raise TrialLost
+
+    @contextmanager
+    def holding(self, entry: QueuedTrial, worker: str) -> Iterator[None]:
+        """Run a block during which the trial certainly is this worker's."""
+        with self._run.database.lock():
+            self.verify(entry, worker)
+            yield
+
+    def finish(
+        self,
+        entry: QueuedTrial,
+        state: TrialState,
+        record: TrialRecord,
+        values: Sequence[float] | None = None,
+    ) -> None:
+        """Add what is set in `record` to the trial's attributes, and end it."""
+        for key, value in (record.attributes() | {"finished": round(time.time(), 3)}).items():
+            self._storage.set_trial_user_attr(entry.id, key, value)
+        self._settle_candidates(entry, TrialState.FAIL)
+        self._storage.set_trial_state_values(entry.id, state, values)
+        self._run.folder.checkpoint(entry.label).unlink(missing_ok=True)
+
+    def fail(self, entry: QueuedTrial, reason: str) -> None:
+        self.finish(entry, TrialState.FAIL, TrialRecord(failure=reason))
+
+    def release(self, entry: QueuedTrial) -> None:
+        """Put a trial back, for any worker to go on with."""
+        self._settle_candidates(entry, TrialState.WAITING)
+        self._storage.set_trial_state_values(entry.id, TrialState.WAITING)
+
+    def recover(self, is_alive: Callable[[str], bool], *, crashed: bool = True) -> None:
+        """Release the trials of dead workers. Call it under the lock."""
+        for entry in self.entries():
+            attributes = entry.trial.system_attrs
+            if entry.state != TrialState.RUNNING or is_alive(attributes[_WORKER]):
+                continue
+            checkpoint = self._run.folder.checkpoint(entry.label)
+            reached = checkpoint.stat().st_mtime_ns if checkpoint.exists() else 0
+            reached_before, n_crashes = attributes.get(_CRASHES, (0, 0))
+            n_crashes = int(crashed) + (n_crashes if reached == reached_before else 0)
+            if n_crashes >= MAX_CRASHES:
+                self.fail(
+                    entry, f"its worker died {n_crashes} times at the same point, perhaps for lack of memory"
+                )
+                continue
+            if crashed:
+                log.warning(
+                    f"The worker on {entry.label} is gone; its tree will go on from the last checkpoint."
+                )
+            self._storage.set_trial_system_attr(entry.id, _CRASHES, [reached, n_crashes])
+            self.release(entry)
+
+    def _settle_candidates(self, entry: QueuedTrial, state: TrialState) -> None:
+        """The unfinished trial of a tree's growth study shares the fate of the tree."""
+        name = self._run.growth_study_name(entry.tree)
+        if self._run.database.has_study(name):
+            growth = StoredStudy(self._run.database, name)
+            for trial in growth.study.get_trials(
+                deepcopy=False, states=(TrialState.RUNNING, TrialState.WAITING)
+            ):
+                self._storage.set_trial_state_values(growth.trial_id(trial), state)
+
+
+def results_of(entries: Sequence[QueuedTrial]) -> list[TrialResult]:
+    return [
+        TrialResult(entry.label, entry.tree, tuple(entry.trial.values), entry.record)
+        for entry in entries
+        if entry.state == TrialState.COMPLETE
+    ]
+
+
+def outer_trials(entries: Sequence[QueuedTrial]) -> list[QueuedTrial]:
+    return [entry for entry in entries if entry.kind == "trial"]

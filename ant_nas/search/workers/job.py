@@ -1,0 +1,30 @@
+"""All that a worker needs to take part in a run. It may hold a password, so it never enters a file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlalchemy import URL
+
+from ant_nas.config.study import StudyConfig
+from ant_nas.data.dataset import Dataset
+from ant_nas.growth.fitting import FittedTree
+from ant_nas.search.run.queue import QueuedTrial
+from ant_nas.search.run.run import Run
+
+TreeListener = Callable[[Run, QueuedTrial, FittedTree, Dataset], None]
+"""Gets each tree just before its trial is completed or pruned. Its errors are logged, and fail nothing."""
+
+
+@dataclass(frozen=True)
+class Job:
+    study: StudyConfig
+    out: Path
+    storage: URL
+    supervisor: str
+    """The token of the process that started the search. Workers stop when it is gone."""
+    started: float
+    n_workers: int
+    n_test_rows: int
+    """Time is set aside for scoring them."""
+    listeners: tuple[TreeListener, ...] = ()

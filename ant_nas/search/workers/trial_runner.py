@@ -1,0 +1,208 @@
+"""Running one trial or final refinement that a worker has claimed."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import optuna
+from optuna.trial import TrialState
+
+from ant_nas.common.errors import InputError
+from ant_nas.data.dataset import Dataset
+from ant_nas.growth import checkpoint
+from ant_nas.growth.callbacks import Callback, RefinementStep
+from ant_nas.growth.candidates import Proposal
+from ant_nas.growth.checkpoint import Snapshot
+from ant_nas.growth.fitting import FittedTree, fit_tree
+from ant_nas.predictor import store
+from ant_nas.search.policy.selection import best_of_each_tree
+from ant_nas.search.policy.tuner import Tuner
+from ant_nas.search.run.growth_study import GrowthStudy
+from ant_nas.search.run.queue import QueuedTrial, TrialQueue, outer_trials
+from ant_nas.search.run.records import Timing, TrialRecord
+from ant_nas.search.run.run import Run
+from ant_nas.search.workers.job import Job
+from ant_nas.training.failures import Diverged, describe_failure
+from ant_nas.training.loop import TrainingState
+from ant_nas.training.schedule import Schedule
+from ant_nas.training.seeding import derive
+
+log = logging.getLogger(__name__)
+
+_ON_SCHEDULE = 0.9
+"""A refinement that has taken this share of the planned steps counts as not cut short."""
+
+
+@dataclass(frozen=True)
+class WorkerContext:
+    """What a worker lends to each of its trials."""
+
+    job: Job
+    run: Run
+    queue: TrialQueue
+    data: Dataset
+    token: str
+    set_activity: Callable[[str], None]
+    """Raises if the worker must stop."""
+    callbacks: Sequence[Callback] = ()
+
+
+class _Pruned(Exception):
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+
+
+class TrialRunner(Callback):
+    """Fits a trial's tree. As a callback it saves checkpoints, reports the curve and asks the pruner."""
+
+    def __init__(self, context: WorkerContext, entry: QueuedTrial, deadline: float) -> None:
+        self._context = context
+        self._entry = entry
+        self._run = context.run
+        self._started = self._refining_since = self._saved_at = self._verified_at = time.time()
+        trials = outer_trials(context.queue.entries())
+        self._settings = context.job.study.space.configure(trials[entry.tree.trial].trial.params)
+        self._budget = entry.record.budget
+        self._is_final = entry.kind == "final"
+        own_deadline = self._started + (self._budget.seconds or math.inf)
+        self._deadline = min(deadline, own_deadline)
+        self._is_hurried = deadline < own_deadline
+        self._has_one_objective = context.job.study.settings.second_objective is None
+        is_prunable = self._has_one_objective and not self._is_final
+        self._tuner = Tuner(trials, self._budget, n_objectives=1) if is_prunable else None
+        self._curve = dict(entry.trial.intermediate_values)
+        self._checkpoint = self._run.folder.checkpoint(entry.label)
+        self._first_step = 0
+
+    def run(self) -> None:
+        """Finish the trial as complete or pruned, or raise."""
+        context = self._context
+        entry = self._entry
+        start = self._starting_point()
+        if start and start.refinement:
+            self._first_step = start.refinement.n_steps
+        growth_study = GrowthStudy(
+            self._run.database, self._run.growth_study_name(entry.tree), self._settings
+        )
+        try:
+            fitted = fit_tree(
+                self._settings,
+                context.data,
+                derive(entry.record.seed, entry.label),
+                effort=self._budget.effort,
+                deadline=self._deadline,
+                final=self._is_final and self._settings.refinement.final_factor >= 1,
+                start=start,
+                callbacks=[*context.callbacks, self, growth_study],
+            )
+        except _Pruned as pruned:
+            self._tell_listeners(
+                FittedTree(pruned.snapshot.tree, pruned.snapshot.history, context.data.selection)
+            )
+            with context.queue.holding(entry, context.token):
+                context.queue.finish(entry, TrialState.PRUNED, TrialRecord(seconds=self._seconds))
+        else:
+            self._complete(fitted)
+
+    def on_candidate_step(self, proposal: Proposal, state: TrainingState) -> None:
+        self._set_activity(f"growing: step {proposal.step}, {proposal.name} at leaf {proposal.leaf}")
+
+    def on_decision(self, snapshot: Snapshot) -> None:
+        self._save(snapshot)
+        self._refining_since = time.time()
+
+    def on_refinement_step(self, step: RefinementStep) -> None:
+        self._set_activity(f"refining: {step.state.progress:.0%}, validation NLL {step.state.best_nll:.4f}")
+        if self._has_one_objective and step.state.fresh_nll is not None:
+            self._report(step, step.state.fresh_nll)
+        if time.time() - self._saved_at >= self._settings.experimental.checkpoint_seconds:
+            self._save(step.snapshot)
+
+    def _report(self, step: RefinementStep, nll: float) -> None:
+        """Optuna's steps are per cent of the refinement, so that all trials' curves line up."""
+        state = step.state
+        percent = 100 * step.schedule.n_checks_due(state.progress) // step.schedule.n_checks
+        if percent in self._curve:
+            return
+        self._curve[percent] = nll
+        self._run.database.storage.set_trial_intermediate_value(self._entry.id, percent, nll)
+        is_behind = self._is_hurried and state.n_steps < _ON_SCHEDULE * state.progress * step.schedule.n_steps
+        if self._tuner and percent < 100 and not is_behind and self._tuner.should_prune(self._curve):
+            raise _Pruned(step.snapshot)
+
+    @property
+    def _seconds(self) -> float:
+        return round(time.time() - self._started, 2)
+
+    def _set_activity(self, activity: str) -> None:
+        self._context.set_activity(f"{self._entry.label}, {activity}")
+        if time.time() - self._verified_at > 1:
+            self._context.queue.verify(self._entry, self._context.token)
+            self._verified_at = time.time()
+
+    def _save(self, snapshot: Snapshot) -> None:
+        self._context.queue.verify(self._entry, self._context.token)
+        checkpoint.save(self._checkpoint, snapshot)
+        self._saved_at = time.time()
+
+    def _starting_point(self) -> Snapshot | None:
+        """This trial's checkpoint; or else the tree's best model so far; or else nothing."""
+        folder = self._run.folder
+        tree = self._entry.tree
+        if self._checkpoint.exists():
+            try:
+                return checkpoint.load(self._checkpoint, self._context.data.preprocessing)
+            except InputError as error:
+                log.warning(f"{error} Starting {self._entry.label} again; finished models are not affected.")
+        if earlier := best_of_each_tree(each for each in self._context.queue.results() if each.tree == tree):
+            (member,), _ = store.load(folder.model(earlier[0].label))
+            return Snapshot(member.tree, folder.read_history(earlier[0].label))
+        if self._run.database.has_study(name := self._run.growth_study_name(tree)):
+            optuna.delete_study(study_name=name, storage=self._run.database.storage)
+        return None
+
+    def _complete(self, fitted: FittedTree) -> None:
+        context = self._context
+        entry = self._entry
+        refinement = fitted.history.refinements[-1]
+        timing = self._timing(refinement.n_steps)
+        self._set_activity("scoring")
+        deployed = fitted.validation[self._settings.inference]
+        if not math.isfinite(deployed["nll"]):
+            raise Diverged
+        self._tell_listeners(fitted)
+        is_short = refinement.n_steps < _ON_SCHEDULE * refinement.n_planned_steps
+        record = TrialRecord.of_tree(
+            fitted.member,
+            deployed,
+            steps=refinement.n_steps,
+            cut_short=is_short and (self._is_hurried or self._is_final),
+            timing=timing,
+            validation=fitted.validation,
+            seconds=self._seconds,
+        )
+        values = [deployed["nll"]]
+        if second := context.job.study.settings.second_objective:
+            values.append(fitted.tree.costs(fitted.member.shares)[second]["max_path"])
+        with context.queue.holding(entry, context.token):
+            store.save(self._run.folder.model(entry.label), [fitted.member], context.data.preprocessing)
+            self._run.folder.write_history(entry.label, fitted.history)
+            context.queue.finish(entry, TrialState.COMPLETE, record, values)
+
+    def _tell_listeners(self, fitted: FittedTree) -> None:
+        for listener in self._context.job.listeners:
+            try:
+                listener(self._run, self._entry, fitted, self._context.data)
+            except Exception as error:
+                log.debug("A listener failed", exc_info=True)
+                log.warning(
+                    f"{self._entry.label} goes on without {listener.__name__}: {describe_failure(error)}"
+                )
+
+    def _timing(self, n_steps: int) -> Timing:
+        n_rows = len(self._context.data.train)
+        final = Schedule.for_refinement(self._settings, n_rows, self._budget.effort, final=True)
+        step_seconds = (time.time() - self._refining_since) / max(1, n_steps - self._first_step)
+        return Timing(step_seconds=step_seconds, final_steps=final.n_steps)

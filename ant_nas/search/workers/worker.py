@@ -1,0 +1,116 @@
+"""A worker: it runs the trials that the scheduler gives it, until the search is over."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+
+import torch
+from optuna.exceptions import UpdateFinishedTrialError
+
+from ant_nas.common.errors import SearchError
+from ant_nas.data.dataset import Dataset
+from ant_nas.growth.callbacks import Callback
+from ant_nas.search.policy.planner import Wait
+from ant_nas.search.policy.scheduler import Scheduler
+from ant_nas.search.results import publish_best
+from ant_nas.search.run.database import DatabaseError, quiet_optuna
+from ant_nas.search.run.folder import RunFolder
+from ant_nas.search.run.queue import QueuedTrial, TrialLost, TrialQueue
+from ant_nas.search.run.run import Run
+from ant_nas.search.workers.heartbeat import Heartbeat
+from ant_nas.search.workers.job import Job
+from ant_nas.search.workers.trial_runner import TrialRunner, WorkerContext
+from ant_nas.training.failures import check_device, describe_failure
+
+log = logging.getLogger(__name__)
+
+
+class WorkerStopped(BaseException):
+    """The process that started the search has stopped it, or has died."""
+
+
+def work(
+    job: Job,
+    data: Dataset,
+    device: str,
+    token: str | None = None,
+    on_ready: Callable[[], None] = lambda: None,
+) -> None:
+    experimental = job.study.settings.experimental
+    with (
+        quiet_optuna(),
+        Heartbeat(RunFolder(job.out).live, experimental.grace_seconds, token) as heartbeat,
+        suppress(WorkerStopped),
+    ):
+        heartbeat.activity = "starting"
+        run = Run.open(
+            job.out, job.storage, patience=experimental.outage_seconds, grace=experimental.grace_seconds
+        )
+        with closing(run.database):
+            data = data.to(torch.device(device))
+            scheduler = Scheduler(job, run, data)
+            worker = Worker(job, run, data, heartbeat)
+            on_ready()
+            while True:
+                worker.set_activity("waiting")
+                claim = scheduler.claim(heartbeat)
+                if claim is None:
+                    return
+                if isinstance(claim, Wait):
+                    time.sleep(0.25)
+                else:
+                    worker.run_trial(*claim)
+
+
+class Worker:
+    def __init__(
+        self,
+        job: Job,
+        run: Run,
+        data: Dataset,
+        heartbeat: Heartbeat,
+        callbacks: Sequence[Callback] = (),
+    ) -> None:
+        self._job = job
+        self._run = run
+        self._heartbeat = heartbeat
+        self._queue = TrialQueue(run)
+        self._context = WorkerContext(
+            job, run, self._queue, data, heartbeat.token, self.set_activity, callbacks
+        )
+        self._looked_at = 0.0
+
+    def run_trial(self, entry: QueuedTrial, deadline: float) -> None:
+        """Finish a claimed trial, if need be as failed. If this worker is stopped, release the trial."""
+        try:
+            try:
+                TrialRunner(self._context, entry, deadline).run()
+            except (TrialLost, UpdateFinishedTrialError, OSError, DatabaseError):
+                raise
+            except Exception as error:
+                log.debug(f"{entry.label} failed", exc_info=True)
+                with self._queue.holding(entry, self._heartbeat.token):
+                    self._queue.fail(entry, describe_failure(error))
+                check_device(self._context.data.train.device)
+        except (TrialLost, UpdateFinishedTrialError):
+            log.warning(f"Another worker took over {entry.label} while this one was paused.")
+            return
+        except BaseException:
+            self._release(entry)
+            raise
+        with self._run.database.lock():
+            publish_best(self._run, self._job.study.settings.ensemble)
+
+    def set_activity(self, activity: str) -> None:
+        self._heartbeat.activity = activity
+        if time.time() - self._looked_at > 0.5:
+            self._looked_at = time.time()
+            if self._heartbeat.is_stopped_by(self._job.supervisor):
+                raise WorkerStopped
+
+    def _release(self, entry: QueuedTrial) -> None:
+        """If this fails too, the next invocation finds the trial without its worker and does the same."""
+        self._run.database.patience = 1
+        with suppress(TrialLost, OSError, SearchError), self._queue.holding(entry, self._heartbeat.token):
+            self._queue.release(entry)

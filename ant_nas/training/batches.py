@@ -1,0 +1,64 @@
+"""What training draws its batches from. Sources wrap each other, so the loop has no special cases."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+from ant_nas.data.images.augment import augment
+from ant_nas.data.rows import Rows
+from ant_nas.data.settings import AugmentSettings
+
+
+class Surroundings(NamedTuple):
+    """The frozen rest of a tree, as a subtree sees it."""
+
+    log_reach: Tensor
+    """log π of the subtree, [N]."""
+    log_rest: Tensor
+    """log Σ π p over the leaves outside it, [N]."""
+
+
+class Batch(NamedTuple):
+    inputs: Tensor
+    targets: Tensor
+    """Class numbers [N], class probabilities [N, K], or standardised quantities [N, T]."""
+    weights: Tensor | None = None
+    """How much each row counts, [N]. None means that all count the same."""
+    surroundings: Surroundings | None = None
+    """For a subtree, where other leaves have a say in these rows."""
+
+
+class BatchSource(Protocol):
+    def draw(self) -> Batch:
+        """The next batch of an endless series."""
+
+
+class ShuffledRows:
+    def __init__(self, rows: Rows, batch_size: int) -> None:
+        self._rows = rows
+        self._positions = shuffled_positions(len(rows), batch_size, rows.device)
+
+    def draw(self) -> Batch:
+        positions = next(self._positions)
+        return Batch(self._rows.x(positions), self._rows.y[positions])
+
+
+class Augmented:
+    def __init__(self, source: BatchSource, settings: AugmentSettings) -> None:
+        self._source = source
+        self._settings = settings
+
+    def draw(self) -> Batch:
+        batch = self._source.draw()
+        return batch._replace(inputs=augment(batch.inputs, self._settings))
+
+
+def shuffled_positions(n_rows: int, batch_size: int, device: torch.device) -> Iterator[Tensor]:
+    """Endless batches of positions, all of one size, because batch norm cannot use a short last one."""
+    size = min(batch_size, n_rows)
+    n_used = n_rows - n_rows % size
+    while True:
+        order = torch.randperm(n_rows, device=device)
+        yield from order[:n_used].split(size) if size > 1 else [order.repeat(2)]

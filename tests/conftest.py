@@ -6,6 +6,8 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # they start a hundred processe
 import pytest
 
 import ant_nas
+from ant_nas.config import yaml_files
+from ant_nas.config.recipes import RECIPES
 from tests.support.data import QUICK, blobs_frame, stripes
 from tests.support.services import PostgreSQL
 
@@ -46,3 +48,19 @@ def image_run(tmp_path_factory):
 def postgresql():
     with PostgreSQL() as server:
         yield server
+
+
+@pytest.fixture
+def later_defaults(monkeypatch):
+    """A later release, whose recipe and bundled files have other values."""
+    read = yaml_files.read
+
+    def read_later_files(path):
+        content = read(path)
+        if yaml_files.is_bundled(path):
+            content["modules"]["solver"] = "mlp"
+        return content
+
+    monkeypatch.setattr(yaml_files, "read", read_later_files)
+    monkeypatch.setitem(RECIPES["fast"]["experimental"], "balance", 0.5)
+    monkeypatch.setitem(RECIPES["fast"]["experimental"], "train_keep", False)

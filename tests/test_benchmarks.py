@@ -1,17 +1,20 @@
 """The benchmarks keep up with the code. Nothing is timed here."""
 
+import argparse
 import importlib
+import re
 import runpy
+import shlex
 import sys
+from functools import partial
 from pathlib import Path
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
 
-from ant_nas.training import budget, loop
-from ant_nas.training.growth import Growth
+from ant_nas.growth.machine import Growth
+from ant_nas.training import loop, schedule
 from tests.support.data import stripes
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
@@ -22,9 +25,32 @@ def _importable(monkeypatch):
     monkeypatch.syspath_prepend(BENCHMARKS)
 
 
-@pytest.mark.parametrize("script", sorted(path.stem for path in BENCHMARKS.glob("*.py")))
-def test_a_script_finds_all_that_it_imports(script):
-    assert importlib.import_module(script).__doc__
+def documented_commands():
+    pages = "".join(path.read_text() for path in sorted(BENCHMARKS.parent.glob("docs/*.md")))
+    return re.findall(r"python benchmarks/(\w+\.py[^`\n]*)", pages.replace("\\\n", ""))
+
+
+def test_every_script_has_a_documented_command():
+    scripts = {path.name for path in BENCHMARKS.glob("*.py") if '"__main__"' in path.read_text()}
+    assert scripts == {command.split()[0] for command in documented_commands()}
+
+
+class Parsed(Exception):
+    pass
+
+
+@pytest.mark.parametrize("command", sorted(set(documented_commands()) - {"speed.py"}))
+def test_a_script_imports_and_takes_its_documented_command(command, monkeypatch):
+    parse = argparse.ArgumentParser.parse_args
+
+    def parse_and_stop(parser):
+        raise Parsed(parse(parser))
+
+    script, *words = shlex.split(command, comments=True)
+    monkeypatch.setattr(sys, "argv", [script, *words])
+    monkeypatch.setattr(argparse.ArgumentParser, "parse_args", parse_and_stop)
+    with pytest.raises(Parsed):
+        runpy.run_path(str(BENCHMARKS / script), run_name="__main__")
 
 
 def test_each_router_of_the_balanced_tree_halves_what_its_edge_passes_on():
@@ -53,7 +79,7 @@ def reproduce(monkeypatch, capsys, *words):
     ]
     flags = ["--out", "lab", "--mnist", "stripes.npz", "--cifar10", "stripes.npz", "--device", "cpu"]
     monkeypatch.setattr(sys, "argv", ["reproduce.py", *words, *flags, *(f"--set={each}" for each in small)])
-    monkeypatch.setattr(budget, "_steps", lambda *_: 3)
+    monkeypatch.setattr(schedule, "_steps", lambda *_: 3)
     runpy.run_path(str(BENCHMARKS / "reproduce.py"), run_name="__main__")
     lines = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| ")]
     header, *rows = ([cell.strip() for cell in line.strip("|").split("|")] for line in lines)
@@ -100,11 +126,16 @@ def test_a_stopped_experiment_goes_on_from_its_last_decision(here, monkeypatch, 
 def test_an_experiment_stopped_in_refinement_goes_on_from_its_last_check(here, monkeypatch, capsys):
     begun_at, flags = [], ["--models", "ant-mnist-a", "--set=experimental.n_checks=3"]
 
-    def stop_once(*arguments, watcher, fit, **options):
-        begun_at.append(fit.n_steps)
+    def stop_after_two_steps(after_step, state):
+        after_step(state)
+        if state.n_steps == 2:
+            raise KeyboardInterrupt
+
+    def stop_once(*arguments, after_step, state, **options):
+        begun_at.append(state.n_steps)
         if len(begun_at) == 1:
-            watcher.on_step = Mock(side_effect=[None, KeyboardInterrupt])
-        return loop.train(*arguments, watcher=watcher, fit=fit, **options)
+            after_step = partial(stop_after_two_steps, after_step)
+        return loop.train(*arguments, after_step=after_step, state=state, **options)
 
     monkeypatch.setattr("ant_nas.training.refinement.train", stop_once)
     with pytest.raises(KeyboardInterrupt):

@@ -6,16 +6,19 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+import yaml
 from pydantic import BaseModel
 
 import ant_nas
 import ant_nas.nni
-from ant_nas.api.problem import collect_overrides
 from ant_nas.cli import main
 from ant_nas.cli.parser import build_parser
-from ant_nas.model import registry
-from ant_nas.search.study_file import StudySettings, load_study
-from ant_nas.training import budget
+from ant_nas.config.nesting import flatten, merge
+from ant_nas.config.overrides import collect_overrides
+from ant_nas.config.recipes import RECIPES
+from ant_nas.config.study import StudySettings, load_study
+from ant_nas.model.modules import registry
+from ant_nas.training import schedule
 from tests.support.data import blobs_frame, write_class_folders
 from tests.support.services import need
 
@@ -35,7 +38,7 @@ def test_the_snippets_of_a_page_run_in_order(page, here, monkeypatch):
     if page == "nni.md":
         need(find_spec("nni"), "NNI")
     monkeypatch.setenv("HOME", str(here))
-    monkeypatch.setattr(budget, "_steps", lambda *_: 3)
+    monkeypatch.setattr(schedule, "_steps", lambda *_: 3)
     for role in ("router", "transformer", "solver"):
         registry.names(role)
     monkeypatch.setattr(registry, "_factories", dict(registry._factories))
@@ -63,7 +66,7 @@ def test_a_command_has_flags_and_keys_that_exist(words):
 
 def test_the_commands_of_the_readme_run_in_order(here, monkeypatch):
     need(find_spec("onnxscript"), "the onnx extra")
-    monkeypatch.setattr(budget, "_steps", lambda *_: 3)
+    monkeypatch.setattr(schedule, "_steps", lambda *_: 3)
     blobs_frame().rename(columns={"kind": "churn"}).to_csv("mine.csv", index=False)
     blobs_frame(5).drop(columns="kind").to_csv("new.csv", index=False)
     write_class_folders(here / "photos")
@@ -99,14 +102,33 @@ def keys_of(settings):
             yield name
 
 
+def table_rows(page, heading):
+    """The names in the first cell of each row under a heading, with the row's other cells."""
+    section = PAGES[page].read_text().split(f"{heading}\n")[1].split("\n## ")[0]
+    for line in re.findall(r"^\| `.*", section, re.MULTILINE):
+        first, *cells = (cell.strip() for cell in line.split("|")[1:-1])
+        yield re.findall(r"`([\w.]+)", first), cells
+
+
+def test_the_tables_of_keys_have_exactly_the_keys_of_a_study():
+    documented = {name for names, _ in table_rows("studies.md", "## Keys") for name in names}
+    others = {"format", "on_gpu", "recipes.fast", "recipes.paper", "experimental."}
+    assert documented - others == set(keys_of(StudySettings)) - {"recipes"}
+
+
+@pytest.mark.parametrize(("recipe", "column"), [("fast", 1), ("paper", 2)])
+def test_the_table_of_recipes_has_their_values(recipe, column):
+    given = {"recipe": recipe, "modules": {"router": "linear", "transformer": None, "solver": "linear"}}
+    values = flatten(StudySettings.parse(merge(RECIPES[recipe], given), recipe).model_dump())
+    rows = [(names, cells[column]) for names, cells in table_rows("studies.md", "## Keys") if len(cells) == 3]
+    assert len(rows) > 10
+    for names, cell in rows:
+        assert [values[name] for name in names] == yaml.safe_load(f"[{cell.replace('`', '')}]"), names
+
+
 @pytest.mark.parametrize(
-    ("page", "names"),
-    [
-        ("python.md", [*ant_nas.__all__, *(name for name in dir(ant_nas.Model) if name[0] != "_")]),
-        ("nni.md", ant_nas.nni.__all__),
-        ("studies.md", list(keys_of(StudySettings))),
-    ],
+    ("heading", "public"),
+    [("# Python", ant_nas.__all__), ("## Model", [name for name in dir(ant_nas.Model) if name[0] != "_"])],
 )
-def test_all_that_is_public_is_documented(page, names):
-    text = PAGES[page].read_text()
-    assert [name for name in names if not re.search(rf"\b{re.escape(name)}\b", text)] == []
+def test_the_tables_of_the_python_page_have_exactly_what_is_public(heading, public):
+    assert {name for names, _ in table_rows("python.md", heading) for name in names} == set(public)

@@ -8,11 +8,14 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "ant_nas"
 LAYERS = {
     "cli": set(),
-    "api": {"rich"},
-    "integrations": {"rich"},
-    "report": {"rich"},
-    "search": {"nni", "rich"},
+    "nni": {"rich"},
+    "api": {"nni", "rich"},
+    "report": {"nni", "rich"},
+    "search": {"nni", "rich", "matplotlib", "PIL", "optuna_dashboard"},
+    "config": {"nni", "rich", "sqlalchemy", "optuna.storages"},
+    "growth": {"optuna", "nni", "rich"},
     "training": {"optuna", "nni", "rich"},
+    "export": {"optuna", "nni", "rich"},
     "predictor": {"optuna", "nni", "rich"},
     "data": {"optuna", "nni", "rich", "ant_nas.model"},
     "model": {"optuna", "nni", "rich", "pandas", "numpy"},
@@ -45,3 +48,13 @@ def test_imports_point_down(layer):
         if path.name != "__main__.py" and f"{name}.".startswith(forbidden)
     ]
     assert faults == []
+
+
+def test_no_private_module_of_a_dependency_is_imported():
+    private = [
+        f"{path.relative_to(PACKAGE)} imports {name}"
+        for path in PACKAGE.rglob("*.py")
+        for name in imports_of(path)
+        if "._" in name and not name.startswith("ant_nas.")
+    ]
+    assert private == []

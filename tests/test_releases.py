@@ -2,17 +2,27 @@
 
 import inspect
 import json
+import pickle
 import shutil
-from pathlib import Path
+from importlib.util import find_spec
 
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 import ant_nas
+import ant_nas.nni
 from ant_nas.cli import main
 from ant_nas.cli.parser import build_parser
+from tests.support.data import FIXTURES
+from tests.support.processes import studies_of
 
-FIXTURES = Path(__file__).parent / "fixtures"
+MODELS = [
+    ("run", "table.csv"),
+    ("image-model", "images.npz"),
+    ("table-model", "few-kinds.csv"),
+    ("finished-run", "few-kinds.csv"),
+]
 
 
 @pytest.fixture(params=sorted(path.name for path in FIXTURES.glob("format-*")))
@@ -22,7 +32,7 @@ def stored(request, here):
 
 
 @pytest.mark.parametrize("inference", ["single", "multi"])
-@pytest.mark.parametrize(("model", "data"), [("run", "table.csv"), ("image-model", "images.npz")])
+@pytest.mark.parametrize(("model", "data"), MODELS)
 def test_a_stored_model_predicts_what_it_did(stored, model, data, inference):
     found = ant_nas.load(model).predict_frame(data, inference=inference)
     expected = pd.read_csv(f"{model}-{inference}.csv")
@@ -43,13 +53,54 @@ def test_a_stored_run_reports_and_resumes_its_unfinished_tree(stored, caplog):
     assert json.loads((stored / "run/result.json").read_text())["best"]["test"]["single"]["mse"] > 0
 
 
+@pytest.mark.parametrize(("model", "data"), MODELS[1:3])
+def test_a_pickled_model_predicts_what_it_did_and_can_be_stored_again(stored, model, data):
+    opened = pickle.loads((stored / f"{model}.pickle").read_bytes())
+    opened.save("again")
+    for each in (opened, pickle.loads(pickle.dumps(opened)), ant_nas.load("again")):
+        expected = pd.read_csv(f"{model}-single.csv")
+        pd.testing.assert_frame_equal(each.predict_frame(data), expected, check_dtype=False, atol=1e-4)
+        assert each.costs == ant_nas.load(model).costs
+
+
+def test_pickled_estimators_predict_what_they_did_and_fit_again(stored):
+    frame, expected = pd.read_csv("kinds.csv"), pd.read_csv("estimators.csv")
+    classifier, regressor = (pickle.loads((stored / f"{name}.pickle").read_bytes()) for name in expected)
+    x = frame.drop(columns="kind")
+    assert classifier.predict_proba(x[:12])[:, 0] == pytest.approx(expected.classifier, abs=1e-4)
+    assert regressor.predict(frame.drop(columns="a")[:12]) == pytest.approx(expected.regressor, abs=1e-4)
+    assert set(clone(classifier).fit(x, frame.kind).predict(x)) <= set(frame.kind)
+
+
+def test_a_finished_run_gives_its_results_again(stored):
+    before = json.loads((stored / "finished-run/result.json").read_text())
+    after = ant_nas.run_search(study="kinds.yaml", trials=2, out="finished-run").summary
+    assert before["best"].items() <= after["best"].items()
+    assert after["trials"] == before["trials"]
+
+
+def test_a_run_that_was_killed_in_mid_growth_ends_as_one_that_was_not(stored, later_defaults):
+    before = studies_of("killed-run")["kinds/growth/0"]
+    assert [trial.state.name for trial in before] == ["COMPLETE", "COMPLETE", "RUNNING"]
+    ant_nas.run_search(study="kinds.yaml", trials=2, out="killed-run")
+    after = studies_of("killed-run")["kinds/growth/0"]
+    assert after[:2] == before[:2]
+    assert [t.params for t in after] == [t.params for t in studies_of("finished-run")["kinds/growth/0"]]
+    found, expected = (pd.read_csv(f"{run}/trials.csv") for run in ("killed-run", "finished-run"))
+    assert list(found) == list(expected)
+    assert found.val_nll[0] == pytest.approx(expected.val_nll[0], rel=0.02)
+
+
 def test_released_names_arguments_and_flags_still_exist():
     released = json.loads((FIXTURES / "interface.json").read_text())
     for name, arguments in released["python"].items():
+        if name.startswith("nni.") and not find_spec("nni"):
+            continue
         subject = ant_nas
         for part in name.split("."):
             subject = getattr(subject, part)
-        assert set(arguments) <= set(inspect.signature(subject).parameters if arguments else ()), name
+        signed = subject.__init__ if inspect.isclass(subject) else subject
+        assert set(arguments) <= set(inspect.signature(signed).parameters if arguments else ()), name
     (commands,) = build_parser()._subparsers._group_actions
     for command, flags in released["commands"].items():
         assert set(flags) <= set(commands.choices[command]._option_string_actions), command

@@ -6,11 +6,11 @@ import torch
 import ant_nas
 from ant_nas.cli import main
 from ant_nas.common.errors import InputError
+from ant_nas.growth.fitting import fit_tree
+from ant_nas.growth.origin import load_origin
 from ant_nas.model.architecture import Architecture
-from ant_nas.report.growth import replay
-from ant_nas.search.run_folder import RunFolder
-from ant_nas.training.origin import load_origin
-from ant_nas.training.pipeline import grow_and_refine
+from ant_nas.report.tree.growth import replay
+from ant_nas.search.run.folder import RunFolder
 from tests.support.data import (
     LINEAR_LEAVES,
     QUICK,
@@ -64,7 +64,7 @@ def test_every_saved_leaf_may_grow_and_the_start_is_the_saved_weights(here):
     ant_nas.grow(data=folded(), set=settings).save("saved")
     frozen = {"grow_from": "saved", "growth.max_leaves": 4, "training.learning_rate": 1e-9}
     problem = problem_of(folded(seed=1), **settings | frozen)
-    grown = grow_and_refine(problem.study.settings, problem.data, seed=0)
+    grown = fit_tree(problem.study.settings, problem.data, seed=0)
     assert [decision.path for decision in grown.history.decisions[:3]] == ["", "L", "R"]
     assert grown.history.decisions[0].winner.nll < 0  # a line has 0.9
     assert next(replay(grown.history)).n_transformers == {"": 0, "L": 0, "R": 0}
@@ -110,3 +110,15 @@ def test_targets_in_another_order_are_refused(here):
     random_model(problem_of(frame, ["u", "v"])).save("saved")
     with pytest.raises(InputError, match="predicts 'u', 'v'"):
         problem_of(frame, ["v", "u"], grow_from="saved")
+
+
+def test_a_run_resumes_only_from_the_same_saved_model_wherever_that_lies(saved, here):
+    def search(origin):
+        return ant_nas.run_search(data=FRAME, trials=1, out="run", set=QUICK | {"grow_from": origin})
+
+    first = search("saved").summary["best"]
+    (here / "saved").rename("moved")
+    assert search("moved").summary["best"] == first
+    random_model(problem_of(WITHOUT_BEES, "kind"), seed=1).save("saved")
+    with pytest.raises(InputError, match=r"differ: the model in .*saved, which grow_from names"):
+        search("saved")

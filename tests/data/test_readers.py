@@ -11,9 +11,9 @@ import torchvision
 from PIL import Image
 
 from ant_nas.common.errors import InputError
-from ant_nas.data import pixels
-from ant_nas.data.augment import augment
-from ant_nas.data.readers import Request, pictures, read, standard
+from ant_nas.data.images import pixels
+from ant_nas.data.images.augment import augment
+from ant_nas.data.readers import ReadOptions, pictures, read, standard
 from ant_nas.data.settings import AugmentSettings
 from tests.support.data import problem_of, stripes, write_class_folders
 
@@ -37,13 +37,13 @@ def write_idx(folder, x, y, compress=False):
 def test_idx(tmp_path, inner, compress):
     x, y = stripes(40, (6, 9, 1))
     write_idx(tmp_path / inner, x, y, compress)
-    source = read(tmp_path, Request())
+    source = read(tmp_path, ReadOptions())
     assert_examples(source.train, x[:30], y[:30])
     assert_examples(source.test, x[30:], y[30:])
     damaged = next(tmp_path.rglob("train-images*"))
     damaged.write_bytes(damaged.read_bytes()[:-9])
     with pytest.raises(InputError, match=r"train-images.*damaged or cut short"):
-        read(tmp_path, Request())
+        read(tmp_path, ReadOptions())
 
 
 def test_cifar_batches_give_arrays_and_nothing_else(tmp_path):
@@ -53,10 +53,10 @@ def test_cifar_batches_give_arrays_and_nothing_else(tmp_path):
     for n, name in enumerate([*(f"data_batch_{n}" for n in range(1, 6)), "test_batch"]):
         planes = x[2 * n : 2 * n + 2].transpose(0, 3, 1, 2).reshape(2, -1)
         (folder / name).write_bytes(pickle.dumps({"data": planes, "labels": y[:2].tolist()}, protocol=2))
-    assert_examples(read(tmp_path, Request()).train, x[:10], ["cat", "dog"] * 5)
+    assert_examples(read(tmp_path, ReadOptions()).train, x[:10], ["cat", "dog"] * 5)
     (folder / "test_batch").write_bytes(pickle.dumps(os.getcwd))
     with pytest.raises(InputError, match="not a batch of CIFAR-10: it refers to"):
-        read(tmp_path, Request())
+        read(tmp_path, ReadOptions())
 
 
 def test_npz_in_either_layout(tmp_path):
@@ -66,10 +66,10 @@ def test_npz_in_either_layout(tmp_path):
         tmp_path / "two.npz", x_train=x[:15], y_train=y[:15], test_images=x[15:], test_labels=y[15:, None]
     )
     np.savez(tmp_path / "odd.npz", foo=x)
-    assert_examples(read(tmp_path / "one.npz", Request()).train, x, y)
-    assert_examples(read(tmp_path / "two.npz", Request()).test, x[15:], y[15:])
+    assert_examples(read(tmp_path / "one.npz", ReadOptions()).train, x, y)
+    assert_examples(read(tmp_path / "two.npz", ReadOptions()).test, x[15:], y[15:])
     with pytest.raises(InputError, match=r"has the arrays foo\. Name them x and y"):
-        read(tmp_path / "odd.npz", Request())
+        read(tmp_path / "odd.npz", ReadOptions())
 
 
 def write_sarcos(folder):
@@ -117,24 +117,24 @@ def test_class_folders_with_parts(tmp_path):
 )
 def test_the_parts_go_by_many_names(tmp_path, train, test):
     write_class_folders(tmp_path / train, n=6), write_class_folders(tmp_path / test, n=4)
-    source = read(tmp_path, Request())
+    source = read(tmp_path, ReadOptions())
     assert (len(source.train), len(source.test)) == (6, 4)
     assert set(source.test.targets.frame["class"]) == {"across", "down"}
 
 
 def test_a_class_may_be_named_train_and_unknown_parts_get_a_warning(tmp_path, caplog):
-    source = read(write_class_folders(tmp_path / "flat", ("car", "train"), n=6), Request())
+    source = read(write_class_folders(tmp_path / "flat", ("car", "train"), n=6), ReadOptions())
     assert set(source.train.targets.frame["class"]) == {"car", "train"}
     assert not caplog.text
     for part in ("lernen", "prüfen"):
         write_class_folders(tmp_path / "deep" / part, n=4)
-    read(tmp_path / "deep", Request())
+    read(tmp_path / "deep", ReadOptions())
     assert "subfolders across, down" in caplog.text
 
 
 def test_half_precision_tensors():
     for dtype in (torch.bfloat16, torch.float16):
-        assert read(torch.full((2, 4, 4), 0.5, dtype=dtype), Request()).train.inputs.pixels.mean() == 0.5
+        assert read(torch.full((2, 4, 4), 0.5, dtype=dtype), ReadOptions()).train.inputs.pixels.mean() == 0.5
 
 
 def test_every_way_to_store_a_picture_reads_the_same(tmp_path, caplog):
@@ -155,7 +155,7 @@ def test_every_way_to_store_a_picture_reads_the_same(tmp_path, caplog):
     for stray in (".DS_Store", "Thumbs.db", "._grey.PNG", "broken.jpg"):
         (folder / stray).write_bytes(b"junk")
     (folder / "cut.png").write_bytes((folder / "grey.PNG").read_bytes()[:50])
-    images = read(tmp_path, Request()).train.inputs
+    images = read(tmp_path, ReadOptions()).train.inputs
     assert len(images.files) == 7
     np.testing.assert_array_equal(images.pixels, np.broadcast_to(grey[..., None], (7, 8, 12, 3)))
     assert "2 broken images: class/broken.jpg (not an image), class/cut.png" in caplog.text
@@ -164,37 +164,39 @@ def test_every_way_to_store_a_picture_reads_the_same(tmp_path, caplog):
 def test_mixed_sizes_take_the_usual_shape_within_the_limit(tmp_path):
     for n, size in enumerate([(400, 200), (400, 200), (30, 90)]):
         Image.new("L", size, 77).save(tmp_path / f"{n}.jpg")
-    np.testing.assert_array_equal(read(tmp_path, Request()).train.inputs.pixels, np.full((3, 32, 64, 1), 77))
+    np.testing.assert_array_equal(
+        read(tmp_path, ReadOptions()).train.inputs.pixels, np.full((3, 32, 64, 1), 77)
+    )
 
 
 def test_a_picture_past_the_limit_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(pictures, "MAX_PIXELS", 99)
     Image.new("L", (10, 10)).save(tmp_path / "huge.png")
     with pytest.raises(InputError, match=r"huge.png \(over the limit of 99 pixels"):
-        read(tmp_path, Request())
+        read(tmp_path, ReadOptions())
 
 
 def test_images_are_decoded_once_until_one_changes_and_large_sets_stay_on_disk(tmp_path, monkeypatch):
     monkeypatch.setattr(pictures, "_MIN_FILES_TO_CACHE", 1)
     monkeypatch.setattr(pixels, "_MAX_BYTES_IN_MEMORY", 100)
-    first = read(write_class_folders(tmp_path, n=10), Request()).train.inputs.pixels
+    first = read(write_class_folders(tmp_path, n=10), ReadOptions()).train.inputs.pixels
     with monkeypatch.context() as patch:
         patch.setattr(pictures, "_decode", None)
-        second = read(tmp_path, Request()).train.inputs.pixels
+        second = read(tmp_path, ReadOptions()).train.inputs.pixels
     assert isinstance(first, np.memmap)
     assert isinstance(second, np.memmap)
     np.testing.assert_array_equal(first, second)
     Image.new("RGB", (14, 10)).save(tmp_path / "across" / "0000.png")
-    assert not read(tmp_path, Request()).train.inputs.pixels[0].any()
+    assert not read(tmp_path, ReadOptions()).train.inputs.pixels[0].any()
 
 
 def test_torch_datasets(tmp_path):
     x, y = stripes(10)
     tensors = torch.utils.data.TensorDataset(torch.from_numpy(x).permute(0, 3, 1, 2), torch.from_numpy(y))
-    assert_examples(read(tensors, Request()).train, x, y)
+    assert_examples(read(tensors, ReadOptions()).train, x, y)
     order = np.argsort(y, kind="stable")
     folder = torchvision.datasets.ImageFolder(write_class_folders(tmp_path, n=10))
-    assert_examples(read(folder, Request()).train, x[order], y[order])
+    assert_examples(read(folder, ReadOptions()).train, x[order], y[order])
     vectors = torch.utils.data.TensorDataset(torch.randn(30, 4), torch.randn(30, 2))
     assert problem_of(vectors).data.preprocessing.targets.columns == ("target_1", "target_2")
 

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ant_nas.api.problem import pose
 from ant_nas.common.errors import InputError
+from ant_nas.config.problem import load_problem
 from ant_nas.data.splits import Splitter
 from tests.support.data import blobs_frame, folded, problem_of
 
@@ -66,9 +66,11 @@ def test_too_few_groups():
 
 def test_given_validation_and_test_data_leave_all_rows_for_training():
     overrides = {"data": {"target": "kind"}}
-    problem = pose(None, overrides, blobs_frame(), blobs_frame(40, 1).iloc[:, ::-1], blobs_frame(30, 2))
+    problem = load_problem(
+        None, overrides, blobs_frame(), blobs_frame(40, 1).iloc[:, ::-1], blobs_frame(30, 2)
+    )
     assert list(map(len, parts(problem))) == [300, 40, 30]
     with pytest.raises(
         InputError, match=r"the label 'wasps' is not among the training classes\. Did you mean 'wasp'"
     ):
-        pose(None, overrides, blobs_frame(), None, blobs_frame().replace("wasp", "wasps"))
+        load_problem(None, overrides, blobs_frame(), None, blobs_frame().replace("wasp", "wasps"))

@@ -5,9 +5,9 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import ant_nas
 from ant_nas.common.errors import InputError
-from ant_nas.model.layers import grid_average
-from ant_nas.model.part import Part
-from ant_nas.model.spec import Spec
+from ant_nas.model.modules.layers import grid_average
+from ant_nas.model.modules.part import Part
+from ant_nas.model.modules.spec import Spec
 
 
 @pytest.mark.parametrize("pool_early", [False, True])
@@ -25,7 +25,7 @@ def test_a_users_transformer_gets_its_pool_and_its_costs():
         return nn.Conv2d(shape[0], width, 1)
 
     part = Part("transformer", Spec(name="pointwise", downsample=True), (3, 4, 4))
-    assert (part.out_shape, part.cost.n_params, part.cost.macs) == ((6, 2, 2), 3 * 6 + 6, 3 * 6 * 16)
+    assert (part.out_shape, part.cost["n_params"], part.cost["macs"]) == ((6, 2, 2), 3 * 6 + 6, 3 * 6 * 16)
     assert part.spec.options == {"width": 6, "downsample": True}
 
 

@@ -8,8 +8,8 @@ import torch
 from ant_nas.common.errors import InputError
 from ant_nas.model.architecture import Architecture, weights_of
 from ant_nas.model.likelihoods import Categorical, Gaussian
+from ant_nas.model.modules.part import Part
 from ant_nas.model.nodes import Branch
-from ant_nas.model.part import Part
 from ant_nas.model.tree import Tree
 from tests.support.trees import brute_force, brute_force_nll, random_case
 

@@ -21,7 +21,7 @@ def test_paths_probabilities_and_blame_agree_with_brute_force(seed):
         assert (own.leaf, own.prediction, own.macs) == (
             chosen,
             said[chosen],
-            tree.root.path_costs()[chosen].macs,
+            tree.root.path_costs()[chosen]["macs"],
         )
         assert list(explanation.leaves.query(f"row == {n + 1}").prediction) == list(said.values())
 

@@ -8,8 +8,8 @@ from PIL import Image
 
 import ant_nas
 from ant_nas.common.errors import InputError
-from ant_nas.model import registry
 from ant_nas.model.mixture import Mixture
+from ant_nas.model.modules import registry
 from ant_nas.predictor.intervals import quantile
 from tests.support.data import LINEAR_LEAVES, QUICK, blobs_frame, folded, problem_of, stripes
 from tests.support.trees import random_model

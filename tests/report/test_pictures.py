@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ant_nas.report.canvas import Box, Label, Line
-from ant_nas.report.picture import draw
-from ant_nas.report.profile import Profile
+from ant_nas.report.tree.canvas import Box, Label, Line
+from ant_nas.report.tree.picture import draw
+from ant_nas.report.tree.profile import Profile
 from tests.support.data import blobs_frame, problem_of, stripes
 from tests.support.trees import random_model
 

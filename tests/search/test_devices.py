@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from ant_nas.common.errors import InputError
-from ant_nas.search.devices import plan_slots
+from ant_nas.search.workers.devices import plan_slots
 
 
 @pytest.fixture(autouse=True)

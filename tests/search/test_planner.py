@@ -4,12 +4,13 @@ import optuna
 import pytest
 from optuna.trial import TrialState
 
-from ant_nas.search.ledger import Entry, outcomes_of
-from ant_nas.search.outcomes import TreeKey, choose, pareto_front
-from ant_nas.search.planner import NewFinal, NewTrial, Planner, Wait
-from ant_nas.search.study_file import EnsembleSettings, load_study
-from ant_nas.search.tuner import Tuner
-from ant_nas.training.budget import Budget
+from ant_nas.config.study import EnsembleSettings, load_study
+from ant_nas.growth.throughput import Budget
+from ant_nas.search.policy.planner import NewFinal, NewTrial, Planner, Wait
+from ant_nas.search.policy.selection import choose, pareto_front
+from ant_nas.search.policy.tuner import Tuner
+from ant_nas.search.run.queue import QueuedTrial, results_of
+from ant_nas.search.run.records import TreeKey
 
 BUDGET, OTHER_BUDGET = Budget(effort=0.5, seconds=20), Budget(effort=4, seconds=200)
 
@@ -29,7 +30,7 @@ def entry(
         user_attrs={"budget": budget.model_dump(), "finished": 100} | timing | facts,
     )
     trial.number = number
-    return Entry(kind, None, trial)
+    return QueuedTrial(kind, None, trial)
 
 
 def next_move(entries, seconds_left=math.inf, n_workers=1, started=0, **overrides):
@@ -81,14 +82,14 @@ def test_the_choice_takes_each_tree_once_at_its_best():
         entry(1, 0.1, kind="final", tree=[1, 0]),
         entry(2, 0.7, kind="final", tree=[0, 1]),
     ]
-    outcomes = outcomes_of([entry(0, 0.4), entry(1, 0.5), entry(2, 0.6), *finals])
+    outcomes = results_of([entry(0, 0.4), entry(1, 0.5), entry(2, 0.6), *finals])
     assert [o.label for o in choose(outcomes, EnsembleSettings(size=3))] == ["final-1", "trial-0", "trial-2"]
     assert [o.label for o in choose(outcomes, EnsembleSettings(size=2, of="seeds"))] == ["trial-0", "final-2"]
 
 
 def test_the_pareto_front():
     points = [(0.3, 50), (0.1, 90), (0.2, 90), (0.3, 40), (0.5, 40), (0.6, 10)]
-    front = pareto_front(outcomes_of([entry(n, *point) for n, point in enumerate(points)]))
+    front = pareto_front(results_of([entry(n, *point) for n, point in enumerate(points)]))
     assert [outcome.values for outcome in front] == [(0.1, 90), (0.3, 40), (0.6, 10)]
 
 
@@ -96,7 +97,7 @@ def test_the_pareto_front():
     ("facts", "is_pruned"), [({}, True), ({"budget": OTHER_BUDGET}, False), ({"cut_short": True}, False)]
 )
 def test_only_trials_of_equal_budget_prune_each_other(facts, is_pruned):
-    tuner = Tuner([entry(n, 0.1, curve={25: 0.3, 50: 0.2}, **facts).trial for n in range(3)], BUDGET, 1)
+    tuner = Tuner([entry(n, 0.1, curve={25: 0.3, 50: 0.2}, **facts) for n in range(3)], BUDGET, 1)
     assert tuner.should_prune({25: 0.9, 50: 0.8}) == is_pruned
     assert not tuner.should_prune({25: 0.9})
 
@@ -104,7 +105,7 @@ def test_only_trials_of_equal_budget_prune_each_other(facts, is_pruned):
 def test_a_new_budget_begins_with_the_best_parameters_so_far():
     space = load_study("digits", {}).space
     better = space.start() | {"router": "linear"}
-    trials = [entry(0, 0.5, params=space.start()).trial, entry(1, 0.2, params=better).trial]
+    trials = [entry(0, 0.5, params=space.start()), entry(1, 0.2, params=better)]
     assert Tuner([], BUDGET, 1).propose(space, 0) == space.start()
     assert Tuner(trials, OTHER_BUDGET, 1).propose(space, 0) == better
     assert Tuner(trials, BUDGET, 1).propose(space, 0) not in (better, space.start())

@@ -13,15 +13,17 @@ from filelock import FileLock
 from optuna.trial import TrialState
 
 import ant_nas
-from ant_nas.api.runs import Request, joined
-from ant_nas.search import handoff, results, storage, yaml_files
-from ant_nas.search.job import Job
-from ant_nas.search.ledger import Ledger
-from ant_nas.search.planner import Wait
-from ant_nas.search.presence import Presence
-from ant_nas.search.scheduler import Scheduler
+from ant_nas.api.options import SearchOptions
+from ant_nas.api.runs import joined
+from ant_nas.search import results
+from ant_nas.search.policy.planner import Wait
+from ant_nas.search.policy.scheduler import Scheduler
+from ant_nas.search.run import database
+from ant_nas.search.run.queue import TrialQueue
+from ant_nas.search.workers import payload
+from ant_nas.search.workers.heartbeat import Heartbeat
+from ant_nas.search.workers.job import Job
 from ant_nas.training import failures
-from ant_nas.training.recipes import RECIPES
 from tests.support.data import QUICK, blobs_frame, problem_of, stripes
 from tests.support.processes import assert_whole, studies_of
 
@@ -128,16 +130,7 @@ def test_another_search_is_refused_and_nothing_is_lost(moved, options, differenc
     assert ((moved / "result.json").read_bytes(), studies_of(moved)) == before
 
 
-def test_a_run_keeps_its_defaults_when_a_later_release_has_others(moved, monkeypatch):
-    read = yaml_files.read
-
-    def read_later_files(path):
-        content = read(path)
-        content["modules"]["solver"] = "mlp"
-        return content
-
-    monkeypatch.setattr(yaml_files, "read", read_later_files)
-    monkeypatch.setitem(RECIPES["fast"]["experimental"], "balance", 0.5)
+def test_a_run_keeps_its_defaults_when_a_later_release_has_others(moved, later_defaults):
     search(moved, trials=3)
     first, _, new = studies_of(moved)["tabular"]
     assert new.state == TrialState.COMPLETE
@@ -158,7 +151,9 @@ def test_folders_and_studies_that_belong_to_others_are_refused(moved, tmp_path):
 
 
 def test_a_forgotten_storage_is_refused_before_the_first_tree_too(tmp_path):
-    request = Request(data=blobs_frame(), target="kind", out=tmp_path, storage=f"sqlite:///{tmp_path}/a.db")
+    request = SearchOptions(
+        data=blobs_frame(), target="kind", out=tmp_path, storage=f"sqlite:///{tmp_path}/a.db"
+    )
     with joined(request, 0, n_workers=1):
         card = (tmp_path / "run.json").read_bytes()
     with pytest.raises(ant_nas.InputError, match="give the --storage that it had"):
@@ -168,7 +163,7 @@ def test_a_forgotten_storage_is_refused_before_the_first_tree_too(tmp_path):
 
 def test_sqlite_is_refused_while_another_host_is_at_work_but_not_after_its_death(moved):
     with (
-        Presence(moved / ".live", 60, "elsewhere-1"),
+        Heartbeat(moved / ".live", 60, "elsewhere-1"),
         pytest.raises(ant_nas.InputError, match="Another host"),
     ):
         search(moved)
@@ -177,7 +172,7 @@ def test_sqlite_is_refused_while_another_host_is_at_work_but_not_after_its_death
 
 
 def test_a_lock_that_is_never_released_is_named(moved, monkeypatch):
-    monkeypatch.setattr(storage, "_LONG_LOCK_SECONDS", 0.1)
+    monkeypatch.setattr(database, "_LONG_LOCK_SECONDS", 0.1)
     with FileLock(moved / "optuna.db.lock"), pytest.raises(ant_nas.SearchError, match="perhaps a paused one"):
         search(moved, {"experimental.outage_seconds": 0.1})
 
@@ -255,16 +250,16 @@ def test_a_worker_whose_device_is_lost_takes_no_more_trials(tmp_path, monkeypatc
 
 
 def test_failures_do_not_stop_a_search_whose_first_trial_may_still_succeed(tmp_path):
-    request = Request(data=blobs_frame(), target="kind", trials=9, out=tmp_path, set=QUICK)
-    with joined(request, 0, n_workers=2) as (problem, run, job), Presence(run.folder.live, 60) as presence:
-        scheduler, ledger = Scheduler(job, run, problem.data), Ledger(run)
-        first, _ = scheduler.claim(presence)
+    request = SearchOptions(data=blobs_frame(), target="kind", trials=9, out=tmp_path, set=QUICK)
+    with joined(request, 0, n_workers=2) as (problem, run, job), Heartbeat(run.folder.live, 60) as heartbeat:
+        scheduler, queue = Scheduler(job, run, problem.data), TrialQueue(run)
+        first, _ = scheduler.claim(heartbeat)
         for _ in range(3):
-            ledger.finish(scheduler.claim(presence)[0], TrialState.FAIL, {"failure": "too large"})
-        assert scheduler.claim(presence) == Wait()
-        ledger.finish(first, TrialState.FAIL, {"failure": "too large"})
+            queue.fail(scheduler.claim(heartbeat)[0], "too large")
+        assert scheduler.claim(heartbeat) == Wait()
+        queue.fail(first, "too large")
         with pytest.raises(ant_nas.SearchError, match=r"Every trial failed \(4 trials\)"):
-            scheduler.claim(presence)
+            scheduler.claim(heartbeat)
 
 
 def test_a_trial_that_fails_has_its_reason_and_the_search_goes_on(tmp_path):
@@ -323,9 +318,9 @@ def test_ensembles(tmp_path, of):
 
 def test_workers_map_one_copy_of_the_inputs(tmp_path):
     problem = problem_of(stripes(2000))
-    parcel = handoff.pack(Job(problem.study, tmp_path, None, "token", 0, 2, 0, None), problem.data)
-    _, data = handoff.unpack(parcel)
-    assert len(parcel) < problem.data.train.inputs.nbytes / 10
+    packed = payload.pack(Job(problem.study, tmp_path, None, "token", 0, 2, 0), problem.data)
+    _, data = payload.unpack(packed)
+    assert len(packed) < problem.data.train.inputs.nbytes / 10
     assert len(list(tmp_path.rglob("*.npy"))) == 1
     assert data.train.inputs is data.validation.inputs
     assert data.fingerprint() == problem.data.fingerprint()

@@ -1,11 +1,15 @@
 """Small seeded data sets, and settings under which a search of them takes a second."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 from PIL import Image
 
-from ant_nas.api.problem import collect_overrides, pose
+from ant_nas.config.overrides import collect_overrides
+from ant_nas.config.problem import load_problem
 
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 QUICK = {
     "growth.min_steps": 20,
     "growth.max_leaves": 3,
@@ -70,4 +74,4 @@ def write_class_folders(folder, names=("across", "down"), **options):
 
 def problem_of(data, target=None, study=None, **settings):
     """Settings are dotted keys, passed as `**{...}`."""
-    return pose(study, collect_overrides(settings, {"data.target": target}), data)
+    return load_problem(study, collect_overrides(settings, {"data.target": target}), data)

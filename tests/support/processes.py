@@ -13,7 +13,8 @@ import psutil
 from optuna.trial import TrialState
 
 import ant_nas
-from ant_nas.search.run import Run
+from ant_nas.search.run.run import Run
+from ant_nas.search.run.stored_study import StoredStudy
 from tests.support.data import QUICK_FLAGS
 from tests.support.services import wait_for
 
@@ -97,7 +98,7 @@ def studies_of(out, storage=None):
     run = Run.open(Path(out), storage)
     with closing(run.database):
         names = [study.study_name for study in run.database.storage.get_all_studies()]
-        return {name: run.database.load_study(name).trials for name in names}
+        return {name: StoredStudy(run.database, name).trials() for name in names}
 
 
 def assert_whole(out, n_trials, storage=None):
@@ -111,7 +112,11 @@ def assert_whole(out, n_trials, storage=None):
     for name, trials in studies.items():
         assert {trial.state for trial in trials} <= {TrialState.COMPLETE, TrialState.PRUNED}, name
         if "/growth/" in name:
-            assert set(Counter((t.params["step"], t.params["action"]) for t in trials).values()) == {1}
+            assert set(
+                Counter(
+                    (t.params["step"], t.user_attrs.get("candidate") or t.params["action"]) for t in trials
+                ).values()
+            ) == {1}
     assert sum("/growth/" in name for name in studies) == n_trials
     assert not list(out.glob("checkpoints/*.safetensors"))
     assert ant_nas.load(out).labels == ["ant", "bee", "wasp"]

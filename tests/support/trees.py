@@ -14,7 +14,7 @@ from ant_nas.model.likelihoods import Categorical, Gaussian
 from ant_nas.model.nodes import Branch
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import leaf_shares, likelihood_for
-from ant_nas.predictor.store import Member
+from ant_nas.predictor.serialization import Member
 
 SHAPES = [(5,), (1, 7, 4), (3, 2, 9)]
 

@@ -6,12 +6,12 @@ from functools import partial
 import pytest
 import torch
 
+from ant_nas.growth.fitting import fit_tree
 from ant_nas.predictor.scoring import score
 from ant_nas.training import compiling, loop
-from ant_nas.training.budget import Schedule
 from ant_nas.training.fusion import Fused
-from ant_nas.training.pipeline import grow_and_refine
-from ant_nas.training.refinement import tree_loss
+from ant_nas.training.refinement import training_source, tree_loss
+from ant_nas.training.schedule import Schedule
 from tests.support.data import QUICK, folded, problem_of, stripes
 from tests.support.trees import random_case, random_model
 
@@ -26,8 +26,16 @@ def training_on(device, data):
     settings, tree = problem.study.settings, random_model(problem, depth=4, fullness=1).trees[0]
     rows = problem.data.train.to(device, problem.data.train.inputs.to(device))
     loop.place(tree, device)
-    loss = tree_loss(tree, rows, settings)
-    return tree, partial(loop.train, tree, loss, lambda: 0.0, settings.training, Schedule(3, n_checks=1))
+    loss = tree_loss(tree, len(rows), settings)
+    return tree, partial(
+        loop.train,
+        tree,
+        training_source(rows, settings),
+        loss,
+        lambda: 0.0,
+        settings.training,
+        Schedule(3, n_checks=1),
+    )
 
 
 @pytest.mark.parametrize("data", [stripes, folded])
@@ -50,7 +58,7 @@ def test_under_mixed_precision_probabilities_stay_in_float32(seed):
 
 @pytest.mark.parametrize(("worth_seconds", "expected"), [(None, []), (1000, []), (900, [59])])
 def test_only_a_training_with_long_to_go_is_compiled(monkeypatch, worth_seconds, expected):
-    forecast, compiled_at = compiling.Forecast(worth_seconds), []
+    forecast, compiled_at = compiling.CompileTrigger(worth_seconds), []
     monkeypatch.setattr(compiling, "time", type("Clock", (), {"time": staticmethod(lambda: step)}))
     for step in range(1000):  # of a second each
         compiled_at += [step] * forecast.calls_for_compiling(step / 1000)
@@ -69,7 +77,7 @@ def test_training_goes_on_where_the_compiler_fails(monkeypatch, caplog):
     calls = itertools.count()
     monkeypatch.setattr(torch, "compile", lambda *_, **__: lambda x: next(calls) / 0)
     problem = problem_of(folded(), **QUICK | {"experimental.compile_seconds": 0, "refinement.min_steps": 70})
-    assert grow_and_refine(problem.study.settings, problem.data, 0).history.refinements[0].n_steps == 70
+    assert fit_tree(problem.study.settings, problem.data, 0).history.refinements[0].n_steps == 70
     assert "uncompiled: ZeroDivisionError" in caplog.text
     assert next(calls) == 1
 
@@ -83,7 +91,7 @@ def test_training_goes_on_where_the_compiler_fails(monkeypatch, caplog):
 def test_a_tree_grown_on_a_gpu_scores_the_same_on_the_cpu(data, changes, caplog):
     problem = problem_of(data(), **(QUICK | changes))
     on_gpu = problem.data.to(torch.device("cuda:0"))
-    tree = grow_and_refine(problem.study.settings, on_gpu, seed=0).tree
+    tree = fit_tree(problem.study.settings, on_gpu, seed=0).tree
     assert all(tensor.is_cuda for tensor in [on_gpu.train.inputs, *tree.parameters()])
     there = score([tree], on_gpu.validation, "multi")["nll"]
     assert score([tree.cpu()], problem.data.validation, "multi")["nll"] == pytest.approx(there, abs=0.02)

@@ -1,22 +1,24 @@
 import copy
 import math
+from types import SimpleNamespace
 
 import pytest
 import torch
 from torch import nn
 
-from ant_nas.data.augment import augment
+from ant_nas.config.study import load_study
+from ant_nas.data.images.augment import augment
 from ant_nas.data.settings import AugmentSettings
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.likelihoods import Categorical
 from ant_nas.model.nodes import Branch
-from ant_nas.search.study_file import load_study
 from ant_nas.training import loop
-from ant_nas.training.budget import Schedule
+from ant_nas.training.batches import Batch
 from ant_nas.training.failures import Diverged
 from ant_nas.training.fusion import Fused
 from ant_nas.training.objective import Objective
 from ant_nas.training.optimizers import AdamW, _orthogonalise
+from ant_nas.training.schedule import Schedule
 from ant_nas.training.seeding import seeded
 from tests.support.trees import brute_force, brute_force_nll, density, random_case, random_tree
 
@@ -26,7 +28,7 @@ FAST, PAPER = (load_study("cifar10", {"recipe": recipe}).settings for recipe in 
 def run(schedule, values, **options):
     module, progresses, weights = nn.Linear(1, 1), [], []
 
-    def loss(progress):
+    def loss(batch, progress):
         progresses.append(progress)
         return module.weight.sum()
 
@@ -34,7 +36,9 @@ def run(schedule, values, **options):
         weights.append(module.weight.item())
         return values[len(weights) - 1]
 
-    fit = loop.train(module, loss, validate, FAST.training, schedule, **options)
+    fit = loop.train(
+        module, SimpleNamespace(draw=lambda: None), loss, validate, FAST.training, schedule, **options
+    )
     return fit, progresses, weights.index(module.weight.item())
 
 
@@ -83,9 +87,9 @@ def test_the_loss_starts_as_the_mixtures_nll_and_hardens_into_the_leaves_own(see
         for p, outputs in brute_force(tree, row)[0].values()
     )
     mixture = pytest.approx(brute_force_nll(tree, x, y, "multi"), rel=1e-4)
-    assert hardening(x, y, 0).item() == mixture
-    assert plain(x, y, 1).item() == mixture
-    assert hardening(x, y, 1).item() == pytest.approx(own / len(x), rel=1e-4)
+    assert hardening(Batch(x, y), 0).item() == mixture
+    assert plain(Batch(x, y), 1).item() == mixture
+    assert hardening(Batch(x, y), 1).item() == pytest.approx(own / len(x), rel=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -125,7 +129,7 @@ def test_a_hard_tree_of_many_leaves_loses_nothing_by_learning_rows_at_their_like
             for parameter in list(node.router.parameters())[-2:] if isinstance(node, Branch) else ():
                 parameter *= 30
     unbalanced = FAST.model_copy(update={"experimental": FAST.experimental.model_copy(update={"balance": 0})})
-    loss = Objective(tree.root, likelihood, unbalanced, smoothing=0, n_rows=40)(x, y, 0)
+    loss = Objective(tree.root, likelihood, unbalanced, smoothing=0, n_rows=40)(Batch(x, y), 0)
     assert len(tree.leaves()) == 16
     assert loss.item() == pytest.approx(brute_force_nll(tree, x, y, "multi"), rel=1e-3)
 
@@ -173,3 +177,19 @@ def test_adamw_takes_the_steps_of_torchs_own():
         reference.step()
         reference.zero_grad()
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_weight_counts_as_so_many_copies_of_its_row(seed):
+    tree, x, y = random_case(seed)
+    weights = torch.randint(4, (len(x),))
+    objective = Objective(tree.root, tree.likelihood, PAPER, smoothing=0.1, n_rows=1)
+    copies = Batch(x.repeat_interleave(weights, 0), y.repeat_interleave(weights, 0))
+    torch.testing.assert_close(objective(Batch(x, y, weights.float()), 1), objective(copies, 1))
+
+
+def test_a_soft_target_is_the_mean_of_the_hard_ones_that_it_mixes():
+    torch.manual_seed(0)
+    likelihood, outputs, soft = Categorical(3), torch.randn(5, 2, 3), torch.randn(5, 3).softmax(1)
+    expected = sum(soft[:, [k]] * likelihood.log_prob(outputs, torch.full((5,), k)) for k in range(3))
+    torch.testing.assert_close(likelihood.log_prob(outputs, soft), expected)

@@ -1,6 +1,7 @@
 """NasExperiment, on its real engines."""
 
 import json
+import shutil
 from contextlib import contextmanager
 
 import pandas as pd
@@ -9,7 +10,7 @@ import pytest
 
 import ant_nas
 import ant_nas.nni
-from tests.support.data import LINEAR_LEAVES, QUICK, folded
+from tests.support.data import FIXTURES, LINEAR_LEAVES, QUICK, folded
 from tests.support.processes import listening
 from tests.support.services import free_port
 
@@ -110,3 +111,20 @@ def test_nnis_own_strategies_search_the_same_space(options, name):
     assert 1 < len({evaluator.folder(model) for model in models}) == len({model.metric for model in models})
     best = ant_nas.load(evaluator.folder(models[0]))
     assert best.evaluate(options["data"])["single"]["nll"] == pytest.approx(-models[0].metric, abs=0.2)
+
+
+def test_growth_that_the_first_release_began_goes_on_under_later_defaults(here, later_defaults):
+    shutil.copytree(FIXTURES / "format-1", here, dirs_exist_ok=True)
+    submitted = grown({"study": "kinds.yaml"}, "killed-strategy")
+    assert submitted[0].evaluator.arguments["step"] == 1
+    assert {leaf.solver.spec.name for leaf in ant_nas.load("killed-strategy").trees[0].leaves().values()} == {
+        "linear"
+    }
+
+
+@pytest.mark.parametrize("name", ["growth.json", "tree.safetensors", "candidate-0-keep.safetensors"])
+def test_a_users_file_in_the_folder_is_refused(here, options, name):
+    (here / name).write_text("mine")
+    with pytest.raises(ant_nas.InputError, match=f"{name} exists already"):
+        grown(options, ".")
+    assert (here / name).read_text() == "mine"

@@ -3,11 +3,11 @@
 import pytest
 
 import ant_nas
+from ant_nas.config import yaml_files
+from ant_nas.config.study import load_study
+from ant_nas.growth.blueprint import Blueprint
 from ant_nas.model.likelihoods import Categorical, Gaussian
-from ant_nas.model.part import Part
-from ant_nas.search import yaml_files
-from ant_nas.search.study_file import load_study
-from ant_nas.training.blueprint import Blueprint
+from ant_nas.model.modules.part import Part
 from tests.support.data import stripes
 
 MNIST, CIFAR = ((1, 28, 28), Categorical(10)), ((3, 32, 32), Categorical(10))
@@ -65,7 +65,7 @@ def test_the_published_modules_have_the_parameters_worked_out_by_hand(name):
     (problem, *expected), study = PUBLISHED[name], load_study(name, {})
     leaf = root_of(study, *problem)
     router = Part("router", study.settings.modules.router, leaf.solver.in_shape)
-    assert [part.cost.n_params for part in (*leaf.transformers, router, leaf.solver)] == expected
+    assert [part.cost["n_params"] for part in (*leaf.transformers, router, leaf.solver)] == expected
 
 
 @pytest.mark.parametrize("name", PUBLISHED)
@@ -79,7 +79,7 @@ def test_a_published_model_is_one_tree_in_either_recipe(name):
 def test_all_cnn_has_its_published_size():
     study = load_study("all-cnn", {"modules": {"root": {"batch_norm": False}}})
     leaf = root_of(study, *CIFAR)
-    assert (leaf.own_cost.n_params, leaf.solver.in_shape) == (1_369_738, (192, 8, 8))
+    assert (leaf.own_cost["n_params"], leaf.solver.in_shape) == (1_369_738, (192, 8, 8))
 
 
 @pytest.mark.parametrize("name", EARLIER)

@@ -5,18 +5,19 @@ from torch import nn
 
 import ant_nas
 from ant_nas.common.errors import InputError
+from ant_nas.config.study import load_study
+from ant_nas.growth import checkpoint
+from ant_nas.growth.actions.split import halve
+from ant_nas.growth.blueprint import Blueprint
+from ant_nas.growth.callbacks import Callback
+from ant_nas.growth.checkpoint import Snapshot
+from ant_nas.growth.fitting import fit_tree
+from ant_nas.growth.machine import Growth
 from ant_nas.model.architecture import Architecture, weights_of
 from ant_nas.model.costs import Cost
 from ant_nas.model.likelihoods import Categorical
 from ant_nas.predictor.scoring import score
-from ant_nas.report.growth import replay
-from ant_nas.search.study_file import load_study
-from ant_nas.training import checkpoint
-from ant_nas.training.blueprint import Blueprint
-from ant_nas.training.candidates import halve
-from ant_nas.training.checkpoint import Snapshot
-from ant_nas.training.growth import Growth
-from ant_nas.training.pipeline import Driver, grow_and_refine
+from ant_nas.report.tree.growth import replay
 from ant_nas.training.pruning import prune
 from tests.support.data import LINEAR_LEAVES, QUICK, blobs_frame, folded, problem_of, stripes
 from tests.support.trees import random_case, rows_of
@@ -53,7 +54,7 @@ def test_candidates_leave_the_tree_unchanged_and_score_what_it_then_has(changes)
 
 def test_splits_fit_what_one_linear_leaf_cannot_and_leaves_are_visited_breadth_first():
     problem = problem_of(folded(), **(LINEAR_LEAVES | {"growth.max_leaves": 8}))
-    grown = grow_and_refine(problem.study.settings, problem.data, seed=0)
+    grown = fit_tree(problem.study.settings, problem.data, seed=0)
     assert [decision.path for decision in grown.history.decisions[:4]] == ["", "", "L", "R"]
     assert score([grown.tree], problem.test, "single")["mse"] < 0.03  # the noise is 0.01, and a line has 0.34
 
@@ -61,13 +62,13 @@ def test_splits_fit_what_one_linear_leaf_cannot_and_leaves_are_visited_breadth_f
 def test_noise_is_not_split():
     x, _ = folded()
     problem = problem_of((x, folded(seed=1)[1]), **LINEAR_LEAVES)
-    assert grow_and_refine(problem.study.settings, problem.data, seed=0).tree.depth == 0
+    assert fit_tree(problem.study.settings, problem.data, seed=0).tree.depth == 0
 
 
 def test_a_fixed_tree_is_complete_even_on_noise_and_out_of_time():
     fixed = {"growth.fixed": True, "growth.max_depth": 2, "refinement.prune_below": 0}
     problem = problem_of((folded()[0], folded(seed=1)[1]), **fixed)
-    tree = grow_and_refine(problem.study.settings, problem.data, seed=0, deadline=0).tree
+    tree = fit_tree(problem.study.settings, problem.data, seed=0, deadline=0).tree
     assert list(tree.leaves()) == ["LL", "LR", "RL", "RR"]
     assert {len(node.transformers) for _, node in tree.root.walk()} == {1}
 
@@ -106,21 +107,21 @@ def test_growth_resumed_from_a_checkpoint_after_every_decision_ends_the_same(tmp
 
 
 def test_refinement_resumes_where_its_checkpoint_was_taken(tmp_path):
-    class Interrupted(Driver):
-        def on_refinement_step(self, snapshot, fit):
-            if fit.n_steps == 30:
-                checkpoint.save(tmp_path / "tree", snapshot)
+    class Interrupted(Callback):
+        def on_refinement_step(self, step):
+            if step.state.n_steps == 30:
+                checkpoint.save(tmp_path / "tree", step.snapshot)
                 raise KeyboardInterrupt
 
-    class Counting(Driver):
-        def on_refinement_step(self, snapshot, fit):
-            steps.append(fit.n_steps)
+    class Counting(Callback):
+        def on_refinement_step(self, step):
+            steps.append(step.state.n_steps)
 
     problem, steps = problem_of(stripes(), **QUICK), []
     with pytest.raises(KeyboardInterrupt):
-        grow_and_refine(problem.study.settings, problem.data, 0, driver=Interrupted())
+        fit_tree(problem.study.settings, problem.data, 0, callbacks=[Interrupted()])
     start = checkpoint.load(tmp_path / "tree", problem.data.preprocessing)
-    grow_and_refine(problem.study.settings, problem.data, 0, start=start, driver=Counting())
+    fit_tree(problem.study.settings, problem.data, 0, start=start, callbacks=[Counting()])
     assert steps == list(range(31, 41))
 
 
@@ -173,12 +174,12 @@ def test_under_a_tight_cap_the_path_is_filled_and_then_split_many_levels_at_once
     errors, widths = {}, {}
     for actions in (["deepen"], ["split", "deepen"]):
         problem = problem_of((x, squares.astype(str)), **settings, **{"growth.actions": actions})
-        grown = grow_and_refine(problem.study.settings, problem.data, seed=0)
-        assert 140 < max(cost.n_params for cost in grown.tree.root.path_costs().values()) <= 160
+        grown = fit_tree(problem.study.settings, problem.data, seed=0)
+        assert 140 < max(cost["n_params"] for cost in grown.tree.root.path_costs().values()) <= 160
         errors[actions[0]] = score([grown.tree], problem.test, "single")["error"]
         widths[actions[0]] = grown.tree.root.transformers[0].out_shape
     split = grown.history.decisions[1]
-    assert (split.chosen, split.new_leaves) == ("split", list(grown.tree.leaves()))
+    assert (split.chosen, 2**split.levels) == ("split", len(grown.tree.leaves()))
     assert split.levels == grown.tree.depth > 1
     assert list(replay(grown.history))[-1].n_transformers == {
         path: len(node.transformers) for path, node in grown.tree.root.walk()
@@ -235,3 +236,15 @@ def test_growing_leaves_the_callers_random_state_alone():
     state = torch.get_rng_state()
     ant_nas.grow(data=folded(), set=QUICK)
     assert torch.equal(torch.get_rng_state(), state)
+
+
+@pytest.mark.parametrize("inference", ["single", "multi"])
+def test_a_tree_is_calibrated_in_the_mode_that_it_is_grown_for(inference):
+    soft = {"growth.fixed": True, "growth.max_depth": 2, "growth.min_steps": 30, "refinement.min_steps": 30}
+    problem = problem_of(folded(), **LINEAR_LEAVES | soft, inference=inference)
+    tree = fit_tree(problem.study.settings, problem.data, seed=0).tree
+    chosen, nlls = tree.likelihood.spread.item(), {}
+    for spread in torch.logspace(-1, 1, 41):
+        tree.likelihood.spread.copy_(spread)
+        nlls[spread.item()] = score([tree], problem.data.validation, inference)["nll"]
+    assert chosen == min(nlls, key=nlls.get)

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from ant_nas.data.settings import AugmentSettings
-from ant_nas.training.leaf_view import LeafView
+from ant_nas.growth.leaf_view import LeafView
 from tests.support.trees import brute_force_nll, random_case, random_tree, rows_of
 
 
@@ -39,6 +39,7 @@ def test_augmented_batches_differ_and_bring_their_own_surroundings():
     view = LeafView(
         tree, next(iter(tree.leaves())), rows_of(x, y), "multi", augmentation=AugmentSettings(shift=2)
     )
-    first, second = view.batch(torch.arange(8)), view.batch(torch.arange(8))
-    assert not torch.equal(first[0], second[0])
-    assert not torch.equal(first[2][1], second[2][1])
+    source = view.source(len(x))
+    first, second = source.draw(), source.draw()
+    assert first.inputs.sum() != pytest.approx(second.inputs.sum())
+    assert first.surroundings.log_rest.sum() != pytest.approx(second.surroundings.log_rest.sum())

@@ -1,15 +1,17 @@
 import optuna
 import pytest
 
-from ant_nas.api.problem import collect_overrides
+from ant_nas.api.options import SearchOptions
 from ant_nas.common.durations import parse_duration
 from ant_nas.common.errors import InputError
+from ant_nas.config import yaml_files
+from ant_nas.config.overrides import collect_overrides
+from ant_nas.config.study import load_study
+from ant_nas.growth.blueprint import Blueprint
 from ant_nas.model.costs import Cost
 from ant_nas.model.likelihoods import Categorical
-from ant_nas.search import yaml_files
-from ant_nas.search.study_file import load_study
-from ant_nas.search.tuner import _suggest
-from ant_nas.training.blueprint import Blueprint
+from ant_nas.search.policy.tuner import _suggest
+from tests.support.data import folded
 
 SEARCHES = [name for name, path in yaml_files.bundled("studies").items() if path.parent.name == "studies"]
 
@@ -146,4 +148,35 @@ def test_no_path_in_mnists_space_has_over_40_000_parameters():
         largest = space.draw(lambda d: router if d.name == "router" else d.extremes()[-1])  # noqa: B023
         blueprint = Blueprint(space.configure(largest), (1, 28, 28), Categorical(10))
         tree = blueprint.chain().grafted("", blueprint.split((), Cost(), blueprint.n_levels))
-        assert 30_000 < tree.build((1, 28, 28), Categorical(10)).path_costs()["LLLL"].n_params <= 40_000
+        assert 30_000 < tree.build((1, 28, 28), Categorical(10)).path_costs()["LLLL"]["n_params"] <= 40_000
+
+
+@pytest.mark.parametrize(
+    ("space", "message"),
+    [
+        (..., "Give a bundled space's name, a .yaml file, or the space itself, such as"),
+        (["tabular"], "Give a bundled space's name"),
+        ({"training.learning_rate": [0.1]}, r"as in {'training': {'learning_rate': \[...\]}}"),
+        ({"router": ["gap"]}, r"as in {'modules': {'router': \[...\]}}"),
+        ({"modules": {"router": {"name": "mlp"}}}, "each with its options under its name"),
+    ],
+)
+def test_a_space_that_is_set_wrongly_gets_the_right_form(space, message):
+    with pytest.raises(InputError, match=message):
+        study_with("digits", {"space": space})
+
+
+def test_a_space_may_be_a_path_and_its_choices_a_tuple(tmp_path):
+    (tmp_path / "space.yaml").write_text("training: {batch_size: [8, 16]}")
+    for space in (tmp_path / "space.yaml", {"training": {"batch_size": (8, 16)}}):
+        assert study_with("digits", {"space": space}).space.start() == {"training.batch_size": 8}
+
+
+@pytest.mark.parametrize(
+    ("text", "n_test"),
+    [("extends: tabular", 0), ("extends: sarcos", 0), ("extends: tabular\nsplit: {test: 0.1}", 80)],
+)
+def test_outside_a_search_a_users_rows_are_held_out_for_a_test_only_on_request(tmp_path, text, n_test):
+    (tmp_path / "mine.yaml").write_text(text)
+    problem = SearchOptions(study=tmp_path / "mine.yaml", data=folded(800)).tree_problem()
+    assert len(problem.data.train) + problem.data.n_held_out == 800 - n_test

@@ -130,6 +130,6 @@ def test_a_dask_cluster_runs_the_trials_through_a_stop_and_the_loss_of_a_worker(
 
 
 def test_no_scheduler(monkeypatch):
-    monkeypatch.setattr("ant_nas.integrations.dask._CONNECT_SECONDS", 1)
+    monkeypatch.setattr("ant_nas.search.workers.dask._CONNECT_SECONDS", 1)
     with pytest.raises(ant_nas.InputError, match="no Dask scheduler answers"):
         ant_nas.run_search(study="digits", cluster=f"tcp://127.0.0.1:{free_port()}")

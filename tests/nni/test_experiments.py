@@ -19,7 +19,7 @@ from optuna.trial import TrialState
 import ant_nas
 import ant_nas.nni
 from ant_nas.cli import main
-from ant_nas.integrations.nni.manager import Manager
+from ant_nas.nni.manager import Manager
 from tests.support.data import QUICK, QUICK_FLAGS
 from tests.support.processes import (
     STEERED_FLAGS,

@@ -8,14 +8,14 @@ import pytest
 import ant_nas.nni
 from ant_nas.cli import main
 from ant_nas.common.errors import InputError
-from ant_nas.integrations.nni.layout import Layout
-from ant_nas.integrations.nni.spaces import from_nni_parameters, to_nni_parameters, to_nni_space
+from ant_nas.config import yaml_files
+from ant_nas.config.study import load_study
+from ant_nas.growth.fitting import fit_tree
+from ant_nas.growth.machine import Growth
 from ant_nas.model.architecture import Architecture
+from ant_nas.nni.hpo.spaces import from_nni_parameters, to_nni_parameters, to_nni_space
+from ant_nas.nni.nas.layout import Layout
 from ant_nas.predictor.scoring import likelihood_for
-from ant_nas.search import yaml_files
-from ant_nas.search.study_file import load_study
-from ant_nas.training.growth import Growth
-from ant_nas.training.pipeline import grow_and_refine
 from tests.support.data import LINEAR_LEAVES, QUICK, folded, problem_of, stripes
 
 ODD_STEPS = {
@@ -98,7 +98,7 @@ def layout_of(problem):
 def test_a_grown_tree_is_a_point_of_the_model_space(settings, monkeypatch):
     monkeypatch.setattr(Growth, "_choose", lambda _, candidates: candidates[1])  # the first change wins
     problem = problem_of(folded(), **settings, **{"refinement.prune_below": 0})
-    grown = Architecture.of(grow_and_refine(problem.study.settings, problem.data, seed=0).tree.root)
+    grown = Architecture.of(fit_tree(problem.study.settings, problem.data, seed=0).tree.root)
     layout = layout_of(problem)
     assert grown.router
     assert (
@@ -113,6 +113,6 @@ def test_every_point_of_the_model_space_keeps_to_the_limits():
     for _ in range(15):
         sample = {label: pick.choice(options) for label, options in layout.choices().items()}
         costs = layout.decode(sample).build(layout.in_shape, layout.likelihood).path_costs()
-        assert max(cost.n_params for cost in costs.values()) <= 900
+        assert max(cost["n_params"] for cost in costs.values()) <= 900
         n_leaves.add(len(costs))
     assert n_leaves == {1, 2, 3}

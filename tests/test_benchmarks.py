@@ -5,6 +5,7 @@ import importlib
 import re
 import runpy
 import shlex
+import signal
 import sys
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ import numpy as np
 import pytest
 import torch
 
+from ant_nas.cli.parser import build_parser
 from ant_nas.growth.machine import Growth
 from ant_nas.training import loop, schedule
 from tests.support.data import stripes
@@ -35,22 +37,25 @@ def test_every_script_has_a_documented_command():
     assert scripts == {command.split()[0] for command in documented_commands()}
 
 
-class Parsed(Exception):
+class Parsed(BaseException):
     pass
 
 
 @pytest.mark.parametrize("command", sorted(set(documented_commands()) - {"speed.py"}))
-def test_a_script_imports_and_takes_its_documented_command(command, monkeypatch):
-    parse = argparse.ArgumentParser.parse_args
+def test_a_script_imports_and_takes_its_documented_command(command, here, monkeypatch):
+    parse = argparse.ArgumentParser.parse_known_args
 
-    def parse_and_stop(parser):
-        raise Parsed(parse(parser))
+    def parse_and_stop(parser, *arguments):
+        raise Parsed(parse(parser, *arguments)[1])
 
     script, *words = shlex.split(command, comments=True)
     monkeypatch.setattr(sys, "argv", [script, *words])
-    monkeypatch.setattr(argparse.ArgumentParser, "parse_args", parse_and_stop)
-    with pytest.raises(Parsed):
+    monkeypatch.setattr(argparse.ArgumentParser, "parse_known_args", parse_and_stop)
+    monkeypatch.setattr(signal, "setitimer", lambda *_: None)
+    with pytest.raises(Parsed) as stop:
         runpy.run_path(str(BENCHMARKS / script), run_name="__main__")
+    monkeypatch.undo()
+    build_parser().parse_args(["search", *stop.value.args[0]])  # what a script leaves is for its searches
 
 
 def test_each_router_of_the_balanced_tree_halves_what_its_edge_passes_on():

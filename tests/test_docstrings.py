@@ -15,6 +15,7 @@ from ant_nas.model.modules import registry
 from ant_nas.training import schedule
 from tests.support.data import QUICK
 from tests.support.services import need
+from tests.support.signatures import parameters_of
 
 METHODS = [name for name, value in inspect.getmembers(ant_nas.Model, inspect.isfunction) if name[0] != "_"]
 PUBLIC = [
@@ -41,10 +42,7 @@ def example_globals():
 def test_the_described_arguments_are_those_of_the_signature(name):
     subject = resolve(name)
     section = inspect.getdoc(subject).partition("Args:\n")[2].partition("\n\n")[0]
-    parameters = inspect.signature(subject.__init__ if inspect.isclass(subject) else subject).parameters
-    assert re.findall(r"^    (\w+): ", section, re.MULTILINE) == [
-        each for each in parameters if each != "self"
-    ]
+    assert re.findall(r"^    (\w+): ", section, re.MULTILINE) == parameters_of(subject)
 
 
 @pytest.mark.parametrize("name", PUBLIC)

@@ -1,6 +1,5 @@
 """What earlier releases stored, and the calls that were written against them. Nothing here may change."""
 
-import inspect
 import json
 import pickle
 import shutil
@@ -16,6 +15,7 @@ from ant_nas.cli import main
 from ant_nas.cli.parser import build_parser
 from tests.support.data import FIXTURES
 from tests.support.processes import studies_of
+from tests.support.signatures import parameters_of
 
 MODELS = [
     ("run", "table.csv"),
@@ -99,8 +99,7 @@ def test_released_names_arguments_and_flags_still_exist():
         subject = ant_nas
         for part in name.split("."):
             subject = getattr(subject, part)
-        signed = subject.__init__ if inspect.isclass(subject) else subject
-        assert set(arguments) <= set(inspect.signature(signed).parameters if arguments else ()), name
+        assert set(arguments) - {"self"} <= set(parameters_of(subject) if arguments else ()), name
     (commands,) = build_parser()._subparsers._group_actions
     for command, flags in released["commands"].items():
         assert set(flags) <= set(commands.choices[command]._option_string_actions), command

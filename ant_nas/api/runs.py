@@ -32,9 +32,11 @@ def joined(options: SearchOptions, started: float, n_workers: int) -> Iterator[t
     name = problem.default_name if options.name is None else options.name
     if not name.strip(". ") or len(name) > 200 or any(character in name for character in "/\\\0\n"):
         raise InputError(f"--name {name!r} cannot name a run. Use a short name without slashes.")
-    refuse_other_report(RunFolder(out_folder(options, name)))
+    folder = RunFolder(out_folder(options, name))
+    folder.refuse_other_files()
+    refuse_other_report(folder)
     with quiet_optuna():
-        run, study = Run.join(name, out_folder(options, name), url, problem.study, problem.data)
+        run, study = Run.join(name, folder.root, url, problem.study, problem.data)
         with closing(run.database):
             job = Job(
                 study=study,

@@ -1,4 +1,4 @@
-"""Targets: which task they load_problem, and their way to tensors and back."""
+"""Targets: which task they pose, and their way to tensors and back."""
 
 import logging
 import re

@@ -46,7 +46,7 @@ class ExperimentalSettings(Schema):
     augment_growth: bool
     split_significance: float = Field(ge=0)
     """The standard errors by which a split must beat `keep`."""
-    long_steps: bool
+    long_steps: bool = False
     """Under a cap that narrows the transformers, add them all at once, and then many levels of routers."""
     min_rows_to_split: int = Field(ge=0)
     balance: float = Field(ge=0)

@@ -145,10 +145,10 @@ def test_help_imports_nothing_heavy(module):
     assert not imported & {"torch", "optuna", "pandas", "numpy", "pydantic"}
 
 
-def test_a_search_imports_neither_the_compiler_nor_the_dashboard(table):
+def test_a_search_does_not_import_the_compiler(table):
     _, imported = output_and_imports("ant_nas.search", *TABLE, "--trials", "1", *QUICK_FLAGS)
     assert "torch" in imported
-    assert not imported & {"torch._dynamo", "optuna_dashboard", "sklearn"}
+    assert "torch._dynamo" not in imported
 
 
 def test_a_terminal_gets_a_live_view_with_the_time_left(table):

@@ -27,7 +27,7 @@ def test_a_key_added_since_takes_its_plain_default(without_sparsity, same_in_oth
 def test_asking_an_old_run_for_a_key_added_since_is_a_difference(without_sparsity):
     problem = problem_of(folded(), space={}, **{"training.sparsity": 0.3})
     assert without_sparsity.differences(without_sparsity.as_begun(problem.study), problem.data) == [
-        "training.sparsity (0 before, 0.3 now)"
+        "training.sparsity (0.0 before, 0.3 now)"
     ]
 
 

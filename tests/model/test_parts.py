@@ -38,7 +38,7 @@ def test_multiply_accumulates_are_half_of_what_torch_counts(name, shape, mode):
     with FlopCounterMode(display=False) as counter:
         part(torch.zeros(1, *shape))
     with mode():
-        assert 2 * part.n_macs == counter.get_total_flops() > 0
+        assert 2 * part.cost["macs"] == counter.get_total_flops() > 0
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_a_strided_convolution_halves_the_map_at_a_quarter_of_the_cost():
     pooled, strided = (
         Part("transformer", Spec(name="conv", downsample=True, strided=s), (3, 8, 8)) for s in (False, True)
     )
-    assert (strided.out_shape, 4 * strided.n_macs) == (pooled.out_shape, pooled.n_macs)
+    assert (strided.out_shape, 4 * strided.cost["macs"]) == (pooled.out_shape, pooled.cost["macs"])
 
 
 def test_a_router_must_give_one_logit():

@@ -122,15 +122,17 @@ def test_the_whole_count_is_every_parameter(seed):
 def test_calibration_finds_the_true_spread():
     torch.manual_seed(0)
     gaussian, categorical, logits = Gaussian([1]), Categorical(3), torch.randn(4000, 1, 3)
-    gaussian.calibrate(torch.zeros(4000, 1, 2), 3.16 * torch.randn(4000, 1))
-    categorical.calibrate(2 * logits, torch.distributions.Categorical(logits=logits[:, 0]).sample())
+    gaussian.calibrate(torch.zeros(4000, 1), torch.zeros(4000, 1, 2), 3.16 * torch.randn(4000, 1))
+    categorical.calibrate(
+        torch.zeros(4000, 1), 2 * logits, torch.distributions.Categorical(logits=logits[:, 0]).sample()
+    )
     assert (gaussian.spread.item(), categorical.spread.item()) == pytest.approx((3.16, 2), rel=0.02)
 
 
 def test_calibration_stays_modest_when_every_row_is_right():
     likelihood, y = Categorical(2), torch.arange(100) % 2
     logits = 3.0 * torch.nn.functional.one_hot(y).unsqueeze(1)
-    likelihood.calibrate(logits, y)
+    likelihood.calibrate(torch.zeros(100, 1), logits, y)
     assert 0.99 < likelihood.expectation(likelihood.widen(logits, likelihood.spread)).max() < 0.999
 
 

@@ -33,7 +33,7 @@ from tests.support.processes import (
 from tests.support.services import free_port, wait_for
 
 pytestmark = pytest.mark.usefixtures("table")
-SHIPPED = Path(__file__).parents[3] / "docs/nni"
+SHIPPED = Path(__file__).parents[2] / "docs/nni"
 
 
 @contextmanager

@@ -62,7 +62,7 @@ def test_options_are_nested_under_their_module_and_ranges_keep_their_ends_and_st
 
 def test_the_shipped_space_is_that_of_digits(capsys):
     assert main(["nni-space", "--study", "digits"]) == 0
-    assert capsys.readouterr().out == (Path(__file__).parents[3] / "docs/nni/digits.json").read_text()
+    assert capsys.readouterr().out == (Path(__file__).parents[2] / "docs/nni/digits.json").read_text()
 
 
 @pytest.mark.parametrize(

@@ -111,7 +111,7 @@ def test_a_trial_in_the_dashboard_has_its_picture_its_decisions_and_its_growth_s
         assert page.locator("img[src=x]").count() == 0
         page.get_by_role("link", name=f"*[{MARKUP}/growth/0").click()
         page.wait_for_url(re.compile(r"/studies/3$"))
-        expect(page.get_by_text("StudyConfig User Attributes")).to_be_visible()
+        expect(page.get_by_text("Study User Attributes")).to_be_visible()
 
 
 def test_the_dashboard_opens_while_the_search_runs(table, here):

@@ -87,8 +87,8 @@ class Action(ABC):
 
 
 def inherit(subtree: Node, parent: Leaf) -> None:
-    """Copy the parent's variance to each new leaf, and its solver to those that see the same features."""
+    """Copy the parent's variance to each new leaf, and its solver to those of the same kind and inputs."""
     for leaf in subtree.leaves().values():
         leaf.head.load_state_dict(parent.head.state_dict())
-        if not leaf.transformers:
+        if not leaf.transformers and leaf.solver.spec == parent.solver.spec:
             leaf.solver.load_state_dict(parent.solver.state_dict())

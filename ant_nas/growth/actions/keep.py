@@ -15,7 +15,7 @@ class Keep(Action):
     name = "keep"
 
     def propose(self, leaf: LeafContext) -> Mapping[str, Architecture]:
-        return {"": leaf.blueprint.bare_leaf()}
+        return {"": Architecture(solver=leaf.tree.leaves()[leaf.path].solver.spec)}
 
     def initialise(
         self, subtree: Node, parent: Leaf, sample: FeatureSampler, settings: "TreeSettings"

@@ -39,7 +39,6 @@ class Run:
     ) -> tuple[Self, StudyConfig]:
         """Create the run, or take part in it if it is the same search. Give the study as the run has it."""
         folder = RunFolder(out.resolve())
-        folder.refuse_other_files()
         try:
             out.mkdir(parents=True, exist_ok=True)
         except FileExistsError:

@@ -103,7 +103,7 @@ def chain_training(problem: Problem, optimizer: str) -> list[str]:
             adam.step()
             adam.zero_grad()
 
-    source = training_source(rows, settings)
+    source = training_source(problem.data, settings)
     loss = tree_loss(tree, len(rows), settings)
     schedule = Schedule(N_STEPS, n_checks=1)
     return race(

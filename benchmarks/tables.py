@@ -1,98 +1,123 @@
-"""The test error of whole searches on tables, beside HistGradientBoosting and an MLP on the same splits.
+"""The test error of whole searches on tables, with and without a cap, beside four peers on the same splits.
 
-    python benchmarks/tables.py letter.csv:letter sarcos_inv_test.mat --out DIR
+    pip install ".[benchmarks]"
+    python benchmarks/tables.py --sarcos sarcos_inv_test.mat --out DIR
 
-Each table is FILE:TARGET, or SARCOS's file alone. All get the `tabular` study, and each seed its own split.
-Boosting has its defaults, and trains on the validation rows too.
+Each finished run is written to DIR/results, and the same command goes on where it stopped.
 """
 
+import json
+import shutil
 from functools import partial
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, geometric_mean
+from typing import Any
 
-import numpy as np
-import plain
-import torch
-from harness import (
-    absolute,
-    command_line,
-    error_of,
-    held_out,
-    mean_and_each,
-    print_machine,
-    print_table,
-    run_all,
-    search,
-    tensors,
-)
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from harness import absolute, command_line, error_of, print_machine, print_table, run_all, search
+from tabular.catalog import TABLES, csv_file
+from tabular.peers import PEERS, peer_error
 
-from ant_nas.config.overrides import collect_overrides
-from ant_nas.config.problem import Problem, load_problem
-from ant_nas.data.targets import Quantities
-from ant_nas.predictor.scoring import likelihood_for
+CAP = ("--max-path-params", 1200)
+SEARCHES = {"Capped": CAP, "Uncapped": (), "Chain": (*CAP, "--set", "growth.actions=[deepen]")}
+"""The flags of each kind of search. A chain is a capped tree that may not split."""
 
 
-def baseline_errors(problem: Problem) -> list[float]:
-    """Of boosting and of the MLP."""
-    data = problem.data
-    likelihood = likelihood_for(problem.data.preprocessing)
-    assert problem.test is not None
-    (x, y) = tensors(data.train, *held_out(data))
-    (test_x, test_y) = tensors(problem.test)
-    if isinstance(data.preprocessing.targets, Quantities):
-        regressors = [HistGradientBoostingRegressor(random_state=0).fit(x, column) for column in y.T]
-        boosted = np.stack([regressor.predict(test_x) for regressor in regressors], axis=1)
-    else:
-        boosted = HistGradientBoostingClassifier(random_state=0).fit(x, y).predict_proba(test_x)
-    torch.manual_seed(0)
-    mlp = plain.tuned_mlp(tensors(data.train), tensors(*held_out(data)), likelihood.n_outputs)
-    predictions = [torch.from_numpy(boosted), plain.predict(mlp, test_x)]
-    return [likelihood.errors(prediction, test_y).mean().item() for prediction in predictions]
+def run_search(table: str, file: Path, seed: int, model: str, limit: str, out: Path) -> dict[str, Any]:
+    flags = [word for setting in TABLES[table].settings(seed) for word in ("--set", setting)]
+    flags += ["--data", file, "--time", limit, "--seed", seed, *SEARCHES[model]]
+    folder = out / "runs" / f"{table}-{seed}-{model}"
+    shutil.rmtree(folder, ignore_errors=True)  # a search that was stopped would get its time twice
+    result, seconds = search(folder, *flags)
+    return {"error": error_of(result), "seconds": seconds, "result": result}
 
 
-def measure(table: str, seed: int, limit: str, out: Path) -> dict[str, float]:
-    file, _, target = table.partition(":")
-    path = absolute(file)
-    settings = [f"data.target={target}" if target else "data.standard=sarcos", f"split.seed={seed}"]
-    flags = [word for setting in settings for word in ("--set", setting)]
-    flags += ["--study", "tabular", "--data", path, "--time", limit, "--seed", seed]
-    result, _ = search(out / f"{path.stem}-{seed}", *flags)
-    boosting, mlp = baseline_errors(load_problem("tabular", collect_overrides(settings, {}), path))
-    return {
-        "ours": error_of(result),
-        "boosting": boosting,
-        "mlp": mlp,
-        "n_params": result["best"]["n_params"]["single"],
-        "is_regression": result["task"] == "regression",
-    }
+def measure(table: str, file: Path, seed: int, model: str, limit: str, out: Path) -> dict[str, Any]:
+    path = out / "results" / f"{table}-{seed}-{model}.json"
+    if not path.exists():
+        if model in PEERS:
+            run = {"error": peer_error(model, TABLES[table].problem(file, seed), file)}
+        else:
+            run = run_search(table, file, seed, model, limit, out)
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps(run))
+    return json.loads(path.read_text())
 
 
-def summary(table: str, runs: list[dict[str, float]]) -> list[str]:
-    pattern = "{:.3g}" if runs[0]["is_regression"] else "{:.2%}"
-    ours, boosting, mlp = ([run[key] for run in runs] for key in ("ours", "boosting", "mlp"))
-    return [
-        Path(table.partition(":")[0]).stem,
-        f"{fmean(run['n_params'] for run in runs):,.0f}",
-        mean_and_each(ours, pattern),
-        mean_and_each(boosting, pattern),
-        pattern.format(fmean(mlp)),
-        f"{fmean(ours) / fmean(boosting):.2f}",
-        f"{fmean(ours) / fmean(mlp):.2f}",
-    ]
+def formatted(table: str, error: float) -> str:
+    return f"{error:.2%}" if TABLES[table].task == "classification" else f"{error:.3g}"
+
+
+def print_errors(errors: dict[str, dict[str, float]], models: list[str]) -> None:
+    rows = ([table, *(formatted(table, row[model]) for model in models)] for table, row in errors.items())
+    print_table(["Table", *models], rows)
+
+
+def print_ratios(errors: dict[str, dict[str, float]], models: list[str]) -> None:
+    """The geometric mean over tables of each search's error, divided by each peer's."""
+    peers = [model for model in models if model in PEERS]
+    rows = []
+    for group, is_held_out in (("Tuned on", False), ("Held out", True)):
+        chosen = [row for table, row in errors.items() if TABLES[table].is_held_out == is_held_out]
+        for model in (model for model in models if model in SEARCHES and chosen and peers):
+            ratios = [geometric_mean(row[model] / row[peer] for row in chosen) for peer in peers]
+            worst = max(row[model] / min(row[peer] for peer in peers) for row in chosen)
+            rows.append([group, model, *(f"{ratio:.2f}" for ratio in (*ratios, worst))])
+    print_table(["Tables", "Search", *(f"÷ {peer}" for peer in peers), "Worst ÷ the best peer"], rows)
+
+
+def print_trees(runs: dict[tuple[str, str], list[dict[str, Any]]]) -> None:
+    rows = []
+    for (table, model), seeds in runs.items():
+        if model in SEARCHES:
+            results = [run["result"] for run in seeds]
+            teachers = [result["teacher"]["test"] for result in results if result["teacher"]]
+            taught = [scores.get("error", scores.get("mse")) for scores in teachers]
+            rows.append(
+                [
+                    table,
+                    model,
+                    ", ".join(str(result["best"]["leaves"]) for result in results),
+                    f"{max(result['best']['n_params']['max_path'] for result in results):,}",
+                    formatted(table, fmean(error_of(result) for result in results)),
+                    formatted(table, fmean(error_of(result, "multi") for result in results)),
+                    formatted(table, fmean(taught)) if taught else "",
+                ]
+            )
+    print_table(
+        ["Table", "Search", "Leaves", "Most parameters a path", "Single-path", "Multi-path", "Teacher"], rows
+    )
 
 
 if __name__ == "__main__":
     parser = command_line(__doc__, repeats=True)
-    parser.add_argument("tables", nargs="+", metavar="FILE:TARGET")
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
+    parser.add_argument(
+        "--models", nargs="+", choices=[*SEARCHES, *PEERS], default=["Capped", "Uncapped", *PEERS]
+    )
+    parser.add_argument("--sarcos", type=absolute, help="sarcos_inv_test.mat")
     parser.add_argument("--time", default="3m")
     given = parser.parse_args()
-    print_machine("scikit-learn")
-    seeds = range(given.seeds)
-    runs = run_all(
-        [partial(measure, t, s, given.time, given.out) for t in given.tables for s in seeds], given.jobs
-    )
-    print_table(
-        ["Table", "Parameters a path", "Search", "Boosting", "MLP", "÷ boosting", "÷ MLP"],
-        (summary(table, runs[n * given.seeds :][: given.seeds]) for n, table in enumerate(given.tables)),
-    )
+    print_machine()
+    files = {table: csv_file(table, given.out, given.sarcos) for table in given.tables}
+    keys = [
+        (table, seed, model)
+        for seed in range(given.seeds)
+        for table in given.tables
+        for model in given.models
+    ]
+    calls = [
+        partial(measure, table, files[table], seed, model, given.time, given.out)
+        for table, seed, model in keys
+    ]
+    runs: dict[tuple[str, str], list[dict[str, Any]]] = {}
+    for (table, _, model), run in zip(keys, run_all(calls, given.jobs), strict=True):
+        runs.setdefault((table, model), []).append(run)
+    errors = {
+        table: {model: fmean(run["error"] for run in runs[table, model]) for model in given.models}
+        for table in given.tables
+    }
+    print_errors(errors, given.models)
+    print()
+    print_ratios(errors, given.models)
+    print()
+    print_trees(runs)

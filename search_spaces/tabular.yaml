@@ -22,3 +22,6 @@ training:
   learning_rate: {low: 0.004, high: 0.02, log: true}
   weight_decay: {low: 0.01, high: 0.3, log: true}
   sparsity: {low: 0.02, high: 0.5, log: true}
+taught:
+  training:
+    synthetic_share: {low: 0.5, high: 0.95, step: 0.05}

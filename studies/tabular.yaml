@@ -15,3 +15,9 @@ recipes:
   fast:
     training: {batch_size: 256, label_smoothing: 0.02, weight_decay: 0.1, sparsity: 0.12}
     refinement: {max_epochs: 600}
+    experimental: {packing: true, continuous_deepening: true}
+    teacher: auto
+    taught:
+      growth: {max_leaves: 512, max_depth: 12}
+      training: {batch_size: 512}
+      experimental: {router_share: 0.25, final_share: 0.42, trial_share: 0.05}

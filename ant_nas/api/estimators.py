@@ -25,6 +25,8 @@ from ant_nas.model.mixture import Inference
 
 class _Estimator(BaseEstimator):
     model_: Model
+    teacher: Any = None
+    """For estimators that were pickled before there was such a parameter."""
 
     def __init__(
         self,
@@ -36,6 +38,7 @@ class _Estimator(BaseEstimator):
         max_path_params: int | None = None,
         max_path_macs: int | None = None,
         device: str = "auto",
+        teacher: Any = None,
         set: Mapping[str, Any] | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -46,6 +49,7 @@ class _Estimator(BaseEstimator):
         self.max_path_params = max_path_params
         self.max_path_macs = max_path_macs
         self.device = device
+        self.teacher = teacher
         self.set = set
         self.random_state = random_state
 
@@ -60,7 +64,7 @@ class _Estimator(BaseEstimator):
         state = self.random_state
         seed = int(state if isinstance(state, Integral) else check_random_state(state).randint(2**31))
         defaults = {"inference": self.inference, "split": {"test": 0, "seed": seed}}
-        shared = ("study", "time", "max_path_params", "max_path_macs", "device")
+        shared = ("study", "time", "max_path_params", "max_path_macs", "device", "teacher")
         options = {name: getattr(self, name) for name in shared}
         options.update(data=(x, y), task=task, seed=seed)
         options["set"] = merge(defaults, collect_overrides(self.set, {}))
@@ -97,6 +101,8 @@ class ANTClassifier(ClassifierMixin, _Estimator):
         max_path_params: A cap on the parameters of every path.
         max_path_macs: A cap on the multiply-accumulates of every path.
         device: "auto", "cpu", "cuda", "cuda:0,1" or "mps".
+        teacher: For tables: "auto" trains one, "none" does without, and a saved model's folder or a fitted
+            object with `predict_proba` or `predict` is your own. By default "auto", as the study has it.
         set: Dotted keys of the study and their values, as a mapping or as "KEY=VALUE" strings.
         random_state: Seeds both the growth and the split that holds validation rows out.
 
@@ -166,6 +172,8 @@ class ANTRegressor(RegressorMixin, _Estimator):
         max_path_params: A cap on the parameters of every path.
         max_path_macs: A cap on the multiply-accumulates of every path.
         device: "auto", "cpu", "cuda", "cuda:0,1" or "mps".
+        teacher: For tables: "auto" trains one, "none" does without, and a saved model's folder or a fitted
+            object with `predict_proba` or `predict` is your own. By default "auto", as the study has it.
         set: Dotted keys of the study and their values, as a mapping or as "KEY=VALUE" strings.
         random_state: Seeds both the growth and the split that holds validation rows out.
 

@@ -7,11 +7,13 @@ from typing import Any
 
 from ant_nas.api.model import Model
 from ant_nas.api.options import SearchOptions
+from ant_nas.api.teachers import teacher_seconds, users_model, wants_teacher
 from ant_nas.common.errors import InputError
 from ant_nas.config.overrides import Overrides
 from ant_nas.config.problem import StudyName
 from ant_nas.data.settings import Task
 from ant_nas.growth.fitting import fit_tree
+from ant_nas.growth.teaching import taught, teach
 from ant_nas.growth.throughput import Throughput
 from ant_nas.search.workers.devices import first_device
 from ant_nas.training.seeding import derive
@@ -32,6 +34,7 @@ def grow(
     seed: int | None = None,
     max_path_params: int | None = None,
     max_path_macs: int | None = None,
+    teacher: Any = None,
     set: Overrides = None,
 ) -> Model:
     """Grow and refine one tree in the study's own configuration, or `ensemble.size` trees from as many seeds.
@@ -50,6 +53,8 @@ def grow(
         seed: What training's randomness derives from. By default 0.
         max_path_params: A cap on the parameters of every path.
         max_path_macs: A cap on the multiply-accumulates of every path.
+        teacher: For tables: "auto" trains one, "none" does without, and a saved model's folder or a fitted
+            object with `predict_proba` or `predict` is your own. By default "auto", as the study has it.
         set: Dotted keys of the study and their values, as a mapping or as "KEY=VALUE" strings.
 
     Returns:
@@ -70,7 +75,11 @@ def _grow(options: SearchOptions, started: float) -> Model:
     if study.second_objective:
         raise InputError("second_objective compares the trees of a search, so it needs run_search.")
     settings = problem.study.space.starting_settings()
-    data = problem.data.to(device)
+    data = problem.data
+    if wants_teacher(problem):
+        model = users_model(problem, options.teacher)
+        data = taught(data, teach(settings, data, model, study.seed, teacher_seconds(study, started)))
+    data = data.to(device)
     n_trees = study.ensemble.size
     is_long = bool(study.time) and settings.refinement.final_factor > 1
     effort = 1.0
@@ -78,7 +87,8 @@ def _grow(options: SearchOptions, started: float) -> Model:
     if study.time:
         throughput = Throughput.measure(settings, data)
         deadline = started + study.time - throughput.scoring_seconds(2 * data.n_held_out)
-        effort = throughput.budget(study.time / n_trees, _TRIAL_SHARE if is_long else 1).effort
+        seconds = study.time * (1 - study.experimental.teacher_share if data.synthetic else 1)
+        effort = throughput.budget(seconds / n_trees, _TRIAL_SHARE if is_long else 1).effort
     members = []
     for n in range(n_trees):
         own_deadline = clock.time() + (deadline - clock.time()) / (n_trees - n)

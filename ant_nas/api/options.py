@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ant_nas.api.teachers import teacher_setting
 from ant_nas.config.overrides import Overrides, collect_overrides
 from ant_nas.config.problem import Problem, StudyName, load_problem
 from ant_nas.data.settings import Task
@@ -38,10 +39,12 @@ class SearchOptions:
     seed: int | None = None
     max_path_params: int | None = None
     max_path_macs: int | None = None
+    teacher: Any = None
     set: Overrides = None
 
     def overrides(self) -> dict[str, Any]:
-        return collect_overrides(self.set, {key: getattr(self, name) for name, key in _KEYS.items()})
+        options = {key: getattr(self, name) for name, key in _KEYS.items()}
+        return collect_overrides(self.set, options | {"teacher": teacher_setting(self.teacher)})
 
     def search_problem(self, *, on_gpu: bool = False) -> Problem:
         return load_problem(

@@ -7,14 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from ant_nas.api.options import SearchOptions
+from ant_nas.api.teachers import teacher_seconds, users_model, wants_teacher
 from ant_nas.common.errors import InputError
 from ant_nas.config.problem import Problem
+from ant_nas.growth.settings import OWN_TEACHER
+from ant_nas.growth.teaching import taught
 from ant_nas.report.dashboard.notes import write_note
 from ant_nas.report.files import refuse_other_report, write_profile
 from ant_nas.search.run.database import quiet_optuna
 from ant_nas.search.run.folder import RunFolder
 from ant_nas.search.run.run import Run
 from ant_nas.search.run.urls import parse_url
+from ant_nas.search.teacher import teaching_of
 from ant_nas.search.workers.devices import plan_slots
 from ant_nas.search.workers.heartbeat import new_token
 from ant_nas.search.workers.job import Job
@@ -22,7 +26,7 @@ from ant_nas.search.workers.job import Job
 
 @contextmanager
 def joined(options: SearchOptions, started: float, n_workers: int) -> Iterator[tuple[Problem, Run, Job]]:
-    """Read the data, and create the run or take part in it."""
+    """Read the data, create the run or take part in it, and have its teacher label rows."""
     storage = _storage(options.storage)
     device = options.device if options.cluster else plan_slots(options.device, 1)[0].device
     url = parse_url(storage) if storage else None
@@ -35,6 +39,9 @@ def joined(options: SearchOptions, started: float, n_workers: int) -> Iterator[t
     folder = RunFolder(out_folder(options, name))
     folder.refuse_other_files()
     refuse_other_report(folder)
+    if problem.study.settings.teacher == OWN_TEACHER and not folder.is_claimed:
+        folder.refuse_other_teacher()
+    model = users_model(problem, options.teacher)
     with quiet_optuna():
         run, study = Run.join(name, folder.root, url, problem.study, problem.data)
         with closing(run.database):
@@ -48,7 +55,14 @@ def joined(options: SearchOptions, started: float, n_workers: int) -> Iterator[t
                 n_test_rows=len(problem.test or ()),
                 listeners=(write_profile, write_note),
             )
-            yield replace(problem, study=study), run, job
+            problem = replace(problem, study=study)
+            if wants_teacher(problem):
+                teaching = teaching_of(
+                    run, study, problem.data, model, teacher_seconds(study.settings, started)
+                )
+                teacher = teaching.teacher if teaching else None
+                problem = replace(problem, data=taught(problem.data, teaching), teacher=teacher)
+            yield problem, run, job
 
 
 @contextmanager

@@ -67,6 +67,7 @@ def run_search(
     seed: int | None = None,
     max_path_params: int | None = None,
     max_path_macs: int | None = None,
+    teacher: Any = None,
     set: Overrides = None,
 ) -> SearchResult:
     """Search for the best tree, or resume the search. Progress is logged to the `ant_nas` logger.
@@ -89,6 +90,8 @@ def run_search(
         seed: What training's randomness derives from. By default 0.
         max_path_params: A cap on the parameters of every path.
         max_path_macs: A cap on the multiply-accumulates of every path.
+        teacher: For tables: "auto" trains one, "none" does without, and a saved model's folder or a fitted
+            object with `predict_proba` or `predict` is your own. By default "auto", as the study has it.
         set: Dotted keys of the study and their values, as a mapping or as "KEY=VALUE" strings.
 
     Returns:
@@ -124,7 +127,7 @@ def search_with(
     report: Callable[[Progress], None],
 ) -> SearchResult:
     with joined(options, started, n_workers) as (problem, run, job):
-        summary = supervise(run, job, problem.data, problem.test, executor, report)
+        summary = supervise(run, job, problem, executor, report)
         try_to_write_report(run)
     return SearchResult(out_folder(options, run.name), summary, load(run.folder.best))
 

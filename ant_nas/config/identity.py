@@ -20,7 +20,7 @@ from ant_nas.training.settings import ExperimentalSettings
 _MAY_CHANGE = {
     *("description", "extends", "plugins", "recipes", "space", "data"),
     *("time", "trials", "seed", "ensemble", "growth.cache_mb"),
-    *(f"experimental.{key}_share" for key in ("trial", "final")),
+    *(f"experimental.{key}_share" for key in ("trial", "final", "teacher")),
     *(f"experimental.{key}_seconds" for key in ("checkpoint", "compile", "grace", "outage")),
 }
 """These do not change what a trial's value means. The data is compared by content, not by path."""

@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ant_nas.common.errors import InputError
 from ant_nas.growth.settings import MODULE_ROLES
+
+_CONDITIONAL_KEYS = ("modules", "training", "growth", "refinement", "augment", "experimental")
 
 
 def nest(dotted: Mapping[str, Any]) -> dict[str, Any]:
@@ -35,3 +38,14 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
             value = merge({} if is_renamed else old, value)
         merged[key] = value
     return merged
+
+
+def with_section(layer: Mapping[str, Any], name: str, applies: bool, source: object) -> dict[str, Any]:
+    """A study's layer or a space, with a section such as `on_gpu` laid over the rest, or dropped."""
+    rest = {key: value for key, value in layer.items() if key != name}
+    section = layer.get(name) or {}
+    if not isinstance(section, dict) or not set(section) <= set(_CONDITIONAL_KEYS):
+        raise InputError(
+            f"{source}: {name}: expected keys among {', '.join(_CONDITIONAL_KEYS)}, got {section!r}."
+        )
+    return merge(rest, section) if applies else rest

@@ -17,6 +17,8 @@ from ant_nas.data.rows import Rows
 from ant_nas.data.settings import DataSettings
 from ant_nas.growth.blueprint import Blueprint
 from ant_nas.growth.origin import load_origin, load_saved
+from ant_nas.growth.settings import NO_TEACHER, OWN_TEACHER
+from ant_nas.training.teaching.teachers import Teacher
 
 StudyName = str | os.PathLike[str] | None
 
@@ -27,6 +29,8 @@ class Problem:
     data: Dataset
     test: Rows | None
     default_name: str
+    teacher: Teacher | None = None
+    """Once there is one, and `data` has its synthetic rows."""
 
 
 def load_problem(
@@ -55,6 +59,9 @@ def load_problem(
     source = source or _read(data, settings, saved)
     _check_kind(source, study, saved)
 
+    has_users_teacher = study.settings.teacher not in (NO_TEACHER, OWN_TEACHER)
+    if has_users_teacher and _kind_of(source) == "images":
+        raise InputError("--teacher takes a model for tables only, and this data is images.")
     own_data = settings.path if data is None else data
     split = study.settings.split
     if not hold_out_test and own_data is not None and "split.test" not in study.given_keys:
@@ -66,6 +73,7 @@ def load_problem(
         val_data=settings.val_path if val_data is None else val_data,
         test_data=settings.test_path if test_data is None else test_data,
         saved=saved,
+        keep_tables=has_users_teacher,
     )
     start = study.space.starting_settings()
     Blueprint.for_data(start, dataset.preprocessing).check(load_origin(start, dataset.preprocessing))

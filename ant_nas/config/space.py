@@ -8,8 +8,8 @@ from optuna.distributions import BaseDistribution
 
 from ant_nas.common.schema import Schema
 from ant_nas.config.dimensions import Dimension, parse_dimensions
-from ant_nas.config.nesting import flatten, merge, nest
-from ant_nas.growth.settings import MODULE_ROLES, TreeSettings
+from ant_nas.config.nesting import flatten, merge, nest, with_section
+from ant_nas.growth.settings import MODULE_ROLES, NO_TEACHER, TreeSettings
 from ant_nas.model.modules import registry
 
 
@@ -33,6 +33,7 @@ class Space:
     ) -> Self:
         """Validate a space against a study. The `fixed` keys keep the study's values."""
         origin = SpaceOrigin(content=dict(content), fixed=tuple(sorted(fixed)))
+        content = with_section(content, "taught", settings.teacher != NO_TEACHER, source)
         space = cls(settings, tuple(parse_dimensions(content, settings, fixed, source)), origin)
         for dimension in space.dimensions:
             for value in dimension.extremes():

@@ -13,14 +13,12 @@ from ant_nas.common.plugins import import_plugins
 from ant_nas.common.schema import Schema, one_of
 from ant_nas.config import yaml_files
 from ant_nas.config.dimensions import EXAMPLE_SPACE
-from ant_nas.config.nesting import flatten, merge
+from ant_nas.config.nesting import flatten, merge, with_section
 from ant_nas.config.recipes import RECIPES
 from ant_nas.config.space import Space
 from ant_nas.data.settings import DataSettings, Names, SplitSettings
-from ant_nas.growth.settings import TreeSettings
+from ant_nas.growth.settings import NO_TEACHER, OBJECT_TEACHER, OWN_TEACHER, TreeSettings
 from ant_nas.model.costs import MEASURES
-
-_GPU_SECTIONS = ("modules", "training", "growth", "refinement", "augment", "experimental")
 
 
 class EnsembleSettings(Schema):
@@ -70,7 +68,12 @@ def load_study(name: str, overrides: Mapping[str, Any], *, on_gpu: bool = False)
     source = f"{name} with the options given" if overrides else name
     recipe = _recipe(layers, source)
     written = [_for_recipe(layer, recipe, source) for layer in layers]
-    layers = [_for_hardware(layer, on_gpu, source) for layer in written]
+    has_teacher = (
+        next((layer["teacher"] for layer in reversed(written) if "teacher" in layer), NO_TEACHER)
+        != NO_TEACHER
+    )
+    layers = [with_section(layer, "on_gpu", on_gpu, source) for layer in written]
+    layers = [with_section(layer, "taught", has_teacher, source) for layer in layers]
     content = RECIPES[recipe]
     for layer in layers:
         content = merge(content, layer)
@@ -83,7 +86,7 @@ def load_study(name: str, overrides: Mapping[str, Any], *, on_gpu: bool = False)
     space_file = Path(settings.space) if isinstance(settings.space, str) else None
     ranges = yaml_files.read(space_file) if space_file else dict(content.get("space") or {})
     origin = space_file or f"{name}: space"
-    space = Space.parse(_for_hardware(ranges, on_gpu, origin), settings, _fixed_keys(layers), origin)
+    space = Space.parse(with_section(ranges, "on_gpu", on_gpu, origin), settings, _fixed_keys(layers), origin)
     given = tuple(
         file.stem if file and yaml_files.is_bundled(file) else layer
         for file, layer in zip([*files, None, space_file], [*written, ranges], strict=True)
@@ -110,6 +113,15 @@ def _with_paths_from(folder: Path, layer: dict[str, Any]) -> dict[str, Any]:
             data[key] = str(folder / Path(data[key]).expanduser())
     if isinstance(layer.get("grow_from"), str):  # absolute, for workers that start in another folder
         layer["grow_from"] = str((folder / Path(layer["grow_from"]).expanduser()).absolute())
+    if layer.get("teacher", NO_TEACHER) is None:
+        layer["teacher"] = NO_TEACHER
+    if isinstance(teacher := layer.get("teacher"), str) and teacher not in (
+        NO_TEACHER,
+        OWN_TEACHER,
+        OBJECT_TEACHER,
+        "",
+    ):
+        layer["teacher"] = str((folder / Path(teacher).expanduser()).absolute())
     if not isinstance(layer.get("space"), str | dict | None):
         raise InputError(
             f"space: got {layer['space']!r}. Give a bundled space's name, a .yaml file, or the space itself, "
@@ -144,17 +156,6 @@ def _for_recipe(layer: dict[str, Any], recipe: str, source: str) -> dict[str, An
         if name not in RECIPES:
             raise InputError(f"{source}: recipes.{name}: there is no such recipe. {suggest(name, RECIPES)}")
     return merge({key: value for key, value in layer.items() if key != "recipes"}, sections.get(recipe, {}))
-
-
-def _for_hardware(layer: dict[str, Any], on_gpu: bool, source: object) -> dict[str, Any]:
-    """A study's layer or a space, with its `on_gpu` section laid over the rest, or dropped."""
-    rest = {key: value for key, value in layer.items() if key != "on_gpu"}
-    section = layer.get("on_gpu") or {}
-    if not isinstance(section, dict) or not set(section) <= set(_GPU_SECTIONS):
-        raise InputError(
-            f"{source}: on_gpu: expected keys among {', '.join(_GPU_SECTIONS)}, got {section!r}."
-        )
-    return merge(rest, section) if on_gpu else rest
 
 
 def _fixed_keys(layers: list[dict[str, Any]]) -> set[str]:

@@ -21,13 +21,24 @@ class Dataset:
     """Steers growth, stopping and calibration."""
     selection: Rows
     """Ranks finished trees. On small data it is `validation` itself."""
+    synthetic: Rows | None = None
+    """Rows that a teacher has labelled, with soft targets."""
+
+    @property
+    def splits(self) -> list[Rows]:
+        return [self.train, self.validation, self.selection, *([self.synthetic] if self.synthetic else [])]
+
+    @property
+    def n_training_rows(self) -> int:
+        """The length of an epoch."""
+        return len(self.train) + len(self.synthetic or ())
 
     def to(self, device: torch.device) -> Self:
         """The data on a device. Inputs that would take over a third of its free memory stay behind."""
         if device.type == "cpu":
             return self
         room = torch.cuda.mem_get_info(device)[0] // 3 if device.type == "cuda" else 2**31
-        splits = (self.train, self.validation, self.selection)
+        splits = self.splits
         moved: dict[int, Tensor] = {id(rows.inputs): rows.inputs for rows in splits}
         moved = {key: inputs.to(device) if inputs.nbytes < room else inputs for key, inputs in moved.items()}
         return type(self)(self.preprocessing, *(rows.to(device, moved[id(rows.inputs)]) for rows in splits))

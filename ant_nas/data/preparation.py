@@ -38,6 +38,7 @@ def prepare(
     val_data: Any = None,
     test_data: Any = None,
     saved: Preprocessing | None = None,
+    keep_tables: bool = False,
 ) -> tuple[Dataset, Rows | None]:
     """Split the data, and give the test split separately.
 
@@ -79,12 +80,24 @@ def prepare(
         )
     encoded = preprocessing.inputs.encode(replace(examples, inputs=inputs))
     everything = Rows.of(encoded, preprocessing.targets.encode(targets), preprocessing.inputs.normaliser())
+    if keep_tables and isinstance(inputs, Table):
+        everything = replace(everything, table=inputs)
+
+    def labelled(data: Any, part: str) -> Rows:
+        examples = preprocessing.read(data, part=part, settings=settings)
+        rows = preprocessing.labelled(examples)
+        return (
+            replace(rows, table=examples.inputs)
+            if keep_tables and isinstance(examples.inputs, Table)
+            else rows
+        )
+
     held_out = everything
     test = everything.take(test_rows) if len(test_rows) else None
     if test_data is not None:
-        test = preprocessing.labelled(preprocessing.read(test_data, part="test", settings=settings))
+        test = labelled(test_data, "test")
     if val_data is not None:
-        held_out = preprocessing.labelled(preprocessing.read(val_data, part="validation", settings=settings))
+        held_out = labelled(val_data, "validation")
         val_rows = np.arange(len(held_out))
         splitter = Splitter(split.seed)
     validation = selection = held_out.take(val_rows)

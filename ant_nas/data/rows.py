@@ -12,9 +12,11 @@ import torch
 from torch import Tensor
 
 from ant_nas.data.normaliser import Normaliser
+from ant_nas.data.tables.table import Table
 
 _VALUES_PER_CHUNK = 2**18
 """The size of the batches that evaluation uses: 85 images of CIFAR-10, whose maps then stay in the cache."""
+_WIDE_CHUNK_FACTOR = 8
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Rows:
     y: Tensor
     """The targets, [N] or [N, T]."""
     normaliser: Normaliser
+    table: Table | None = None
+    """What `inputs` was encoded from. It is kept only for a user's own teacher, which reads the cells."""
 
     @classmethod
     def of(cls, inputs: np.ndarray, y: np.ndarray | None, normaliser: Normaliser) -> Self:
@@ -70,8 +74,13 @@ class Rows:
             digest.update(sample.raw(chunk).numpy().tobytes())
         return digest.hexdigest()[:16]
 
-    def chunks(self) -> Iterator[Tensor]:
-        """The positions of all rows, in order, in batches that are small enough to evaluate."""
-        size = max(8, _VALUES_PER_CHUNK // max(64, self.inputs.shape[1:].numel()))
+    def chunks(self, width: int = 0) -> Iterator[Tensor]:
+        """The positions of all rows, in order, in batches that are small enough to evaluate.
+
+        `width` is how many values a row turns into on the way, if that is many.
+        """
+        size = max(
+            8, _VALUES_PER_CHUNK // max(64, self.inputs.shape[1:].numel(), width // _WIDE_CHUNK_FACTOR)
+        )
         size *= 1 if self.device.type == "cpu" else 16
         return iter(torch.arange(len(self), device=self.device).split(size))

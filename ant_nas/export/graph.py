@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.model.mixture import Inference, Mixture
 from ant_nas.model.nodes import Branch, Node
+from ant_nas.model.packing import packed
 from ant_nas.model.tree import Tree
 
 
@@ -43,7 +44,7 @@ class Graph(nn.Module):
 
 
 def _exportable(tree: Tree) -> Tree:
-    tree = copy.deepcopy(tree)
+    tree = packed(copy.deepcopy(tree))
     for parameter in tree.parameters():
         parameter.data = parameter.data.clone(memory_format=torch.contiguous_format)
     for parent in list(tree.modules()):

@@ -22,8 +22,7 @@ from ant_nas.training.seeding import seeded
 
 _PLANNED_TRANSFORMERS = 4
 """Under a cap, widths are chosen so that a path of this many transformers fits, if growth may go so deep."""
-_MAX_ROUTER_SHARE = 0.15
-"""Transformers leave room on each path for the routers of a balanced tree, up to this share of the cap."""
+_MAX_UNPACKED_LEVELS = 6
 _MIN_CHANNELS = 4
 _MIN_UNITS = 16
 """Below this width, on images and on tables, a transformer is a bottleneck and a shallower path is better."""
@@ -54,7 +53,7 @@ class Blueprint:
         actions = self._settings.growth.actions
         for shape in {leaf.solver.in_shape for leaf in root.leaves().values()}:
             if "split" in actions:
-                self._build(self._split(), shape)
+                self._build(self.balanced(), shape)
             if origin and "deepen" in actions and (transformer := self._transformer(1, 1)):
                 self._build(self._leaf(transformer), shape)
 
@@ -80,10 +79,10 @@ class Blueprint:
     def split(self, shape: Shape, spent: Cost, levels: int = 1) -> Architecture | None:
         """Up to `levels` of routers, and solvers, for a leaf whose path costs `spent` before its solver."""
         if self._caps:
-            one = self._build(self._split(), shape)
+            one = self._build(self.balanced(), shape)
             first = spent + one.path_costs()["L"]
             levels = sum(self._caps.allow(Cost.total([first, *[one.own_cost] * n])) for n in range(levels))
-        return self._split(levels) if levels else None
+        return self.balanced(levels) if levels else None
 
     def deepening(self, shape: Shape, index: int, spent: Cost, depth: int) -> Architecture | None:
         """A path's transformer `index` and a solver, as wide as planned or as still fits."""
@@ -137,7 +136,11 @@ class Blueprint:
     def n_levels(self) -> int:
         """The depth of the largest balanced tree that growth may reach."""
         growth = self._settings.growth
-        return min(growth.max_depth, growth.max_leaves.bit_length() - 1) if "split" in growth.actions else 0
+        levels = min(growth.max_depth, growth.max_leaves.bit_length() - 1) if "split" in growth.actions else 0
+        can_pack = self._settings.packs and self._modules.router.name == self._modules.solver.name == "linear"
+        if self._settings.experimental.packing and not can_pack:
+            return min(levels, _MAX_UNPACKED_LEVELS)
+        return levels
 
     @property
     def _n_planned(self) -> int:
@@ -182,8 +185,9 @@ class Blueprint:
     def _chain(self, n_transformers: int, scale: float) -> Architecture:
         return self._leaf(*filter(None, (self._transformer(index, scale) for index in range(n_transformers))))
 
-    def _split(self, levels: int = 1) -> Architecture:
-        child = self._split(levels - 1) if levels > 1 else self.bare_leaf()
+    def balanced(self, levels: int = 1) -> Architecture:
+        """Routers and solvers, whatever the caps."""
+        child = self.balanced(levels - 1) if levels > 1 else self.bare_leaf()
         return Architecture(router=self._modules.router, left=child, right=child)
 
     def _leaf(self, *edge: Spec) -> Architecture:
@@ -196,7 +200,7 @@ class Blueprint:
             return Cost()
         with seeded(0):
             router = Part("router", self._modules.router, leaf.transformers[-1].out_shape).cost
-        affordable = int(_MAX_ROUTER_SHARE / max(self._caps.load(router), 1e-12))
+        affordable = int(self._settings.experimental.router_share / max(self._caps.load(router), 1e-12))
         return Cost.total([router] * min(n_routers, affordable))
 
     def _build(self, architecture: Architecture, shape: Shape) -> Node:

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from ant_nas.data.dataset import Dataset
+from ant_nas.data.rows import Rows
 from ant_nas.growth.actions import KEEP
 from ant_nas.growth.candidates import Candidate, Proposal
 from ant_nas.growth.leaf_view import LeafView
@@ -14,13 +16,20 @@ from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.modules.part import is_out_of_memory
 from ant_nas.model.nodes import Node
 from ant_nas.model.tree import Tree
+from ant_nas.training.batches import mixed_source
 from ant_nas.training.failures import Diverged, describe_failure
 from ant_nas.training.loop import TrainingState, place, train
-from ant_nas.training.objective import Objective
+from ant_nas.training.objective import Objective, trainable
 from ant_nas.training.schedule import Schedule
 from ant_nas.training.seeding import derive, seeded
 
 AfterStep = Callable[[TrainingState], None]
+
+
+class _Views(NamedTuple):
+    validation: LeafView
+    real: LeafView
+    synthetic: LeafView | None
 
 
 class CandidateTrainer:
@@ -35,61 +44,54 @@ class CandidateTrainer:
         self._schedule = schedule
         self._seed = seed
         self._device = data.train.device
-        self._views: tuple[LeafView, LeafView] | None = None
+        self._views: _Views | None = None
 
     def evaluate(self, proposal: Proposal, after_step: AfterStep, deadline: float) -> Candidate:
         """Running out of memory or diverging fails the candidate, not the tree."""
         try:
             self._views = self._views or self._look_at(proposal, after_step)
             with seeded(derive(self._seed, proposal.step, proposal.name), self._device):
-                return self._train(proposal, *self._views, after_step, deadline)
+                return self._train(proposal, self._views, after_step, deadline)
         except Exception as error:
             if not (isinstance(error, Diverged) or is_out_of_memory(error)):
                 raise
             return Candidate(proposal, failure=describe_failure(error))
 
-    def _train(
-        self,
-        proposal: Proposal,
-        training: LeafView,
-        validation: LeafView,
-        after_step: AfterStep,
-        deadline: float,
-    ) -> Candidate:
+    def _train(self, proposal: Proposal, views: _Views, after_step: AfterStep, deadline: float) -> Candidate:
         settings = self._settings
-        subtree = self._build(proposal, training)
+        likelihood = self._tree.likelihood
+        subtree = self._build(proposal, views.synthetic or views.real)
         terms_of: dict[float, Tensor] = {}
+        with trainable(subtree, settings) as module:
 
-        def validate() -> float:
-            log_probs = validation.log_probs(subtree)
-            nll = validation.nll(log_probs)
-            terms_of[nll] = log_probs
-            return nll
+            def validate() -> float:
+                log_probs = views.validation.log_probs(module)
+                nll = views.validation.nll(log_probs)
+                terms_of[nll] = log_probs
+                return nll
 
-        is_trained = proposal.step == 0 or proposal.action is not KEEP or settings.experimental.train_keep
-        if is_trained and len(training):
-            state = train(
-                subtree,
-                training.source(settings.training.batch_size),
-                Objective(
-                    subtree, self._tree.likelihood, settings, smoothing=0, n_rows=len(self._data.train)
-                ),
-                validate,
-                settings.training,
-                self._schedule,
-                deadline=deadline,
-                after_step=after_step,
-            )
-        else:
-            state = TrainingState()
-            state.record(subtree, validate())
-            after_step(state)
+            is_trained = proposal.step == 0 or proposal.action is not KEEP or settings.experimental.train_keep
+            if is_trained and len(views.real):
+                synthetic = views.synthetic.source if views.synthetic else None
+                state = train(
+                    module,
+                    mixed_source(views.real.source, synthetic, settings.training, likelihood),
+                    Objective(module, likelihood, settings, smoothing=0, n_rows=self._data.n_training_rows),
+                    validate,
+                    settings.training,
+                    self._schedule,
+                    deadline=deadline,
+                    after_step=after_step,
+                )
+            else:
+                state = TrainingState()
+                state.record(module, validate())
+                after_step(state)
         return Candidate(proposal, subtree.eval(), state.best_nll, terms_of[state.best_nll], state.curve)
 
-    def _look_at(self, proposal: Proposal, after_step: AfterStep) -> tuple[LeafView, LeafView]:
-        """The views for training and for validation. The first holds no more rows than a candidate draws."""
+    def _look_at(self, proposal: Proposal, after_step: AfterStep) -> _Views:
+        """A view for training holds no more rows than a candidate draws."""
         settings = self._settings
-        rows = self._data.train
         room = settings.growth.cache_mb * 2**20 if proposal.step else 0
         view = partial(
             LeafView,
@@ -98,21 +100,28 @@ class CandidateTrainer:
             inference=settings.growth_inference,
             after_chunk=partial(after_step, TrainingState()),
         )
+
+        def for_training(rows: Rows, room: float) -> LeafView:
+            with seeded(derive(self._seed, proposal.step)):
+                shuffled = rows.take(torch.randperm(len(rows)))
+            return view(
+                shuffled,
+                max_bytes=room,
+                enough=self._schedule.n_steps * settings.training.batch_size,
+                augmentation=settings.augment if settings.experimental.augment_growth else None,
+            )
+
         validation = view(self._data.validation, max_bytes=room)
-        with seeded(derive(self._seed, proposal.step)):
-            shuffled = rows.take(torch.randperm(len(rows)))
-        training = view(
-            shuffled,
-            max_bytes=room - validation.n_bytes,
-            enough=self._schedule.n_steps * settings.training.batch_size,
-            augmentation=settings.augment if settings.experimental.augment_growth else None,
+        real = for_training(self._data.train, room - validation.n_bytes)
+        room -= validation.n_bytes + real.n_bytes
+        return _Views(
+            validation, real, for_training(self._data.synthetic, room) if self._data.synthetic else None
         )
-        return training, validation
 
     def _build(self, proposal: Proposal, training: LeafView) -> Node:
         def sample(n_rows: int) -> Tensor | None:
             positions = torch.arange(min(n_rows, len(training)), device=self._device)
-            return training.features(positions) if len(positions) else None
+            return training.features(positions) if len(positions) and proposal.step else None
 
         parent = self._tree.leaves()[proposal.path]
         subtree = proposal.architecture.build(parent.solver.in_shape, self._tree.likelihood)

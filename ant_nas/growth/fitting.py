@@ -74,12 +74,13 @@ def fit_tree(
         callbacks: They are called in order.
         remote: What trains the candidates, if this process should not.
     """
+    settings = settings.for_data(data)
     growth = Growth(settings, data, seed, effort, (start.tree, start.history) if start else None)
     growth_deadline = time.time() + _GROWTH_SHARE * (deadline - time.time())
     _grow(growth, growth_deadline, callbacks, remote)
     tree = growth.tree
     history = growth.history
-    schedule = Schedule.for_refinement(settings, len(data.train), effort, final=final)
+    schedule = Schedule.for_refinement(settings, data.n_training_rows, effort, final=final)
 
     def after_step(state: TrainingState) -> None:
         for callback in callbacks:

@@ -47,7 +47,7 @@ class Growth:
         self._seed = seed
         self._blueprint = Blueprint.for_data(settings, data.preprocessing)
         self._trainer: CandidateTrainer | None = None
-        self.schedule = settings.candidate_schedule(len(data.train), effort)
+        self.schedule = settings.candidate_schedule(data.n_training_rows, effort)
         if state is None:
             with seeded(seed):
                 state = self._blueprint.new_tree(self._blueprint.bare_leaf()), History()
@@ -80,7 +80,9 @@ class Growth:
         reopened = []
         if winner.subtree is not None:
             self.tree.graft(proposal.path, winner.subtree)
-            reopened = [proposal.path + leaf for leaf in proposal.action.reopens(winner.subtree)]
+            reopened = [
+                proposal.path + leaf for leaf in proposal.action.reopens(winner.subtree, self._settings)
+            ]
         elif is_forced:
             raise SearchError(winner.failure)
         if proposal.step == 0:
@@ -113,7 +115,7 @@ class Growth:
 
     def _proposals_for(self, path: NodePath) -> list[Proposal]:
         growth = self._settings.growth
-        leaf = LeafContext(self.tree, path, self._data.train, self._settings, self._blueprint)
+        leaf = LeafContext(self.tree, path, self._data, self._settings, self._blueprint)
 
         def proposals_of(action: Action) -> list[Proposal]:
             return [

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from ant_nas.common.errors import InputError
 from ant_nas.common.schema import Schema, one_of
+from ant_nas.data.dataset import Dataset
 from ant_nas.growth.actions import ACTIONS
 from ant_nas.growth.caps import CapSettings
 from ant_nas.model.modules.registry import Role
@@ -14,6 +15,9 @@ from ant_nas.training.schedule import Schedule
 from ant_nas.training.settings import FitSettings, PhaseSettings
 
 MAX_DEPTH = 24
+NO_TEACHER = "none"
+OWN_TEACHER = "auto"
+OBJECT_TEACHER = "(a Python object)"
 MODULE_ROLES: dict[str, Role] = {
     "router": "router",
     "transformer": "transformer",
@@ -55,7 +59,25 @@ class GrowthSettings(PhaseSettings):
 class TreeSettings(CapSettings, FitSettings):
     modules: ModuleSettings
     growth: GrowthSettings
+    teacher: str = Field(NO_TEACHER, min_length=1)
     grow_from: str | None = Field(None, min_length=1)
+
+    def for_data(self, data: Dataset) -> Self:
+        """Synthetic rows do the work of the regularisers, which fade as their share of a batch grows."""
+        if not data.synthetic:
+            return self
+        factor = (1 - self.training.synthetic_share) ** 2
+        faded = {key: factor * getattr(self.training, key) for key in ("weight_decay", "label_smoothing")}
+        specs = {
+            key: spec.with_options(dropout=round(factor * spec.options["dropout"], 1))
+            for key in MODULE_ROLES
+            if (spec := getattr(self.modules, key)) and isinstance(spec.options.get("dropout"), float)
+        }
+        changes = {
+            "training": self.training.model_copy(update=faded),
+            "modules": self.modules.model_copy(update=specs),
+        }
+        return self.model_copy(update=changes)
 
     def candidate_schedule(self, n_rows: int, effort: float) -> Schedule:
         return Schedule.for_candidate(self, self.growth, self.growth.patience, n_rows, effort)

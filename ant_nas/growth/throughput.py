@@ -15,6 +15,7 @@ from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.modules.part import evaluating
 from ant_nas.model.tree import Tree
 from ant_nas.training.loop import TrainingState, place, train
+from ant_nas.training.objective import trainable
 from ant_nas.training.refinement import training_source, tree_loss
 from ant_nas.training.schedule import Schedule
 from ant_nas.training.seeding import seeded
@@ -48,6 +49,7 @@ class Throughput:
 
     @classmethod
     def measure(cls, settings: TreeSettings, data: Dataset) -> Self:
+        settings = settings.for_data(data)
         device = data.train.device
         blueprint = Blueprint.for_data(settings, data.preprocessing)
         expected = blueprint.expected()
@@ -55,12 +57,14 @@ class Throughput:
         with seeded(0, device):
             tree = load_origin(settings, data.preprocessing) or blueprint.new_tree(expected)
             place(tree, device)
-            source = training_source(data.train, settings)
-            loss = tree_loss(tree, len(data.train), settings)
+            source = training_source(data, settings)
             schedule = Schedule(n_steps=6, n_checks=1)
-            train(tree, source, loss, lambda: 0.0, settings.training, schedule, after_step=stopwatch.lap)
+            with trainable(tree.root, settings) as root:
+                tree = Tree(tree.in_shape, root, tree.likelihood)
+                loss = tree_loss(tree, data.n_training_rows, settings)
+                train(tree, source, loss, lambda: 0.0, settings.training, schedule, after_step=stopwatch.lap)
         row_seconds = _cpu_row_seconds(tree, data.train)
-        return cls(settings, len(data.train), len(expected.edge), stopwatch.fastest_lap, row_seconds)
+        return cls(settings, data.n_training_rows, len(expected.edge), stopwatch.fastest_lap, row_seconds)
 
     def budget(self, seconds: float, share: float) -> Budget:
         """The budget under which a tree takes about `share` of `seconds`, or more if that is too little."""

@@ -39,6 +39,14 @@ class Likelihood(nn.Module, ABC):
         """`log_prob`, altered to be easier to learn from."""
 
     @abstractmethod
+    def soften(self, y: Tensor) -> Tensor:
+        """True targets in the form of a teacher's."""
+
+    @abstractmethod
+    def soft_targets(self, outputs: Tensor) -> Tensor:
+        """The distributions that outputs [N, K] stand for, as targets."""
+
+    @abstractmethod
     def widen(self, outputs: Tensor, spread: Tensor) -> Tensor:
         """The outputs of a distribution that is `spread` times as uncertain."""
 
@@ -90,6 +98,12 @@ class Categorical(Likelihood):
             true = log_p.gather(-1, y.view(-1, 1, 1).expand(-1, outputs.shape[1], 1)).squeeze(-1)
         return torch.lerp(true, log_p.mean(-1), smoothing) if smoothing else true
 
+    def soften(self, y: Tensor) -> Tensor:
+        return torch.zeros(len(y), self.n_outputs, device=y.device).scatter_(1, y.unsqueeze(1), 1.0)
+
+    def soft_targets(self, outputs: Tensor) -> Tensor:
+        return outputs.softmax(-1)
+
     def widen(self, outputs: Tensor, spread: Tensor) -> Tensor:
         return outputs / spread
 
@@ -106,6 +120,8 @@ class Categorical(Likelihood):
 class Gaussian(Likelihood):
     """Outputs are means, then log-variances, of standardised targets [N, n_outputs].
 
+    Soft targets are means and then variances, [N, 2 × n_outputs].
+
     `scales` are the targets' standard deviations: densities and errors are in the targets' own units.
     """
 
@@ -117,7 +133,13 @@ class Gaussian(Likelihood):
         self._log_normaliser = sum(math.log(scale * math.sqrt(math.tau)) for scale in scales)
 
     def head(self) -> nn.Module:
-        return _LeafVariance(self.n_outputs)
+        return LeafVariance(self.n_outputs)
+
+    @staticmethod
+    def set_variance(head: nn.Module, variance: Tensor) -> None:
+        head.load_state_dict(
+            {"log_variance": variance.clamp(min=LeafVariance.FLOOR).log() / LeafVariance.GAIN}
+        )
 
     def log_prob(self, outputs: Tensor, y: Tensor) -> Tensor:
         return self.training_log_prob(outputs, y, smoothing=0, warming_up=False)
@@ -126,8 +148,18 @@ class Gaussian(Likelihood):
         mean, log_variance = outputs.chunk(2, dim=-1)
         if warming_up:
             log_variance = log_variance.detach()
-        misfit = (y.unsqueeze(1) - mean).square() * (-log_variance).exp() + log_variance
+        squares = (y[:, None, : self.n_outputs] - mean).square()
+        if y.shape[1] > self.n_outputs:
+            squares = squares + y[:, None, self.n_outputs :]
+        misfit = squares * (-log_variance).exp() + log_variance
         return -0.5 * misfit.sum(-1) - self._log_normaliser
+
+    def soften(self, y: Tensor) -> Tensor:
+        return torch.cat([y, torch.zeros_like(y)], dim=1)
+
+    def soft_targets(self, outputs: Tensor) -> Tensor:
+        mean, log_variance = outputs.chunk(2, dim=-1)
+        return torch.cat([mean, log_variance.exp()], dim=-1)
 
     def widen(self, outputs: Tensor, spread: Tensor) -> Tensor:
         mean = outputs[..., : self.n_outputs]
@@ -147,7 +179,7 @@ class Gaussian(Likelihood):
         return ((y.unsqueeze(1) - self.expectation(outputs)).square() / variance).mean(-1) <= 4
 
 
-class _LeafVariance(nn.Module):
+class LeafVariance(nn.Module):
     """Appends one learned log-variance for each target to the means."""
 
     FLOOR = 1e-5
@@ -159,5 +191,13 @@ class _LeafVariance(nn.Module):
         self.log_variance = nn.Parameter(torch.zeros(n_targets))
 
     def forward(self, mean: Tensor) -> Tensor:
-        log_variance = ((self.GAIN * self.log_variance).exp() + self.FLOOR).log()
+        return self.append(mean, self.log_variance)
+
+    @classmethod
+    def append(cls, mean: Tensor, parameter: Tensor) -> Tensor:
+        log_variance = ((cls.GAIN * parameter).exp() + cls.FLOOR).log()
         return torch.cat([mean, log_variance.expand_as(mean)], dim=-1)
+
+
+_LeafVariance = LeafVariance
+"""The name in pickles of the first release."""

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from ant_nas.data.examples import Images
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.targets import Classes, Quantities
 from ant_nas.model.mixture import INFERENCE_MODES, Inference, Mixture
+from ant_nas.model.packing import packed
 from ant_nas.model.tree import Tree
 from ant_nas.predictor import pickling, store
 from ant_nas.predictor.explanation import Explanation, explain
@@ -21,7 +23,7 @@ from ant_nas.predictor.intervals import quantile
 from ant_nas.predictor.scoring import Scores, average, scan, score_both
 from ant_nas.predictor.serialization import Member
 
-_STORED = ("_members", "_preprocessing")
+_OWN = ("_members", "_preprocessing", "_packed_trees")
 
 
 class Predictor:
@@ -35,7 +37,7 @@ class Predictor:
 
     def __getstate__(self) -> dict[str, Any]:
         """Attributes that a user has added are kept."""
-        added = {name: value for name, value in vars(self).items() if name not in _STORED}
+        added = {name: value for name, value in vars(self).items() if name not in _OWN}
         return pickling.state_of(self._members, self._preprocessing) | {"attributes": added}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -195,6 +197,10 @@ class Predictor:
         """
         store.save(Path(path).expanduser(), self._members, self._preprocessing)
 
+    @cached_property
+    def _packed_trees(self) -> list[Tree]:
+        return [packed(tree) for tree in self.trees]
+
     def _member(self, tree: int) -> Member:
         if not 0 <= tree < len(self._members):
             raise InputError(f"There is no tree {tree}: the model has {len(self._members)}, counted from 0.")
@@ -208,8 +214,9 @@ class Predictor:
     ) -> list[np.ndarray]:
         check_inference(inference)
         rows = self._preprocessing.unlabelled(self._preprocessing.read(data))
+        trees = self._packed_trees
         return [
-            t.numpy() for t in scan(self.trees, rows, lambda x, _: use(average(self.trees, x, inference)))
+            t.numpy() for t in scan(trees, rows, lambda x, _: use(average(trees, x, inference)), inference)
         ]
 
 

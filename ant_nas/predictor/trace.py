@@ -1,5 +1,6 @@
 """Everything that one tree does with each row: the material of explanations and pictures."""
 
+import bisect
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -11,6 +12,7 @@ from torch import Tensor
 from ant_nas.data.rows import Rows
 from ant_nas.model.mixture import Mixture
 from ant_nas.model.nodes import Branch, NodePath
+from ant_nas.model.packing import packed
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import scan
 
@@ -28,10 +30,12 @@ class Trace:
 
     @classmethod
     def of(cls, tree: Tree, rows: Rows) -> Self:
-        def step(x: Tensor, _: Tensor) -> list[Tensor]:
-            return [*tree(x), tree.root.route(x)[0] if tree.depth else x.new_zeros(len(x), dtype=torch.long)]
+        fast = packed(tree)
 
-        log_reach, outputs, leaf = (values.cpu() for values in scan([tree], rows, step))
+        def step(x: Tensor, _: Tensor) -> list[Tensor]:
+            return [*fast(x), fast.root.route(x)[0] if tree.depth else x.new_zeros(len(x), dtype=torch.long)]
+
+        log_reach, outputs, leaf = (values.cpu() for values in scan([fast], rows, step, "multi"))
         return cls(tree, Mixture(log_reach, outputs), leaf.numpy())
 
     @cached_property
@@ -53,7 +57,10 @@ class Trace:
 
     def under(self, path: NodePath) -> np.ndarray:
         """Which leaves are at or below a node, bool [L]."""
-        return np.array([leaf.startswith(path) for leaf in self.leaves])
+        first, last = (bisect.bisect_left(self.leaves, path + end) for end in ("", "S"))  # L < R < S
+        is_under = np.zeros(len(self.leaves), dtype=bool)
+        is_under[first:last] = True
+        return is_under
 
     def passes(self, path: NodePath) -> np.ndarray:
         """Which rows pass through a node, bool [N]."""

@@ -1,6 +1,7 @@
 """A model's errors and costs, in words and rounded for reading."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from ant_nas.model.costs import MEASURES
 
@@ -32,3 +33,17 @@ def error_text(metric: str, value: float) -> str:
     """Such as "error 1.20%" or "MSE 3.141"."""
     name, pattern = _METRICS[metric]
     return f"{name} {pattern.format(value)}"
+
+
+def teacher_sentence(teacher: Mapping[str, Any] | None, metric: str) -> str:
+    """From the `teacher` of `result.json`. Empty without one."""
+    if not teacher:
+        return ""
+    scores = (
+        f"{split} {error_text(metric, teacher[split][metric])}"
+        for split in ("test", "validation")
+        if teacher[split]
+    )
+    return (
+        f"The teacher has {' and '.join(scores)}. It labelled {teacher['synthetic_rows']:,} synthetic rows."
+    )

@@ -18,8 +18,9 @@ from ant_nas.model.costs import MEASURES
 from ant_nas.predictor import store
 from ant_nas.predictor.trace import node_name
 from ant_nas.report import charts
-from ant_nas.report.figures import error_text, figure_rows
+from ant_nas.report.figures import error_text, figure_rows, teacher_sentence
 from ant_nas.report.files import read_profile, refuse_other_report, report_path
+from ant_nas.report.tree.folding import FoldedTree
 from ant_nas.report.tree.growth import replay
 from ant_nas.report.tree.picture import draw
 from ant_nas.search.run.folder import read_json
@@ -73,11 +74,12 @@ def write_report(run: Run) -> Path:
         best=best,
         headline=best["test"] or best["validation"],
         figures=figure_rows(scores, {measure: best[measure] for measure in MEASURES if measure in best}),
+        teacher=teacher_sentence(result.get("teacher"), metric),
         total_seconds=60 * max(minutes.values()),
         metric=metric,
         profile=profile,
         picture=draw(member, profile).svg(),
-        path_costs=member.tree.root.path_costs(),
+        ends=FoldedTree.of(member.tree).ends,
         steps=list(replay(history)),
         pruned=[path for refinement in history.refinements for path in refinement.pruned],
         learning_curve=charts.learning_curve(history),

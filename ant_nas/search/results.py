@@ -13,7 +13,8 @@ from optuna.trial import TrialState
 from ant_nas.common.errors import InputError
 from ant_nas.common.files import write_file, write_json
 from ant_nas.common.spreadsheet import to_csv
-from ant_nas.config.study import EnsembleSettings, StudyConfig
+from ant_nas.config.problem import Problem
+from ant_nas.config.study import EnsembleSettings
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
 from ant_nas.model.costs import MEASURES
@@ -53,10 +54,11 @@ def publish_best(run: Run, ensemble: EnsembleSettings) -> list[TrialResult]:
     return chosen
 
 
-def write_results(
-    run: Run, study: StudyConfig, data: Dataset, test: Rows | None, started: float
-) -> dict[str, Any]:
+def write_results(run: Run, problem: Problem, started: float) -> dict[str, Any]:
     """Write `result.json` and `trials.csv`. The test split is scored only if this model has not been yet."""
+    study = problem.study
+    data = problem.data
+    test = problem.test
     run.folder.refuse_other_files()
     with run.database.lock():
         entries = TrialQueue(run).entries()
@@ -80,6 +82,7 @@ def write_results(
             "failed": states[TrialState.FAIL],
         },
         "best": best,
+        "teacher": _describe_teacher(run, problem),
     }
     if study.settings.second_objective:
         result["pareto"] = [_describe_pareto_point(each) for each in pareto_front(results_of(entries))]
@@ -112,6 +115,16 @@ def _describe_best(
         "validation": validation,
         "test": scores,
         **model.costs,
+    }
+
+
+def _describe_teacher(run: Run, problem: Problem) -> dict[str, Any] | None:
+    if problem.teacher is None:
+        return None
+    return {
+        "validation": run.outer.get("teacher")["validation"],
+        "test": problem.teacher.score(problem.test) if problem.test else None,
+        "synthetic_rows": len(problem.data.synthetic or ()),
     }
 
 

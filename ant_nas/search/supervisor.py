@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from typing import Any
 
 from ant_nas.common.errors import SearchError
-from ant_nas.data.dataset import Dataset
-from ant_nas.data.rows import Rows
+from ant_nas.config.problem import Problem
 from ant_nas.search.policy.aborting import abort_reason
 from ant_nas.search.progress import Progress, reporting_progress
 from ant_nas.search.results import write_results
@@ -20,8 +20,7 @@ from ant_nas.search.workers.job import Job
 def supervise(
     run: Run,
     job: Job,
-    data: Dataset,
-    test: Rows | None,
+    problem: Problem,
     executor: Executor,
     report: Callable[[Progress], None] | None,
 ) -> dict[str, Any]:
@@ -33,15 +32,15 @@ def supervise(
         heartbeat.sweep()
         try:
             with reporting_progress(run, job, heartbeat, report) if report else nullcontext():
-                executor(job, data, heartbeat)
+                executor(job, problem.data, heartbeat)
         except BaseException:
             run.database.patience = 1
             with suppress(OSError, SearchError):  # the first error is the one to report
                 _tidy_up(run, queue, heartbeat)
-                write_results(run, job.study, data, None, job.started)
+                write_results(run, replace(problem, test=None), job.started)
             raise
         _tidy_up(run, queue, heartbeat)
-    result = write_results(run, job.study, data, test, job.started)
+    result = write_results(run, problem, job.started)
     if result["best"] is None:
         reason = abort_reason(queue.entries(), job.started, at_the_end=True)
         raise SearchError(reason or "The search ended without a model. Give it more --time or --trials.")

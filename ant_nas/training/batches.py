@@ -1,6 +1,6 @@
 """What training draws its batches from. Sources wrap each other, so the loop has no special cases."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
 import torch
@@ -9,6 +9,8 @@ from torch import Tensor
 from ant_nas.data.images.augment import augment
 from ant_nas.data.rows import Rows
 from ant_nas.data.settings import AugmentSettings
+from ant_nas.model.likelihoods import Likelihood
+from ant_nas.training.settings import TrainingSettings
 
 
 class Surroundings(NamedTuple):
@@ -53,6 +55,44 @@ class Augmented:
     def draw(self) -> Batch:
         batch = self._source.draw()
         return batch._replace(inputs=augment(batch.inputs, self._settings))
+
+
+class Mixed:
+    """Each batch is one of real rows, joined to one of rows that a teacher has labelled."""
+
+    def __init__(self, real: BatchSource, synthetic: BatchSource, likelihood: Likelihood) -> None:
+        self._real = real
+        self._synthetic = synthetic
+        self._likelihood = likelihood
+
+    def draw(self) -> Batch:
+        real = self._real.draw()
+        synthetic = self._synthetic.draw()
+        surroundings = None
+        if real.surroundings and synthetic.surroundings:
+            surroundings = Surroundings(
+                *map(torch.cat, zip(real.surroundings, synthetic.surroundings, strict=True))
+            )
+        return Batch(
+            torch.cat([real.inputs, synthetic.inputs]),
+            torch.cat([self._likelihood.soften(real.targets), synthetic.targets]),
+            surroundings=surroundings,
+        )
+
+
+def mixed_source(
+    real: Callable[[int], BatchSource],
+    synthetic: Callable[[int], BatchSource] | None,
+    settings: TrainingSettings,
+    likelihood: Likelihood,
+) -> BatchSource:
+    """`real` and `synthetic` make a source for a batch size."""
+    n_synthetic = round(settings.synthetic_share * settings.batch_size)
+    if synthetic is None or not n_synthetic:
+        return real(settings.batch_size)
+    if n_synthetic == settings.batch_size:
+        return synthetic(n_synthetic)
+    return Mixed(real(settings.batch_size - n_synthetic), synthetic(n_synthetic), likelihood)
 
 
 def shuffled_positions(n_rows: int, batch_size: int, device: torch.device) -> Iterator[Tensor]:

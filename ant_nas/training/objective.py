@@ -1,7 +1,8 @@
 """The training loss of a tree, or of a subtree whose surroundings are frozen."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -10,6 +11,7 @@ from ant_nas.model.likelihoods import Likelihood
 from ant_nas.model.mixture import Mixture
 from ant_nas.model.modules.embeddings import Ramps
 from ant_nas.model.nodes import Node
+from ant_nas.model.packing import Pack
 from ant_nas.training.batches import Batch
 from ant_nas.training.fusion import Fused
 from ant_nas.training.settings import FitSettings
@@ -35,13 +37,13 @@ class Objective:
     def __init__(
         self, node: Node, likelihood: Likelihood, settings: FitSettings, *, smoothing: float, n_rows: int
     ) -> None:
-        self.mixture: Callable[[Tensor], Mixture] = Fused(node)
+        self.mixture: Callable[[Tensor], Mixture] = node.beam if isinstance(node, Pack) else Fused(node)
         self.likelihood = likelihood
         self.smoothing = smoothing
         self.sparsity = settings.training.sparsity / math.sqrt(n_rows)
         self.gated = [module for module in node.modules() if isinstance(module, Ramps) and self.sparsity]
         self.hardens = settings.growth_inference == "single"
-        self.balance = settings.experimental.balance
+        self.balance = 0 if isinstance(node, Pack) else settings.experimental.balance
         self.even_split = next(node.parameters()).new_tensor([0.5 ** len(path) for path in node.leaves()])
 
     def __call__(self, batch: Batch, progress: float) -> Tensor:
@@ -51,7 +53,7 @@ class Objective:
     def _data_loss(self, batch: Batch, progress: float) -> Tensor:
         mixture = self.mixture(batch.inputs)
         log_reach, outputs = mixture
-        if self.hardens and len(self.even_split) > _N_LIKELIEST:
+        if self.hardens and log_reach.shape[1] > _N_LIKELIEST:
             log_reach, outputs = _likeliest(log_reach, outputs)
         log_p = self.likelihood.training_log_prob(
             outputs, batch.targets, smoothing=self.smoothing, warming_up=progress < _WARM_UP
@@ -69,6 +71,17 @@ class Objective:
             usage = _reach(mixture.log_reach).mean(0)
             loss = loss - self.balance * (self.even_split * usage.log()).sum()
         return loss
+
+
+@contextmanager
+def trainable(subtree: Node, settings: FitSettings) -> Iterator[Node]:
+    """The module to train in order to train `subtree`: its pack, or itself."""
+    if settings.packs and Pack.suits(subtree):
+        pack = Pack(subtree)
+        with pack.shared():
+            yield pack
+    else:
+        yield subtree
 
 
 def _mean(values: Tensor, weights: Tensor | None) -> Tensor:

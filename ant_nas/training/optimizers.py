@@ -10,11 +10,15 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
+from ant_nas.model.modules.experts import MemberLinear
 from ant_nas.model.modules.part import Part
+from ant_nas.model.packing import Pack
 from ant_nas.training.settings import TrainingSettings
 
 _MUON_RATE = 3.0
 """Muon's learning rate, as a multiple of the one in the settings."""
+_PACKED_LOGIT_RATE = 3.0
+"""The same for the classifiers at a deep tree's leaves, each of which sees a row only now and then."""
 
 
 class Optimizer(Protocol):
@@ -24,21 +28,29 @@ class Optimizer(Protocol):
 
 def make_optimizers(module: nn.Module, settings: TrainingSettings) -> list[Optimizer]:
     """Optimizers that cover the trainable parameters once. Only weight matrices decay."""
-    weights = {m.weight for m in module.modules() if isinstance(m, nn.Linear | nn.Conv2d)}
+    weights = {m.weight for m in module.modules() if isinstance(m, nn.Linear | nn.Conv2d | MemberLinear)}
     transformers = [m for m in module.modules() if isinstance(m, Part) and m.role == "transformer"]
     inner = {p for part in transformers for p in part.parameters()} if settings.optimizer == "muon" else set()
     trainable = [p for p in module.parameters() if p.requires_grad]
+    logits = {m.solvers for m in module.modules() if isinstance(m, Pack) and m.variances is None}
     return [
-        AdamW([p for p in trainable if p not in weights], weight_decay=0.0),
-        AdamW([p for p in trainable if p in weights and p not in inner], settings.weight_decay),
+        AdamW([p for p in trainable if p not in weights and p not in logits], 0.0, settings.beta2),
+        AdamW([p for p in trainable if p in logits], 0.0, settings.beta2, _PACKED_LOGIT_RATE),
+        AdamW(
+            [p for p in trainable if p in weights and p not in inner], settings.weight_decay, settings.beta2
+        ),
         Muon([p for p in trainable if p in weights and p in inner], settings.weight_decay),
     ]
 
 
 class AdamW:
-    """The state for torch's fused AdamW, with its default constants."""
+    """The state for torch's fused AdamW."""
 
-    def __init__(self, parameters: Sequence[Tensor], weight_decay: float) -> None:
+    def __init__(
+        self, parameters: Sequence[Tensor], weight_decay: float, beta2: float, rate_factor: float = 1.0
+    ) -> None:
+        self._rate_factor = rate_factor
+        self._beta2 = beta2
         self._weight_decay = weight_decay
         self._states = [
             (p, torch.zeros_like(p), torch.zeros_like(p), p.new_zeros((), dtype=torch.float32))
@@ -60,8 +72,8 @@ class AdamW:
             fused=True,
             amsgrad=False,
             beta1=0.9,
-            beta2=0.999,
-            lr=rate,
+            beta2=self._beta2,
+            lr=rate * self._rate_factor,
             weight_decay=self._weight_decay,
             eps=1e-8,
             maximize=False,

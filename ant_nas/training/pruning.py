@@ -1,5 +1,7 @@
 """Cutting the branches that refinement has left unvisited."""
 
+from collections import defaultdict
+
 from ant_nas.data.rows import Rows
 from ant_nas.model.mixture import Inference
 from ant_nas.model.nodes import NodePath
@@ -7,6 +9,8 @@ from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import leaf_shares
 
 _MAX_ROWS_COUNTED = 10_000
+_ROWS_A_LEAF = 200
+_LEAVES_AT_THE_FULL_BAR = 64
 
 
 def prune(tree: Tree, rows: Rows, inference: Inference, below: float) -> list[NodePath]:
@@ -19,4 +23,24 @@ def prune(tree: Tree, rows: Rows, inference: Inference, below: float) -> list[No
             break
         tree.cut(path)
         cuts.append(path)
+    return cuts
+
+
+def prune_deep(tree: Tree, rows: Rows, below: float) -> list[NodePath]:
+    """For a tree with too many leaves to count the rows again after each cut, or to demand `below` of each.
+
+    The bar falls with the number of leaves. A subtree that is under it goes whole.
+    """
+    leaves = list(tree.leaves())
+    bar = below * min(1, _LEAVES_AT_THE_FULL_BAR / len(leaves))
+    shares = defaultdict[NodePath, float](float)
+    for leaf, share in zip(leaves, leaf_shares(tree, rows.thinned(_ROWS_A_LEAF * len(leaves))), strict=True):
+        for depth in range(len(leaf) + 1):
+            shares[leaf[:depth]] += share
+    cuts = []
+    for parent in sorted(shares.keys() - leaves, key=lambda path: (-len(path), path)):
+        emptier = min(parent + "L", parent + "R", key=shares.__getitem__)
+        if shares[emptier] < bar:  # cuts below it have not changed this node's path
+            tree.cut(emptier)
+            cuts.append(emptier)
     return cuts

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 from torch import Tensor
 
@@ -10,13 +11,14 @@ from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
 from ant_nas.model.mixture import Mixture
 from ant_nas.model.nodes import NodePath
+from ant_nas.model.packing import Pack
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.scoring import scan, score
-from ant_nas.training.batches import Augmented, Batch, BatchSource, ShuffledRows
+from ant_nas.predictor.scoring import likelihood_for, scan, score
+from ant_nas.training.batches import Augmented, Batch, BatchSource, ShuffledRows, mixed_source
 from ant_nas.training.compiling import CompileTrigger, compiled
 from ant_nas.training.loop import Loss, TrainingState, place, train
-from ant_nas.training.objective import Objective
-from ant_nas.training.pruning import prune
+from ant_nas.training.objective import Objective, trainable
+from ant_nas.training.pruning import prune, prune_deep
 from ant_nas.training.schedule import Schedule
 from ant_nas.training.seeding import derive, seeded
 from ant_nas.training.settings import FitSettings
@@ -47,26 +49,33 @@ def refine(
     """Train the tree, leave it at its best validation, and prune it. Given a `state`, go on from there."""
     place(tree, data.train.device)
 
-    def validate() -> float:
-        return _validation_nll(tree, data.validation, settings)
+    with trainable(tree.root, settings) as root:
+        trained = Tree(tree.in_shape, root, tree.likelihood).eval()
 
-    if state is None:
-        state = TrainingState()
-        state.record(tree, validate())
-    if schedule.n_steps:
-        with seeded(derive(seed, "refinement", state.n_steps), data.train.device):
-            train(
-                tree,
-                training_source(data.train, settings),
-                tree_loss(tree, len(data.train), settings),
-                validate,
-                settings.training,
-                schedule,
-                deadline=deadline,
-                after_step=after_step,
-                state=state,
-            )
-    pruned = prune(tree, data.train, settings.inference, settings.refinement.prune_below)
+        def validate() -> float:
+            return _validation_nll(trained, data.validation, settings)
+
+        if state is None:
+            state = TrainingState()
+            state.record(trained, validate())
+        if schedule.n_steps:
+            with seeded(derive(seed, "refinement", state.n_steps), data.train.device):
+                train(
+                    trained,
+                    training_source(data, settings),
+                    tree_loss(trained, data.n_training_rows, settings),
+                    validate,
+                    settings.training,
+                    schedule,
+                    deadline=deadline,
+                    after_step=after_step,
+                    state=state,
+                )
+    below = settings.refinement.prune_below
+    if isinstance(root, Pack):
+        pruned = prune_deep(tree.eval(), data.synthetic or data.train, below)
+    else:
+        pruned = prune(tree.eval(), data.train, settings.inference, below)
     return Refinement(
         curve=tuple(state.curve),
         pruned=tuple(pruned),
@@ -75,8 +84,11 @@ def refine(
     )
 
 
-def training_source(rows: Rows, settings: FitSettings) -> BatchSource:
-    return Augmented(ShuffledRows(rows, settings.training.batch_size), settings.augment)
+def training_source(data: Dataset, settings: FitSettings) -> BatchSource:
+    real = partial(ShuffledRows, data.train)
+    synthetic = partial(ShuffledRows, data.synthetic) if data.synthetic else None
+    source = mixed_source(real, synthetic, settings.training, likelihood_for(data.preprocessing))
+    return Augmented(source, settings.augment)
 
 
 def tree_loss(tree: Tree, n_rows: int, settings: FitSettings) -> Loss:
@@ -98,7 +110,9 @@ def _validation_nll(tree: Tree, rows: Rows, settings: FitSettings) -> float:
     if not settings.experimental.calibrate:
         return score([tree], rows, settings.inference)["nll"]
     likelihood = tree.likelihood
-    log_reach, outputs = scan([tree], rows, lambda x, _: tree.root.mixture(x, settings.inference))
+    log_reach, outputs = scan(
+        [tree], rows, lambda x, _: tree.root.mixture(x, settings.inference), settings.inference
+    )
     likelihood.calibrate(log_reach, outputs, rows.y)
     calibrated = Mixture(log_reach, likelihood.widen(outputs, likelihood.spread))
     return -calibrated.log_prob(likelihood, rows.y).mean().item()

@@ -21,6 +21,8 @@ class TrainingSettings(Schema):
     weight_decay: float = Field(ge=0)
     label_smoothing: float = Field(ge=0, lt=1)
     sparsity: float = Field(0, ge=0)
+    beta2: float = Field(0.999, gt=0, lt=1)
+    synthetic_share: float = Field(0.75, ge=0, le=1)
 
 
 class PhaseSettings(Schema):
@@ -48,6 +50,12 @@ class ExperimentalSettings(Schema):
     """The standard errors by which a split must beat `keep`."""
     long_steps: bool = False
     """Under a cap that narrows the transformers, add them all at once, and then many levels of routers."""
+    packing: bool = False
+    """Train a deep tree of linear routers and solvers on a few paths a row, and try several depths."""
+    router_share: float = Field(0.15, ge=0, lt=1)
+    """Transformers leave room for the routers of a balanced tree, up to this share of the cap."""
+    continuous_deepening: bool = False
+    """Start a deepening as the function that it replaces."""
     min_rows_to_split: int = Field(ge=0)
     balance: float = Field(ge=0)
     """The weight of the term that asks each router to use both sides."""
@@ -60,6 +68,8 @@ class ExperimentalSettings(Schema):
     """The share of --time that one trial aims at."""
     final_share: float = Field(0.7, ge=0, le=1)
     """The most of --time that is set aside for refining the best trees."""
+    teacher_share: float = Field(0.33, gt=0, lt=1)
+    """The most of --time for training a teacher and for its labelling."""
     compile_seconds: float | None = Field(None, ge=0)
     """Compile a tree whose refinement has more than this long to go. If null, never."""
     checkpoint_seconds: float = Field(20, ge=0)
@@ -80,3 +90,7 @@ class FitSettings(Schema):
     def growth_inference(self) -> Inference:
         """The mode that the loss and growth's scores are for."""
         return self.inference if self.experimental.hard_growth else "multi"
+
+    @property
+    def packs(self) -> bool:
+        return self.experimental.packing and self.growth_inference == "single"

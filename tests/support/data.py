@@ -19,6 +19,7 @@ QUICK = {
     "refinement.final_factor": 2,
     "training.batch_size": 32,
     "modules.transformer.width": 8,
+    "teacher": "none",
 }
 QUICK_FLAGS = [word for key, value in QUICK.items() for word in ("--set", f"{key}={value}")]
 LINEAR_LEAVES = {
@@ -32,6 +33,7 @@ LINEAR_LEAVES = {
     "growth.max_leaves": 4,
     "refinement.min_steps": 100,
     "refinement.final_factor": 0,
+    "teacher": "none",
 }
 """With no transformers, only splits can fit `folded`."""
 

@@ -6,6 +6,7 @@ from typing import get_args
 
 from ant_nas.config import yaml_files
 from ant_nas.model.modules import registry
+from ant_nas.model.modules.experts import TEACHER
 
 
 def run(_: Namespace) -> None:
@@ -19,7 +20,7 @@ def run(_: Namespace) -> None:
     print(f"Search spaces, in {spaces['images'].parent}:\n  {', '.join(spaces)}")
     for role in get_args(registry.Role):
         print(f"\n{role.capitalize()}s:")
-        for name in registry.names(role):
+        for name in (name for name in registry.names(role) if name != TEACHER):
             options = [
                 f"{key}={value}" for key, value in registry.options(role, name).items() if key != "downsample"
             ]

@@ -12,6 +12,7 @@ from ant_nas.cli.tables import figures_table
 from ant_nas.common.durations import format_duration
 from ant_nas.common.errors import count
 from ant_nas.common.secrets import hide_passwords
+from ant_nas.report.figures import teacher_sentence
 
 
 def run(arguments: Namespace) -> None:
@@ -46,6 +47,8 @@ def _summary(result: SearchResult, plugins: list[str]) -> str:
         f"{result.model!r}\n",
         figures_table({"test": best["test"], "validation": best["validation"]}, result.model.costs),
     ]
+    if summary["teacher"]:
+        lines.append("\n" + teacher_sentence(summary["teacher"], result.model.trees[0].likelihood.metric))
     if "pareto" in summary:
         lines.append("\nThe Pareto front (validation NLL, then parameters and multiply-accumulates a path):")
         lines += [

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from torch import Tensor
 
-from ant_nas.data.rows import Rows
+from ant_nas.data.dataset import Dataset
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.costs import Cost
 from ant_nas.model.modules.part import Part
@@ -20,7 +20,7 @@ if TYPE_CHECKING:  # the settings import the actions, to check their names
     from ant_nas.growth.settings import TreeSettings
 
 FeatureSampler = Callable[[int], Tensor | None]
-"""Gives the leaf's features for up to so many training rows, or None if no row reaches it."""
+"""Gives the leaf's features for up to so many rows. None if no row reaches it or it is untrained."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class LeafContext:
 
     tree: Tree
     path: NodePath
-    train: Rows
+    data: Dataset
     settings: "TreeSettings"
     blueprint: "Blueprint"
 
@@ -77,7 +77,7 @@ class Action(ABC):
         `levels` is the most routers or transformers that it put on a path.
         """
 
-    def reopens(self, subtree: Node) -> list[NodePath]:
+    def reopens(self, subtree: Node, settings: "TreeSettings") -> list[NodePath]:
         """The leaves of a committed subtree that growth should visit."""
         return list(subtree.leaves())
 

@@ -3,12 +3,22 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
 from ant_nas.growth.actions.action import Action, FeatureSampler, LeafContext, inherit
 from ant_nas.model.architecture import Architecture
+from ant_nas.model.modules.part import evaluating
 from ant_nas.model.nodes import Leaf, Node, NodePath
 
 if TYPE_CHECKING:
     from ant_nas.growth.settings import TreeSettings
+
+_N_ROWS = 2048
+_RIDGE = 1e-4
+_ODD_ACTIVATIONS = ("relu", "gelu", "silu")
+"""Those for which f(z) − f(−z) = z."""
 
 
 class Deepen(Action):
@@ -23,6 +33,47 @@ class Deepen(Action):
     ) -> None:
         if settings.experimental.inherit:
             inherit(subtree, parent)
+        if settings.experimental.continuous_deepening and (features := sample(_N_ROWS)) is not None:
+            assert isinstance(subtree, Leaf)
+            with evaluating(subtree), evaluating(parent):
+                _imitate(subtree, parent, features)
 
     def edge_lengths(self, levels: int) -> dict[NodePath, int]:
         return {"": levels}
+
+
+def _imitate(leaf: Leaf, parent: Leaf, features: Tensor) -> None:
+    """Make a new leaf answer as its parent does: exactly if its layer has the room, else by least squares.
+
+    A solver that is not linear is left as it is.
+    """
+    if leaf.solver.spec.name != "linear":
+        return
+    weight, bias = leaf.solver.parameters()
+    answers = parent.solver(features)
+    if _can_pass_through(leaf, parent):
+        n_outputs = len(bias)
+        scale = answers.std().nan_to_num(1).clamp(min=1)
+        for new, old in zip(leaf.edge.parameters(), parent.solver.parameters(), strict=True):
+            new[: 2 * n_outputs] = torch.cat([old, -old]) / scale
+        identity = torch.eye(n_outputs, device=bias.device)
+        weight.zero_()[:, : 2 * n_outputs] = scale * torch.cat([identity, -identity], dim=1)
+        bias.zero_()
+        return
+    hidden = pad(leaf.edge(features).flatten(1), (0, 1), value=1.0).cpu().double()
+    gram = hidden.T @ hidden + _RIDGE * len(hidden) * torch.eye(hidden.shape[1])
+    solution = torch.linalg.solve(gram, hidden.T @ answers.cpu().double())
+    weight.copy_(solution[:-1].T)
+    bias.copy_(solution[-1])
+
+
+def _can_pass_through(leaf: Leaf, parent: Leaf) -> bool:
+    """Whether the new transformer is one plain layer, with two units to spare for each of the outputs."""
+    (layer,) = leaf.transformers
+    options = layer.spec.options
+    return (
+        (layer.spec.name, parent.solver.spec.name) == ("dense", "linear")
+        and (options["layers"], options["batch_norm"]) == (1, False)
+        and options["activation"] in _ODD_ACTIVATIONS
+        and options["width"] >= 2 * leaf.solver.out_shape[0]
+    )

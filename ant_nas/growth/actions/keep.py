@@ -25,5 +25,5 @@ class Keep(Action):
     def edge_lengths(self, levels: int) -> dict[NodePath, int]:
         return {"": 0}
 
-    def reopens(self, subtree: Node) -> list[NodePath]:
+    def reopens(self, subtree: Node, settings: "TreeSettings") -> list[NodePath]:
         return []

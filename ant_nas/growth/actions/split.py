@@ -12,6 +12,7 @@ from ant_nas.growth.leaf_view import LeafView
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.modules.part import Part, evaluating
 from ant_nas.model.nodes import Branch, Leaf, Node, NodePath
+from ant_nas.model.packing import Pack
 
 if TYPE_CHECKING:
     from ant_nas.growth.settings import TreeSettings
@@ -20,6 +21,7 @@ _INITIAL_SHARPNESS = 2.0
 """The standard deviation of a new router's logits."""
 _MIN_ROWS_TO_START_ROUTERS = 512
 _ROWS_TO_START_A_LEAF = 32
+_LEVELS_APART = 3
 
 
 class Split(Action):
@@ -28,7 +30,13 @@ class Split(Action):
     def propose(self, leaf: LeafContext) -> Mapping[str, Architecture]:
         levels = _most_levels(leaf)
         split = leaf.blueprint.split(leaf.shape, leaf.spent, levels) if levels else None
-        return {"": split} if split else {}
+        if split is None:
+            return {}
+        splits = {"": split}
+        if leaf.settings.experimental.packing:
+            for depth in {*range(split.depth - _LEVELS_APART, 1, -_LEVELS_APART), 1} - {split.depth}:
+                splits[f"{2**depth}"] = leaf.blueprint.balanced(depth)
+        return dict(sorted(splits.items(), key=lambda item: -item[1].depth))
 
     def initialise(
         self, subtree: Node, parent: Leaf, sample: FeatureSampler, settings: "TreeSettings"
@@ -44,6 +52,10 @@ class Split(Action):
     def edge_lengths(self, levels: int) -> dict[NodePath, int]:
         return {"".join(turns): 0 for n in range(levels + 1) for turns in itertools.product("LR", repeat=n)}
 
+    def reopens(self, subtree: Node, settings: "TreeSettings") -> list[NodePath]:
+        """A pack's leaves have too few validation rows each to show a gain, and a deepening unpacks it."""
+        return [] if settings.packs and Pack.suits(subtree) else list(subtree.leaves())
+
     def significance(self, settings: "TreeSettings") -> float:
         return settings.experimental.split_significance
 
@@ -57,10 +69,10 @@ def _most_levels(leaf: LeafContext) -> int:
     needed = leaf.settings.experimental.min_rows_to_split
     if growth.fixed or not needed:
         return levels
-    n_rows = len(leaf.train)
+    n_rows = leaf.data.n_training_rows
     if leaf.path:
-        view = LeafView(leaf.tree, leaf.path, leaf.train.thinned(1024), "single", max_bytes=0)
-        n_rows = int(n_rows * view.share)
+        view = LeafView(leaf.tree, leaf.path, leaf.data.train.thinned(1024), "single", max_bytes=0)
+        n_rows = int(len(leaf.data.train) * view.share)
     return min(levels, (n_rows // needed).bit_length())
 
 
@@ -74,7 +86,11 @@ def halve(branch: Branch, features: Tensor) -> None:
     if last is None or last.bias is None or len(features) < 2:
         return
     seen: list[Tensor] = []
-    with evaluating(branch), last.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
+    with (
+        evaluating(branch.edge),
+        evaluating(branch.router),
+        last.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])),
+    ):
         passed_on, _ = branch.decide(features)
         if not seen or seen[0].ndim != 2:
             return

@@ -10,7 +10,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from ant_nas.model.costs.measure import Measure
 
 _PLAIN_LAYERS = {
-    *(nn.Sequential, nn.Identity, nn.Flatten, nn.Dropout, nn.Linear, nn.Conv2d),
+    *(nn.Sequential, nn.ModuleList, nn.Identity, nn.Flatten, nn.Dropout, nn.Linear, nn.Conv2d),
     *(nn.BatchNorm1d, nn.BatchNorm2d, nn.MaxPool2d, nn.AvgPool2d, nn.ReLU, nn.GELU, nn.SiLU, nn.Tanh),
 }
 """The layers of torch whose products `_ProductCounter` sees."""
@@ -50,4 +50,6 @@ class _ProductCounter(TorchFunctionMode):
             self.macs += output.numel() * args[1].shape[1:].numel()
         elif func is Tensor.matmul:
             self.macs += output.numel() * args[0].shape[-1]
+        elif func is torch.baddbmm:
+            self.macs += output.numel() * args[1].shape[-1]
         return output

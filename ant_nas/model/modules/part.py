@@ -1,6 +1,6 @@
 """One router, transformer or solver, together with what is needed to rebuild it."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Self
@@ -14,6 +14,8 @@ from ant_nas.model.modules import registry
 from ant_nas.model.modules.layers import max_pool
 from ant_nas.model.modules.registry import Role, Shape
 from ant_nas.model.modules.spec import Spec
+
+_costs: dict[tuple[Hashable, ...], Cost] = {}
 
 
 class Part(nn.Module):
@@ -61,8 +63,17 @@ class Part(nn.Module):
 
     @cached_property
     def cost(self) -> Cost:
-        with evaluating(self):
-            return Cost.of(self.module, self._example())
+        """Measured once for each kind of module, since a deep tree has thousands of few kinds."""
+        kind = (
+            registry.factory(self.role, self.spec.name),
+            self.spec.model_dump_json(),
+            self.in_shape,
+            self.out_shape,
+        )
+        if kind not in _costs:
+            with evaluating(self):
+                _costs[kind] = Cost.of(self.module, self._example())
+        return _costs[kind]
 
     def _probe(self) -> Shape:
         with evaluating(self):

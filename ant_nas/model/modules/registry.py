@@ -3,6 +3,7 @@
 import importlib
 import inspect
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any, Literal, TypeVar
 
 from torch import nn
@@ -15,7 +16,9 @@ Shape = tuple[int, ...]
 Factory = Callable[..., nn.Module]
 F = TypeVar("F", bound=Factory)
 
-_BUILT_IN = tuple(f"ant_nas.model.modules.{name}" for name in ("routers", "transformers", "solvers"))
+_BUILT_IN = tuple(
+    f"ant_nas.model.modules.{name}" for name in ("routers", "transformers", "solvers", "experts")
+)
 _factories: dict[tuple[Role, str], Factory] = {}
 
 
@@ -105,15 +108,19 @@ def names(role: Role) -> list[str]:
 
 
 def factory(role: Role, name: str) -> Factory:
-    if name not in names(role):
+    if (role, name) not in _factories and name not in names(role):
         raise InputError(f"there is no {role} named {name!r}. {suggest(name, names(role))}")
     return _factories[role, name]
 
 
 def options(role: Role, name: str) -> dict[str, Any]:
     """A module's options and their defaults; `inspect.Parameter.empty` marks a required one."""
-    parameters = list(inspect.signature(factory(role, name)).parameters.values())
-    return {p.name: p.default for p in parameters[2 if role == "solver" else 1 :]}
+    return {p.name: p.default for p in _parameters(factory(role, name))[2 if role == "solver" else 1 :]}
+
+
+@cache
+def _parameters(function: Factory) -> tuple[inspect.Parameter, ...]:
+    return tuple(inspect.signature(function).parameters.values())
 
 
 def provider(role: Role, name: str) -> str | None:

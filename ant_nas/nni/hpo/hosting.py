@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import Any
 
 from ant_nas.api.options import SearchOptions
@@ -47,6 +48,6 @@ class HostingTuner(StudyTuner):
     def _write_results(self, *, is_complete: bool) -> None:
         problem = self._problem
         test = self._problem.test if is_complete else None
-        result = write_results(self._run, problem.study, problem.data, test, self._job.started)
+        result = write_results(self._run, replace(problem, test=test), self._job.started)
         if is_complete and result["best"]:
             try_to_write_report(self._run)

@@ -13,7 +13,7 @@ from ant_nas.config.overrides import Overrides
 from ant_nas.config.problem import Problem, StudyName
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.settings import Task
-from ant_nas.growth.settings import TreeSettings
+from ant_nas.growth.settings import NO_TEACHER, TreeSettings
 from ant_nas.model.tree import Tree
 from ant_nas.nni.imports import nni_module
 from ant_nas.nni.nas.layout import Layout
@@ -81,6 +81,7 @@ class ANTSpace(ModelSpace):
             max_path_params=max_path_params,
             max_path_macs=max_path_macs,
             set=set,
+            teacher=NO_TEACHER,
         )
         key = json.dumps([study, self._options.overrides(), data, val_data], default=os.fspath)
         if key not in _problems or current_model() is None:

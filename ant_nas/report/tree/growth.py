@@ -7,6 +7,7 @@ from ant_nas.growth.actions import ACTIONS
 from ant_nas.growth.history import Decision, History
 from ant_nas.model.nodes import NodePath
 from ant_nas.report.tree.canvas import FAINT, Box, Canvas, Label, Line, Shape
+from ant_nas.report.tree.folding import is_shown
 from ant_nas.report.tree.picture import ROUTER, SOLVER, TRANSFORMER
 
 _LEAF_GAP = 26
@@ -53,4 +54,5 @@ def replay(history: History) -> Iterator[Step]:
         for below, length in ACTIONS[decision.chosen].edge_lengths(decision.levels).items():
             path = decision.path + below
             n_transformers[path] = n_transformers.get(path, 0) + length
-        yield Step(decision, dict(n_transformers))
+        n_leaves = (len(n_transformers) + 1) // 2
+        yield Step(decision, {path: n for path, n in n_transformers.items() if is_shown(path, n_leaves)})

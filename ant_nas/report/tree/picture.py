@@ -12,6 +12,7 @@ from ant_nas.predictor.serialization import Member
 from ant_nas.predictor.trace import node_name
 from ant_nas.report.figures import error_text, short_number
 from ant_nas.report.tree.canvas import FAINT, INK, RULE, Box, Canvas, Label, Line, Shape, Thumbnail
+from ant_nas.report.tree.folding import End, FoldedTree
 from ant_nas.report.tree.profile import N_PICTURES, NodeProfile, Profile
 from ant_nas.report.tree.text import describe_part, describe_shape
 
@@ -64,21 +65,14 @@ class _Card:
 
 def draw(member: Member, profile: Profile | None = None) -> Canvas:
     """With a profile, the cards also show what the data does at each node."""
-    nodes = dict(member.tree.root.walk())
-    shares = {
-        path: sum(
-            s for leaf, s in zip(member.tree.leaves(), member.shares, strict=True) if leaf.startswith(path)
-        )
-        for path in nodes
-    }
+    folded = FoldedTree.of(member.tree)
+    nodes = folded.nodes
+    by_leaf = dict(zip(member.tree.leaves(), member.shares, strict=True))
+    shares = {path: sum(s for leaf, s in by_leaf.items() if leaf.startswith(path)) for path in nodes}
     if profile:
         shares = {path: profile.nodes[path].n_rows / profile.nodes[""].n_rows for path in nodes}
-    costs = member.tree.root.path_costs()
-    cards = {
-        path: _card(path, node, costs[path]["n_params"] if path in costs else 0, profile)
-        for path, node in nodes.items()
-    }
-    width = max(2 * _MARGIN + _CARD + member.tree.depth * _STEP, 480)
+    cards = {path: _card(path, node, folded.ends.get(path), profile) for path, node in nodes.items()}
+    width = max(2 * _MARGIN + _CARD + max(map(len, nodes)) * _STEP, 480)
     shapes, top = _legend(profile, width)
     bottom = top + _arrange(cards)
     for card in cards.values():
@@ -88,7 +82,7 @@ def draw(member: Member, profile: Profile | None = None) -> Canvas:
         if path:
             shapes += _edge(cards[path[:-1]], x, card.middle, shares[path])
         shapes.append(
-            Box(x, card.top, _CARD, card.height, "#f3faf7" if path in costs else "#fffaf0", RULE, 6)
+            Box(x, card.top, _CARD, card.height, "#f3faf7" if path in folded.ends else "#fffaf0", RULE, 6)
         )
         y = card.top + _PADDING
         for height, paint in card.strips:
@@ -109,16 +103,19 @@ def _arrange(cards: dict[NodePath, _Card]) -> float:
     return max(floors.values())
 
 
-def _card(path: NodePath, node: Node, path_params: int, profile: Profile | None) -> _Card:
+def _card(path: NodePath, node: Node, end: End | None, profile: Profile | None) -> _Card:
     card = _Card()
     stats = profile.nodes[path] if profile else None
     error = error_text(profile.metric, stats.error) if profile and stats and stats.error is not None else ""
     card.write(node_name(path), error, INK, bold=True)
     for part in node.transformers:
         card.write(describe_part(part), describe_shape(part.out_shape), TRANSFORMER)
-    if isinstance(node, Leaf):
-        card.write(f"solver {describe_part(node.solver)}", color=SOLVER)
-        card.write(f"{path_params:,} parameters on path")
+    if end:
+        title = (
+            f"solver {describe_part(node.solver)}" if isinstance(node, Leaf) else f"{end.n_leaves:,} leaves"
+        )
+        card.write(title, color=SOLVER)
+        card.write(f"{end.cost['n_params']:,} parameters on path")
     elif isinstance(node, Branch):
         card.write(f"router {describe_part(node.router)}", color=ROUTER)
     if profile and stats:

@@ -18,11 +18,15 @@ from ant_nas.model.nodes import NodePath
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.trace import Trace
 from ant_nas.report.figures import short_number
+from ant_nas.report.tree.folding import FoldedTree
 
 N_BINS = 20
 N_PICTURES = 6
 _N_RANGES = 3
+_MIN_ROWS = 200
 _MAX_ROWS = 2_500
+_MAX_ANSWERS = 2**23
+"""A trace holds every leaf's answer to every row."""
 
 
 class NodeProfile(Schema):
@@ -51,7 +55,9 @@ class Profile(Schema):
 
     @classmethod
     def of(cls, tree: Tree, preprocessing: Preprocessing, rows: Rows) -> Self:
-        rows = rows.thinned(_MAX_ROWS)
+        folded = FoldedTree.of(tree)
+        n_answers = len(tree.leaves()) * tree.likelihood.n_outputs
+        rows = rows.thinned(min(_MAX_ROWS, max(_MIN_ROWS, _MAX_ANSWERS // n_answers)))
         trace = Trace.of(tree, rows)
         y = rows.y.cpu()
         targets = preprocessing.targets
@@ -68,10 +74,10 @@ class Profile(Schema):
             about = {"target": (targets.columns[0], edges[0], edges[-1])}
         nodes = {}
         inputs = preprocessing.inputs
-        for path, _ in tree.root.walk():
+        for path in folded.nodes:
             here = trace.passes(path)
             details = dict[str, Any]()
-            if path not in trace.leaves:
+            if path not in folded.ends:
                 details["turns"] = np.histogram(trace.left_probability(path)[here], N_BINS, (0, 1))[
                     0
                 ].tolist()

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ant_nas.model.modules.part import Part
 from ant_nas.model.nodes import Branch, Leaf, Node, NodePath
 from ant_nas.predictor.serialization import Member
+from ant_nas.report.tree.folding import FoldedTree
 
 
 def describe_part(part: Part) -> str:
@@ -23,13 +24,16 @@ def describe_part(part: Part) -> str:
 def draw_text(member: Member) -> str:
     tree = member.tree
     shares = dict(zip(tree.leaves(), member.shares, strict=True))
-    costs = tree.root.path_costs()
+    ends = FoldedTree.of(tree).ends
 
     def lines(node: Node, path: NodePath) -> Iterator[str]:
         for part in node.transformers:
             yield f"{describe_part(part)} → {describe_shape(part.out_shape)}"
         if isinstance(node, Leaf):
-            yield f"solver {describe_part(node.solver)} ({costs[path]['n_params']:,} parameters on this path)"
+            n_params = ends[path].cost["n_params"]
+            yield f"solver {describe_part(node.solver)} ({n_params:,} parameters on this path)"
+        elif end := ends.get(path):
+            yield f"{end.n_leaves:,} leaves (up to {end.cost['n_params']:,} parameters on a path)"
         elif isinstance(node, Branch):
             yield f"router {describe_part(node.router)}"
             for turn, corner, margin in [("L", "├─", "│  "), ("R", "└─", "   ")]:

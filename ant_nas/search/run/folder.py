@@ -44,6 +44,10 @@ class RunFolder:
         return self.root / "best"
 
     @property
+    def teacher(self) -> Path:
+        return self.root / "teacher"
+
+    @property
     def artifacts(self) -> Path:
         return self.root / "artifacts"
 
@@ -83,6 +87,12 @@ class RunFolder:
         refuse_to_replace(self.result, OTHER_FOLDER, is_own=_is_result)
         refuse_to_replace(self.table, OTHER_FOLDER, is_own=_is_table)
         store.replaceable_manifest(self.best, OTHER_FOLDER)
+
+    def refuse_other_teacher(self) -> None:
+        """For a new run that will train one."""
+        if not self.teacher.is_dir():
+            refuse_to_replace(self.teacher, OTHER_FOLDER)
+        refuse_to_replace(self.teacher / store.MANIFEST, OTHER_FOLDER)
 
     def read_manifest(self) -> RunManifest | None:
         path = self.root / "run.json"

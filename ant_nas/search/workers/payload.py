@@ -19,7 +19,7 @@ from ant_nas.search.workers.job import Job
 def pack(job: Job, data: Dataset) -> bytes:
     """The files go when the supervisor does, since they bear its token."""
     files: dict[int, str] = {}
-    for rows in (data.train, data.validation, data.selection):
+    for rows in data.splits:
         if id(rows.inputs) not in files:
             path = RunFolder(job.out).live / f"{job.supervisor}.inputs-{len(files)}.npy"
             with replacing(path) as draft:

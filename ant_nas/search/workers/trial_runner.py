@@ -202,7 +202,7 @@ class TrialRunner(Callback):
                 )
 
     def _timing(self, n_steps: int) -> Timing:
-        n_rows = len(self._context.data.train)
+        n_rows = self._context.data.n_training_rows
         final = Schedule.for_refinement(self._settings, n_rows, self._budget.effort, final=True)
         step_seconds = (time.time() - self._refining_since) / max(1, n_steps - self._first_step)
         return Timing(step_seconds=step_seconds, final_steps=final.n_steps)

@@ -1,0 +1,96 @@
+"""New rows that resemble a table's, for a teacher to label."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from ant_nas.data.rows import Rows
+from ant_nas.data.tables.encoding import TableEncoding
+from ant_nas.data.tables.neighbours import near_neighbours
+from ant_nas.data.tables.table import Table
+
+_N_NEIGHBOURS = 20
+_LOCAL_NOISE = 0.5
+"""As a share of the difference between the row and a neighbour, in each column."""
+_NOISE = 0.05
+"""In the column's standard deviations."""
+_MAX_LEVELS = 128
+"""A column with no more distinct values than this, such as a rating, gets no new ones."""
+
+
+class Synthesizer:
+    """Each new row is a real one that has been moved up to half-way to a neighbour, plus noise.
+
+    The noise follows the distances among neighbours, so it is small where a skewed column is dense and
+    large in its tail. Numbers stay in their column's range, and whole numbers stay whole. A category, a date
+    or a missing cell is copied from the row or from the neighbour.
+    """
+
+    def __init__(self, rows: Rows, encoding: TableEncoding) -> None:
+        self._rows = rows
+        self._encoding = encoding
+        self._real = rows.raw(torch.arange(len(rows)))
+        self._neighbours = near_neighbours(rows.normaliser(self._real), min(_N_NEIGHBOURS, len(rows) - 1))
+        self._widths = torch.tensor([len(column.features) for column in encoding.columns])
+        is_number = torch.tensor([column.kind == "number" for column in encoding.columns])
+        self._numbers = (self._widths.cumsum(0) - self._widths)[is_number]
+        self._scales = rows.normaliser.scale[self._numbers]
+        self._domains = [_Domain(self._real[:, feature]) for feature in self._numbers]
+
+    def draw(self, n_rows: int) -> Rows:
+        """New rows without targets. They have a table if the real ones have."""
+        anchors = torch.randint(len(self._real), (n_rows,))
+        partners = self._neighbour_of(anchors)
+        step = torch.rand(n_rows, 1) / 2
+        is_swapped = torch.rand(n_rows, len(self._widths)) < step
+        donors = torch.where(is_swapped, partners.unsqueeze(1), anchors.unsqueeze(1))
+        inputs = self._real.gather(0, donors.repeat_interleave(self._widths, dim=1))
+
+        copied = inputs[:, self._numbers]
+        own = self._numbers_of(anchors)
+        between = torch.lerp(own, self._numbers_of(partners), step)
+        spread = (self._numbers_of(self._neighbour_of(anchors)) - own).abs().nan_to_num()
+        noise = torch.randn_like(own) * (_LOCAL_NOISE * spread + _NOISE * self._scales)
+        moved = torch.where(between.isnan(), copied, between) + noise
+        for feature, domain, values in zip(self._numbers, self._domains, moved.T.contiguous(), strict=True):
+            inputs[:, feature] = domain.nearest(values)
+        rows = Rows.of(inputs.numpy(), None, self._rows.normaliser)
+        return (
+            rows
+            if self._rows.table is None
+            else replace(rows, table=self._cells(self._rows.table, anchors, donors))
+        )
+
+    def _cells(self, table: Table, anchors: Tensor, donors: Tensor) -> Table:
+        """Each new cell as its donor has it. The numbers that have moved are those of the encoded rows."""
+        index = self._rows.index
+        frame = table.frame.iloc[index[anchors].numpy()].reset_index(drop=True)
+        for column, positions in zip(self._encoding.columns, index[donors].T.numpy(), strict=True):
+            name = table.require(column.name, "a feature")
+            frame[name] = table.frame[name].iloc[positions].reset_index(drop=True)
+        return replace(table, frame=frame)
+
+    def _neighbour_of(self, positions: Tensor) -> Tensor:
+        return self._neighbours[positions, torch.randint(self._neighbours.shape[1], positions.shape)]
+
+    def _numbers_of(self, positions: Tensor) -> Tensor:
+        return self._real[positions][:, self._numbers]
+
+
+class _Domain:
+    """The values that a column of numbers can take."""
+
+    def __init__(self, column: Tensor) -> None:
+        self._levels = column[~column.isnan()].unique()
+        self._is_whole = bool((self._levels == self._levels.round()).all())
+
+    def nearest(self, values: Tensor) -> Tensor:
+        """A missing value stays missing."""
+        levels = self._levels
+        if len(levels) > _MAX_LEVELS:
+            return (values.round() if self._is_whole else values).clamp(levels[0], levels[-1])
+        if not len(levels):
+            return values
+        nearest = levels[torch.bucketize(values, torch.lerp(levels[:-1], levels[1:], 0.5))]
+        return torch.where(values.isnan(), values, nearest)

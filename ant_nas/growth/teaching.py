@@ -1,0 +1,89 @@
+"""Getting a teacher, and finding out whether trees have anything to learn from it."""
+
+import logging
+import math
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ant_nas.common.errors import SearchError
+from ant_nas.data.dataset import Dataset
+from ant_nas.data.rows import Rows
+from ant_nas.growth.fitting import fit_tree
+from ant_nas.growth.settings import TreeSettings
+from ant_nas.predictor.scoring import scan
+from ant_nas.training.failures import describe_failure
+from ant_nas.training.schedule import Schedule
+from ant_nas.training.seeding import derive, seeded
+from ant_nas.training.teaching.ensemble import fit_teacher
+from ant_nas.training.teaching.labelling import pool_size, synthetic_rows
+from ant_nas.training.teaching.teachers import OwnTeacher, Teacher, UsersTeacher
+
+log = logging.getLogger(__name__)
+
+MIN_ROWS_TO_TEACH = 80
+_TRAINING_SHARE = 0.74
+_RIVAL_SHARE = 0.06
+"""Of the teacher's time. The rest is for labelling."""
+_RIVAL_EFFORT = 0.3
+
+
+@dataclass(frozen=True)
+class Teaching:
+    teacher: Teacher
+    synthetic: Rows
+
+
+def teach(
+    settings: TreeSettings, data: Dataset, model: Any, seed: int, seconds: float = math.inf
+) -> Teaching | None:
+    """Have `model` label synthetic rows, or else a teacher that is trained here. None if it is dropped."""
+    started = time.time()
+    if model is not None:
+        teacher: Teacher = UsersTeacher(model, data.preprocessing, data.validation)
+    elif len(data.train) < MIN_ROWS_TO_TEACH:
+        return None
+    else:
+        log.info("Training a teacher, to label synthetic rows. --teacher none does without.")
+        with seeded(derive(seed, "teacher")):
+            n_steps = Schedule.teacher_steps(len(data.train))
+            teacher = OwnTeacher(
+                fit_teacher(data.train, data.preprocessing, n_steps, started + _TRAINING_SHARE * seconds)
+            )
+    if not _beats_a_tree(teacher, settings, data, seed, time.time() + _RIVAL_SHARE * seconds):
+        log.warning(
+            "The teacher is no better on the validation rows than a tree without one, so it is dropped."
+        )
+        return None
+    synthetic = synthetic_rows(data, teacher, pool_size(data, teacher), started + seconds)
+    log.info(f"The teacher has labelled {len(synthetic):,} synthetic rows.")
+    return Teaching(teacher, synthetic)
+
+
+def taught(data: Dataset, teaching: Teaching | None) -> Dataset:
+    """The data for growth: with the synthetic rows, and without the cells that only a teacher reads."""
+    train = replace(data.train, table=None)
+    validation = replace(data.validation, table=None)
+    selection = validation if data.selection is data.validation else replace(data.selection, table=None)
+    return Dataset(data.preprocessing, train, validation, selection, teaching.synthetic if teaching else None)
+
+
+def _beats_a_tree(
+    teacher: Teacher, settings: TreeSettings, data: Dataset, seed: int, deadline: float
+) -> bool:
+    """By the squared error of the means or probabilities, which also suits a teacher of bare labels."""
+    rows = data.validation
+    labels = teacher.label(rows)
+    try:
+        tree = fit_tree(settings, data, derive(seed, "rival"), effort=_RIVAL_EFFORT, deadline=deadline).tree
+    except (SearchError, RuntimeError, MemoryError) as error:  # the trials will record it
+        log.debug(f"No tree to compare the teacher with: {describe_failure(error)}")
+        return True
+    likelihood = tree.likelihood
+    (answers,) = scan([tree], rows, lambda x, _: [tree(x, "single").expectation(likelihood)])
+    truth = likelihood.soften(rows.y)
+    teachers, trees = (
+        (each - truth[:, : likelihood.n_outputs]).square().mean()
+        for each in (labels[:, : likelihood.n_outputs], answers)
+    )
+    return bool(teachers < trees)

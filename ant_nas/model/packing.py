@@ -1,0 +1,182 @@
+"""A deep tree of linear routers and solvers as a few tensors, in which routing is an index.
+
+Node by node, such a tree spends its time in Python, and multi-path training spends it on leaves that a row
+will never reach. Here a row costs only the paths that it takes.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import logsigmoid, pad
+
+from ant_nas.model.costs import Cost
+from ant_nas.model.likelihoods import LeafVariance
+from ant_nas.model.mixture import Mixture
+from ant_nas.model.modules.part import Part
+from ant_nas.model.nodes import Branch, Leaf, Node, NodePath, full_precision
+from ant_nas.model.tree import Tree
+
+_MIN_LEAVES = 8
+_N_DETOURS = 2
+"""Besides its own path, a row trains those that leave it at this many of its least certain routers."""
+
+
+class _Descent(NamedTuple):
+    """Where rows went, a level at a time. A row that has reached a leaf stays there."""
+
+    nodes: list[Tensor]
+    logits: list[Tensor]
+
+
+class Pack(Node):
+    """Gives what a subtree gives. It shares the subtree's edge, and has a copy of its other weights.
+
+    Nodes are numbered with the branches first, and then the leaves from the left. A bias is a last column.
+    """
+
+    next_nodes: Tensor
+    """The left and the right child of each node, [nodes, 2]. A leaf is its own child."""
+    turns: Tensor
+    """The sides on the way to each leaf, [depth, L]: 0 for none, then all the left sides, then the right."""
+
+    def __init__(self, subtree: Node) -> None:
+        super().__init__(subtree.transformers)
+        self._nodes = dict(subtree.walk())
+        self._branches = {path: node for path, node in self._nodes.items() if isinstance(node, Branch)}
+        self._leaves = {path: node for path, node in self._nodes.items() if isinstance(node, Leaf)}
+        self._depth = max(map(len, self._leaves))
+        self.routers = _stacked([branch.router for branch in self._branches.values()])
+        self.solvers = _stacked([leaf.solver for leaf in self._leaves.values()])
+        variances = [head.log_variance.detach() for head in self._variance_heads()]
+        self.variances = nn.Parameter(torch.stack(variances)) if variances else None
+
+        numbers = {path: n for n, path in enumerate([*self._branches, *self._leaves])}
+        next_nodes = [[numbers.get(path + turn, n) for turn in "LR"] for path, n in numbers.items()]
+        first_side = {"L": 1, "R": 1 + len(self._branches)}
+        turns = [
+            [first_side[leaf[n]] + numbers[leaf[:n]] if n < len(leaf) else 0 for leaf in self._leaves]
+            for n in range(self._depth)
+        ]
+        for name, table in (("next_nodes", next_nodes), ("turns", turns)):
+            self.register_buffer(name, torch.tensor(table, device=self.routers.device), persistent=False)
+
+    @staticmethod
+    def suits(subtree: Node) -> bool:
+        nodes = [node for _, node in subtree.walk()]
+        if isinstance(subtree, Pack) or len(nodes) < 2 * _MIN_LEAVES - 1:
+            return False
+        parts = [node.router for node in nodes if isinstance(node, Branch)]
+        parts += [node.solver for node in nodes if isinstance(node, Leaf)]
+        has_edges = any(node.transformers for node in nodes[1:])
+        return not has_edges and all(part.spec.name == "linear" for part in parts)
+
+    @property
+    def own_cost(self) -> Cost:
+        return self._nodes[""].own_cost
+
+    def walk(self, path: NodePath = "") -> Iterator[tuple[NodePath, Node]]:
+        return ((path + below, node) for below, node in self._nodes.items())
+
+    def forward(self, x: Tensor) -> Mixture:
+        features = self._features(x)
+        logits = self.routers.squeeze(1) @ features.T
+        log_sides = pad(logsigmoid(torch.cat([logits, -logits])), (0, 0, 1, 0))
+        log_reach = torch.stack([log_sides.index_select(0, level) for level in self.turns]).sum(0).T
+        outputs = (features @ self.solvers.flatten(0, 1).T).unflatten(1, self.solvers.shape[:2])
+        if self.variances is not None:
+            outputs = LeafVariance.append(outputs, self.variances)
+        return Mixture(log_reach, outputs)
+
+    def route(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        features = self._features(x)
+        root = features.new_zeros(features.shape[0], dtype=torch.long)
+        leaves = self._descend(features, root, self._depth).nodes[-1] - len(self._branches)
+        return leaves, self._solve(features, leaves)
+
+    def beam(self, x: Tensor) -> Mixture:
+        """The mixture of each row's own leaf and its detours' leaves, for training.
+
+        A detour's odds against the row's own path are those of the router at which they part.
+        """
+        features = self._features(x)
+        with torch.no_grad():
+            own = self._descend(features, features.new_zeros(len(x), dtype=torch.long), self._depth)
+            nodes = torch.stack(own.nodes, dim=1)
+            has_arrived = nodes[:, :-1] >= len(self._branches)
+            certainty = torch.stack(own.logits, dim=1).abs().masked_fill(has_arrived, torch.inf)
+            levels = certainty.topk(_N_DETOURS, largest=False, sorted=False).indices
+            forks = nodes.gather(1, levels).flatten()
+            other_sides = self.next_nodes[forks].sum(1) - nodes.gather(1, levels + 1).flatten()
+        repeated = features.repeat_interleave(_N_DETOURS, dim=0)
+        with torch.no_grad():
+            detours = self._descend(repeated, other_sides, self._depth - 1).nodes[-1].view_as(levels)
+        log_odds = -self._logits(repeated, forks).abs().view_as(levels)
+        log_odds = log_odds.masked_fill(has_arrived.gather(1, levels), -torch.inf)
+        leaves = torch.cat([nodes[:, -1:], detours], dim=1) - len(self._branches)
+        outputs = self._solve(features.repeat_interleave(1 + _N_DETOURS, dim=0), leaves.flatten())
+        return Mixture(pad(log_odds, (1, 0)).log_softmax(1), outputs.unflatten(0, leaves.shape))
+
+    @contextmanager
+    def shared(self) -> Iterator[None]:
+        """While this lasts, the subtree's weights are views of the pack's, so training one trains both."""
+        parts = [
+            *(node.router for node in self._branches.values()),
+            *(n.solver for n in self._leaves.values()),
+        ]
+        views: dict[Tensor, Tensor] = {}
+        for part, stacked in zip(parts, [*self.routers.detach(), *self.solvers.detach()], strict=True):
+            weight, bias = part.parameters()
+            views |= {weight: stacked[:, :-1], bias: stacked[:, -1]}
+        if self.variances is not None:
+            heads = zip(self._variance_heads(), self.variances.detach(), strict=True)
+            views |= {head.log_variance: stacked for head, stacked in heads}
+        for parameter, view in views.items():
+            parameter.data = view
+        try:
+            yield
+        finally:
+            for parameter, view in views.items():
+                parameter.data = view.clone(memory_format=torch.contiguous_format)
+
+    def _variance_heads(self) -> list[LeafVariance]:
+        return [leaf.head for leaf in self._leaves.values() if isinstance(leaf.head, LeafVariance)]
+
+    def _features(self, x: Tensor) -> Tensor:
+        return pad(full_precision(self.edge(x)).flatten(1), (0, 1), value=1.0)
+
+    def _logits(self, features: Tensor, nodes: Tensor) -> Tensor:
+        """At a leaf the logit is some other node's, and has no effect."""
+        routers = self.routers.squeeze(1).index_select(0, nodes.clamp(max=len(self._branches) - 1))
+        return (routers * features).sum(1)
+
+    def _descend(self, features: Tensor, nodes: Tensor, n_levels: int) -> _Descent:
+        descent = _Descent([nodes], [])
+        next_nodes = self.next_nodes.flatten()
+        for _ in range(n_levels):
+            logits = self._logits(features, nodes)
+            nodes = next_nodes.index_select(0, 2 * nodes + (logits < 0))
+            descent.nodes.append(nodes)
+            descent.logits.append(logits)
+        return descent
+
+    def _solve(self, features: Tensor, leaves: Tensor) -> Tensor:
+        outputs = full_precision(features.unsqueeze(1) @ self.solvers.index_select(0, leaves).mT).squeeze(1)
+        if self.variances is None:
+            return outputs
+        return LeafVariance.append(outputs, self.variances.index_select(0, leaves))
+
+
+def packed(tree: Tree) -> Tree:
+    """A tree that answers as `tree` now does, and sooner if it can be packed."""
+    if not Pack.suits(tree.root):
+        return tree
+    return Tree(tree.in_shape, Pack(tree.root), tree.likelihood).train(tree.training)
+
+
+def _stacked(parts: list[Part]) -> nn.Parameter:
+    """[parts, outputs, inputs + 1]"""
+    weights, biases = zip(*(part.parameters() for part in parts), strict=True)
+    return nn.Parameter(torch.cat([torch.stack(weights), torch.stack(biases).unsqueeze(2)], dim=2).detach())

@@ -1,0 +1,1 @@
+"""Teachers, and the synthetic rows that they label."""

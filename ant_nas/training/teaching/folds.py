@@ -1,0 +1,73 @@
+"""Cross-validation within the training rows, by which a teacher makes all its choices."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import one_hot
+
+from ant_nas.data.rows import Rows
+
+N_FOLDS = 8
+_MAX_FOLD_ROWS = 400
+_TEMPERATURES = (0.6, 0.8, 1.0, 1.3, 1.7, 2.3, 3.0)
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Member m of every ensemble leaves out fold m. On a large table, most rows are in no fold."""
+
+    rows: Rows
+    n_outputs: int
+    held: Tensor
+    """The positions of each fold's rows, [N_FOLDS, H]."""
+    fold_of: Tensor
+    """Each row's fold, or -1."""
+
+    @classmethod
+    def draw(cls, rows: Rows, n_outputs: int) -> Self:
+        size = min(len(rows) // N_FOLDS, _MAX_FOLD_ROWS)
+        held = torch.randperm(len(rows))[: N_FOLDS * size].view(N_FOLDS, size)
+        fold_of = torch.full((len(rows),), -1)
+        fold_of[held] = torch.arange(N_FOLDS).unsqueeze(1)
+        return cls(rows, n_outputs, held, fold_of)
+
+    @property
+    def classifies(self) -> bool:
+        return not self.rows.y.is_floating_point()
+
+    def may_learn(self, positions: Tensor, n_members: int) -> Tensor:
+        """Which members may train on which of these rows, [M, N]."""
+        return self.fold_of[positions] != torch.arange(n_members).unsqueeze(1)
+
+    def targets(self, positions: Tensor) -> Tensor:
+        """One-hot classes or standardised quantities, [..., K]."""
+        y = self.rows.y[positions]
+        return one_hot(y, self.n_outputs).float() if self.classifies else y
+
+    def answers(self, outputs: Tensor) -> Tensor:
+        return outputs.softmax(-1) if self.classifies else outputs
+
+    def loss(self, answers: Tensor) -> float:
+        """The NLL or the squared error of answers [M, H, K] to the first M folds."""
+        y = self.rows.y[self.held[: len(answers)]]
+        if self.classifies:
+            return -answers.gather(2, y.unsqueeze(2)).clamp(min=1e-8).log().mean().item()
+        return (answers - y).square().mean().item()
+
+    def tempered_loss(self, outputs: Tensor) -> float:
+        """At the best temperature, since averaging its members cures much of an ensemble's overconfidence."""
+        return min(self.loss(self.answers(outputs / t)) for t in (_TEMPERATURES if self.classifies else [1]))
+
+
+@dataclass(frozen=True)
+class Expert:
+    """A trained ensemble."""
+
+    kind: str
+    options: dict[str, Any]
+    """With `kind`, they rebuild the module."""
+    module: nn.Module
+    outputs: Tensor
+    """Each member's outputs for the fold that it left out, [M, H, K]."""

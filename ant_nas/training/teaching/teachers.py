@@ -1,0 +1,143 @@
+"""What labels synthetic rows: a model of ant-nas, or any other that the user has fitted."""
+
+import warnings
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ant_nas.common.errors import InputError
+from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.data.rows import Rows
+from ant_nas.data.tables.encoding import TableEncoding
+from ant_nas.data.tables.table import Table
+from ant_nas.data.targets import Quantities
+from ant_nas.model.likelihoods import Likelihood
+from ant_nas.model.tree import Tree
+from ant_nas.predictor.scoring import Scores, likelihood_for
+from ant_nas.training.failures import describe_failure
+
+_ROWS_AT_ONCE = 512
+_LEAST_PROBABILITY = 1e-8
+_LEAST_VARIANCE = 1e-5
+
+
+class Teacher(ABC):
+    likelihood: Likelihood
+
+    @abstractmethod
+    def label(self, rows: Rows) -> Tensor:
+        """Soft targets for the rows. It does not look at their own."""
+
+    def score(self, rows: Rows) -> Scores:
+        likelihood = self.likelihood
+        targets = self.label(rows)
+        if rows.y.is_floating_point():
+            mean, variance = targets.chunk(2, dim=1)
+            outputs = torch.cat([mean, variance.log()], dim=1)
+        else:
+            outputs = targets.clamp(min=_LEAST_PROBABILITY).log()
+        return {
+            "nll": -likelihood.log_prob(outputs.unsqueeze(1), rows.y).double().mean().item(),
+            likelihood.metric: likelihood.errors(likelihood.expectation(outputs), rows.y)
+            .double()
+            .mean()
+            .item(),
+        }
+
+
+class OwnTeacher(Teacher):
+    """A tree of one leaf that was trained on this data's encoding."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree.eval()
+        self.likelihood = tree.likelihood
+
+    @torch.no_grad()
+    def label(self, rows: Rows) -> Tensor:
+        chunks = torch.arange(len(rows)).split(_ROWS_AT_ONCE)
+        return self.likelihood.soft_targets(
+            torch.cat([self.tree(rows.x(each)).outputs[:, 0] for each in chunks])
+        )
+
+
+class UsersTeacher(Teacher):
+    """A fitted object with `predict_proba` or `predict`. It gets the columns as the user has them.
+
+    Such a regressor gives no variance, so that is taken from its errors on `held_out`.
+    """
+
+    def __init__(self, model: Any, preprocessing: Preprocessing, held_out: Rows) -> None:
+        assert isinstance(preprocessing.inputs, TableEncoding)
+        self.likelihood = likelihood_for(preprocessing)
+        self._model = model
+        self._encoding = preprocessing.inputs
+        self._targets = preprocessing.targets
+        if isinstance(self._targets, Quantities):
+            residuals = self._means(self._targets, held_out) - held_out.y
+            self._variance = residuals.square().mean(0).clamp(min=_LEAST_VARIANCE)
+
+    def label(self, rows: Rows) -> Tensor:
+        if isinstance(self._targets, Quantities):
+            means = self._means(self._targets, rows)
+            return torch.cat([means, self._variance.expand_as(means)], dim=1)
+        if not hasattr(self._model, "predict_proba"):
+            return self.likelihood.soften(self._class_numbers(self._ask("predict", rows).ravel()))
+        known = getattr(self._model, "classes_", getattr(self._model, "labels", self._targets.labels))
+        probabilities = _numbers(self._ask("predict_proba", rows), len(rows), len(known))
+        targets = torch.zeros(len(rows), self.likelihood.n_outputs)
+        return targets.index_add_(1, self._class_numbers(known), torch.from_numpy(probabilities).float())
+
+    def _means(self, targets: Quantities, rows: Rows) -> Tensor:
+        values = _numbers(self._ask("predict", rows), len(rows), len(targets.columns))
+        return torch.from_numpy((values - targets.center) / targets.scale).float()
+
+    def _class_numbers(self, labels: Any) -> Tensor:
+        return torch.from_numpy(self._targets.encode(Table.of("The teacher's classes", list(labels))))
+
+    def _ask(self, method: str, rows: Rows) -> np.ndarray:
+        inputs = self._inputs(rows)
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "X (has|does not have valid) feature names")
+                return np.asarray(getattr(self._model, method)(inputs))
+        except Exception as error:
+            raise InputError(
+                f"The teacher's {method} failed on the data's columns: {describe_failure(error)}"
+            ) from error
+
+    def _inputs(self, rows: Rows) -> pd.DataFrame | np.ndarray:
+        table = rows.table
+        assert table is not None
+        names = (
+            [name for name in map(table.find, self._encoding.order) if name] if table.named else table.names
+        )
+        frame = table.frame[names].iloc[rows.index.numpy()].reset_index(drop=True)
+        encoded = rows.raw(torch.arange(len(rows))).numpy()
+        features = self._encoding.features
+        for column in self._encoding.columns:
+            if column.kind == "number" and (name := table.find(column.name)):
+                frame[name] = _like(frame[name], encoded[:, features.index(column.name)])
+        if not table.named:
+            return frame.to_numpy()
+        wanted = list(getattr(self._model, "feature_names_in_", ()))
+        found = [table.find(name) for name in wanted]
+        return frame[found].set_axis(wanted, axis=1) if wanted and set(found) <= set(frame) else frame
+
+
+def _like(cells: pd.Series, values: np.ndarray) -> pd.Series:
+    """`values` in the type of a column, if that is a type for numbers."""
+    numbers = pd.Series(values, dtype=np.float64)
+    return numbers.astype(cells.dtype) if pd.api.types.is_numeric_dtype(cells) else numbers
+
+
+def _numbers(answers: np.ndarray, n_rows: int, width: int) -> np.ndarray:
+    if answers.size != n_rows * width or answers.dtype.kind not in "biuf" or not np.isfinite(answers).all():
+        raise InputError(
+            f"The teacher must give {width} finite numbers a row, but for {n_rows:,} rows it gave "
+            f"{answers.dtype} of shape {answers.shape}. Is it fitted for this task and these targets?"
+        )
+    return answers.reshape(n_rows, width).astype(np.float64)

@@ -1,0 +1,1 @@
+"""The tables, and the peers, of `tables.py`."""

@@ -23,5 +23,6 @@ training:
   weight_decay: {low: 0.01, high: 0.3, log: true}
   sparsity: {low: 0.02, high: 0.5, log: true}
 taught:
+  modules: {router: [linear], solver: [linear]}  # only these can be packed
   training:
     synthetic_share: {low: 0.5, high: 0.95, step: 0.05}

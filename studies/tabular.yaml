@@ -19,5 +19,6 @@ recipes:
     teacher: auto
     taught:
       growth: {max_leaves: 512, max_depth: 12}
-      training: {batch_size: 512}
-      experimental: {router_share: 0.25, final_share: 0.42, trial_share: 0.05}
+      training: {batch_size: 512, optimizer: adam, learning_rate: 0.012}
+      refinement: {refit_steps: 400}
+      experimental: {deepen_first: true, router_share: 0.25, final_share: 0.42, trial_share: 0.05}

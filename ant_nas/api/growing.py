@@ -3,6 +3,7 @@
 import math
 import time as clock
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from ant_nas.api.model import Model
@@ -16,6 +17,7 @@ from ant_nas.growth.fitting import fit_tree
 from ant_nas.growth.teaching import taught, teach
 from ant_nas.growth.throughput import Throughput
 from ant_nas.search.workers.devices import first_device
+from ant_nas.training.refit import n_refit_steps, refit
 from ant_nas.training.seeding import derive
 
 _TRIAL_SHARE = 0.3
@@ -84,16 +86,24 @@ def _grow(options: SearchOptions, started: float) -> Model:
     is_long = bool(study.time) and settings.refinement.final_factor > 1
     effort = 1.0
     deadline = math.inf
+    refit_seconds = 0.0
     if study.time:
         throughput = Throughput.measure(settings, data)
         deadline = started + study.time - throughput.scoring_seconds(2 * data.n_held_out)
+        refit_seconds = throughput.refit_seconds(data, study.time / n_trees)
         seconds = study.time * (1 - study.experimental.teacher_share if data.synthetic else 1)
         effort = throughput.budget(seconds / n_trees, _TRIAL_SHARE if is_long else 1).effort
     members = []
     for n in range(n_trees):
         own_deadline = clock.time() + (deadline - clock.time()) / (n_trees - n)
         seed = derive(study.seed, n)
-        members.append(
-            fit_tree(settings, data, seed, effort=effort, deadline=own_deadline, final=is_long).member
+        fitted = fit_tree(
+            settings, data, seed, effort=effort, deadline=own_deadline - refit_seconds, final=is_long
         )
+        member = fitted.member
+        if n_refit_steps(data, settings):
+            member = replace(
+                member, tree=refit(member.tree, data, settings.for_data(data), seed, own_deadline)
+            )
+        members.append(member)
     return Model(members, data.preprocessing)

@@ -26,6 +26,8 @@ _MAX_UNPACKED_LEVELS = 6
 _MIN_CHANNELS = 4
 _MIN_UNITS = 16
 """Below this width, on images and on tables, a transformer is a bottleneck and a shallower path is better."""
+_MIN_UNITS_ABOVE_A_PACK = 48
+"""Below this, a pack's many leaves make better use of a cap than a second layer does."""
 
 
 class Blueprint:
@@ -38,6 +40,9 @@ class Blueprint:
         self._modules = settings.modules
         self._min_width = _MIN_CHANNELS if len(in_shape) == 3 else _MIN_UNITS
         self._caps = settings.caps
+        self._plans_pack = self._can_pack and self.n_levels > _MAX_UNPACKED_LEVELS
+        if self._plans_pack:
+            self._min_width = _MIN_UNITS_ABOVE_A_PACK
 
     @classmethod
     def for_data(cls, settings: TreeSettings, preprocessing: Preprocessing) -> Self:
@@ -137,10 +142,13 @@ class Blueprint:
         """The depth of the largest balanced tree that growth may reach."""
         growth = self._settings.growth
         levels = min(growth.max_depth, growth.max_leaves.bit_length() - 1) if "split" in growth.actions else 0
-        can_pack = self._settings.packs and self._modules.router.name == self._modules.solver.name == "linear"
-        if self._settings.experimental.packing and not can_pack:
+        if self._settings.experimental.packing and not self._can_pack:
             return min(levels, _MAX_UNPACKED_LEVELS)
         return levels
+
+    @property
+    def _can_pack(self) -> bool:
+        return self._settings.packs and self._modules.router.name == self._modules.solver.name == "linear"
 
     @property
     def _n_planned(self) -> int:

@@ -17,11 +17,13 @@ from ant_nas.model.tree import Tree
 from ant_nas.training.loop import TrainingState, place, train
 from ant_nas.training.objective import trainable
 from ant_nas.training.refinement import training_source, tree_loss
+from ant_nas.training.refit import n_refit_steps
 from ant_nas.training.schedule import Schedule
 from ant_nas.training.seeding import seeded
 
 _MIN_EFFORT = 0.2
 _MAX_EFFORT = 8.0
+_MAX_REFIT_SHARE = 0.04
 _CANDIDATE_COST = 0.3
 """Roughly what a candidate's step costs, in steps of the whole tree."""
 _PATIENCE_USE = 0.3
@@ -76,6 +78,9 @@ class Throughput:
 
     def scoring_seconds(self, n_rows: int) -> float:
         return n_rows * self.step_seconds / min(self.n_rows, self.settings.training.batch_size) / 2
+
+    def refit_seconds(self, data: Dataset, limit: float) -> float:
+        return min(_MAX_REFIT_SHARE * limit, n_refit_steps(data, self.settings) * self.step_seconds)
 
     def cpu_scoring_seconds(self, n_rows: int) -> float:
         """For a tree that is half as costly again as the expected one."""

@@ -6,7 +6,7 @@ will never reach. Here a row costs only the paths that it takes.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -41,6 +41,9 @@ class Pack(Node):
     """The left and the right child of each node, [nodes, 2]. A leaf is its own child."""
     turns: Tensor
     """The sides on the way to each leaf, [depth, L]: 0 for none, then all the left sides, then the right."""
+    balancing = 0.0
+    """How far `beam` moves each router's bias towards its emptier side. A side without rows has no gradient,
+    and would otherwise be lost for good."""
 
     def __init__(self, subtree: Node) -> None:
         super().__init__(subtree.transformers)
@@ -48,8 +51,10 @@ class Pack(Node):
         self._branches = {path: node for path, node in self._nodes.items() if isinstance(node, Branch)}
         self._leaves = {path: node for path, node in self._nodes.items() if isinstance(node, Leaf)}
         self._depth = max(map(len, self._leaves))
-        self.routers = _stacked([branch.router for branch in self._branches.values()])
-        self.solvers = _stacked([leaf.solver for leaf in self._leaves.values()])
+        self.routers = nn.Parameter(
+            _stacked([branch.router for branch in self._branches.values()]).squeeze(1)
+        )
+        self.solvers = nn.Parameter(_stacked([leaf.solver for leaf in self._leaves.values()]))
         variances = [head.log_variance.detach() for head in self._variance_heads()]
         self.variances = nn.Parameter(torch.stack(variances)) if variances else None
 
@@ -82,7 +87,7 @@ class Pack(Node):
 
     def forward(self, x: Tensor) -> Mixture:
         features = self._features(x)
-        logits = self.routers.squeeze(1) @ features.T
+        logits = self.routers @ features.T
         log_sides = pad(logsigmoid(torch.cat([logits, -logits])), (0, 0, 1, 0))
         log_reach = torch.stack([log_sides.index_select(0, level) for level in self.turns]).sum(0).T
         outputs = (features @ self.solvers.flatten(0, 1).T).unflatten(1, self.solvers.shape[:2])
@@ -107,6 +112,7 @@ class Pack(Node):
             nodes = torch.stack(own.nodes, dim=1)
             has_arrived = nodes[:, :-1] >= len(self._branches)
             certainty = torch.stack(own.logits, dim=1).abs().masked_fill(has_arrived, torch.inf)
+            self.routers[:, -1] -= self.balancing * self._leaning(nodes)
             levels = certainty.topk(_N_DETOURS, largest=False, sorted=False).indices
             forks = nodes.gather(1, levels).flatten()
             other_sides = self.next_nodes[forks].sum(1) - nodes.gather(1, levels + 1).flatten()
@@ -127,7 +133,9 @@ class Pack(Node):
             *(n.solver for n in self._leaves.values()),
         ]
         views: dict[Tensor, Tensor] = {}
-        for part, stacked in zip(parts, [*self.routers.detach(), *self.solvers.detach()], strict=True):
+        for part, stacked in zip(
+            parts, [*self.routers.detach().unsqueeze(1), *self.solvers.detach()], strict=True
+        ):
             weight, bias = part.parameters()
             views |= {weight: stacked[:, :-1], bias: stacked[:, -1]}
         if self.variances is not None:
@@ -141,6 +149,13 @@ class Pack(Node):
             for parameter, view in views.items():
                 parameter.data = view.clone(memory_format=torch.contiguous_format)
 
+    def _leaning(self, nodes: Tensor) -> Tensor:
+        """From −1, for a router that sent all its rows right, to 1. `nodes` are the rows' paths."""
+        is_step = (nodes[:, 1:] != nodes[:, :-1]).flatten().to(self.routers.dtype)
+        visits = is_step.new_zeros(len(self.next_nodes)).index_add_(0, nodes[:, 1:].flatten(), is_step)
+        left, right = visits[self.next_nodes[: len(self._branches)]].unbind(1)
+        return (left - right) / (left + right + 1)
+
     def _variance_heads(self) -> list[LeafVariance]:
         return [leaf.head for leaf in self._leaves.values() if isinstance(leaf.head, LeafVariance)]
 
@@ -149,7 +164,7 @@ class Pack(Node):
 
     def _logits(self, features: Tensor, nodes: Tensor) -> Tensor:
         """At a leaf the logit is some other node's, and has no effect."""
-        routers = self.routers.squeeze(1).index_select(0, nodes.clamp(max=len(self._branches) - 1))
+        routers = self.routers.index_select(0, nodes.clamp(max=len(self._branches) - 1))
         return (routers * features).sum(1)
 
     def _descend(self, features: Tensor, nodes: Tensor, n_levels: int) -> _Descent:
@@ -163,7 +178,10 @@ class Pack(Node):
         return descent
 
     def _solve(self, features: Tensor, leaves: Tensor) -> Tensor:
-        outputs = full_precision(features.unsqueeze(1) @ self.solvers.index_select(0, leaves).mT).squeeze(1)
+        if torch.is_grad_enabled() and self.solvers.requires_grad:
+            outputs = _OwnSolver.apply(features, self.solvers, leaves)
+        else:
+            outputs = _product(features, _gathered(self.solvers, leaves))
         if self.variances is None:
             return outputs
         return LeafVariance.append(outputs, self.variances.index_select(0, leaves))
@@ -176,7 +194,36 @@ def packed(tree: Tree) -> Tree:
     return Tree(tree.in_shape, Pack(tree.root), tree.likelihood).train(tree.training)
 
 
-def _stacked(parts: list[Part]) -> nn.Parameter:
+def _gathered(solvers: Tensor, leaves: Tensor) -> Tensor:
+    """`solvers[leaves]`, which torch copies three times as fast from a matrix."""
+    return solvers.flatten(1).index_select(0, leaves).unflatten(1, solvers.shape[1:])
+
+
+def _product(features: Tensor, weights: Tensor) -> Tensor:
+    """Each row [N, F] by its own matrix [N, K, F]."""
+    return full_precision(features.unsqueeze(1) @ weights.mT).squeeze(1)
+
+
+class _OwnSolver(torch.autograd.Function):
+    """`_product` with gathered weights. torch's own backward is twice as slow, for its layouts and copies."""
+
+    @staticmethod
+    def forward(ctx: Any, features: Tensor, solvers: Tensor, leaves: Tensor) -> Tensor:
+        ctx.gathered = _gathered(solvers, leaves)
+        ctx.save_for_backward(features, solvers, leaves)
+        return _product(features, ctx.gathered)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        features, solvers, leaves = ctx.saved_tensors
+        for_features = _product(gradient, ctx.gathered.mT)
+        for_gathered = torch.mul(gradient.unsqueeze(2), features.unsqueeze(1), out=ctx.gathered)
+        for_solvers = torch.zeros_like(solvers)
+        for_solvers.flatten(1).index_add_(0, leaves, for_gathered.flatten(1))
+        return for_features, for_solvers, None
+
+
+def _stacked(parts: list[Part]) -> Tensor:
     """[parts, outputs, inputs + 1]"""
     weights, biases = zip(*(part.parameters() for part in parts), strict=True)
-    return nn.Parameter(torch.cat([torch.stack(weights), torch.stack(biases).unsqueeze(2)], dim=2).detach())
+    return torch.cat([torch.stack(weights), torch.stack(biases).unsqueeze(2)], dim=2).detach()

@@ -50,6 +50,8 @@ def publish_best(run: Run, ensemble: EnsembleSettings) -> list[TrialResult]:
         if len(members) == len(chosen):
             store.save(run.folder.best, members, preprocessing)
             run.outer.set("best", labels)
+            if run.outer.get("is_refitted"):
+                run.outer.set("is_refitted", False)
             break
     return chosen
 
@@ -95,12 +97,18 @@ def _describe_best(
 ) -> dict[str, Any]:
     first = chosen[0]
     labels = [each.label for each in chosen]
+    is_refitted = bool(run.outer.get("is_refitted"))
     validation = first.record.validation
     if validation is None or len(chosen) > 1:
-        validation = score_both(model.trees, data.selection)
+        trees = (
+            [store.load(run.folder.model(label))[0][0].tree for label in labels]
+            if is_refitted
+            else model.trees
+        )
+        validation = score_both(trees, data.selection)
     scores = None
     if test is not None:
-        subject = [*labels, test.fingerprint()]
+        subject = [*labels, *["refitted"] * is_refitted, test.fingerprint()]
         scored, scores = run.outer.get("test", (None, None))
         if scored != subject:
             scores = score_both(model.trees, test)
@@ -114,6 +122,7 @@ def _describe_best(
         "val_nll": {inference: each["nll"] for inference, each in validation.items()},
         "validation": validation,
         "test": scores,
+        "refitted": is_refitted,
         **model.costs,
     }
 

@@ -9,6 +9,7 @@ from ant_nas.common.errors import SearchError
 from ant_nas.config.problem import Problem
 from ant_nas.search.policy.aborting import abort_reason
 from ant_nas.search.progress import Progress, reporting_progress
+from ant_nas.search.refitting import refit_best
 from ant_nas.search.results import write_results
 from ant_nas.search.run.queue import TrialQueue
 from ant_nas.search.run.run import Run
@@ -40,6 +41,7 @@ def supervise(
                 write_results(run, replace(problem, test=None), job.started)
             raise
         _tidy_up(run, queue, heartbeat)
+    refit_best(run, problem, job.started)
     result = write_results(run, problem, job.started)
     if result["best"] is None:
         reason = abort_reason(queue.entries(), job.started, at_the_end=True)

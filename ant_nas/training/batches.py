@@ -44,7 +44,7 @@ class ShuffledRows:
 
     def draw(self) -> Batch:
         positions = next(self._positions)
-        return Batch(self._rows.x(positions), self._rows.y[positions])
+        return Batch(self._rows.x(positions), self._rows.y.index_select(0, positions))
 
 
 class Augmented:

@@ -20,6 +20,7 @@ _WARM_UP = 0.1
 """The share of a schedule during which Gaussian leaves keep their variance fixed."""
 _HARDENING = 0.5
 """The share of a schedule over which the loss moves from the mixture's NLL to the leaves' own."""
+_PACK_BALANCING = 0.1
 _N_LIKELIEST = 8
 """A tree that is being hardened learns each row at this many leaves only."""
 _LOG_REACH_FLOOR = -30.0
@@ -38,15 +39,18 @@ class Objective:
         self, node: Node, likelihood: Likelihood, settings: FitSettings, *, smoothing: float, n_rows: int
     ) -> None:
         self.mixture: Callable[[Tensor], Mixture] = node.beam if isinstance(node, Pack) else Fused(node)
+        self.pack = node if isinstance(node, Pack) else None
         self.likelihood = likelihood
         self.smoothing = smoothing
         self.sparsity = settings.training.sparsity / math.sqrt(n_rows)
         self.gated = [module for module in node.modules() if isinstance(module, Ramps) and self.sparsity]
         self.hardens = settings.growth_inference == "single"
-        self.balance = 0 if isinstance(node, Pack) else settings.experimental.balance
+        self.balance = 0 if self.pack else settings.experimental.balance
         self.even_split = next(node.parameters()).new_tensor([0.5 ** len(path) for path in node.leaves()])
 
     def __call__(self, batch: Batch, progress: float) -> Tensor:
+        if self.pack:
+            self.pack.balancing = _PACK_BALANCING * max(0, 1 - progress / _HARDENING)
         loss = self._data_loss(batch, progress)
         return sum((self.sparsity * module.openness() for module in self.gated), loss)
 

@@ -34,6 +34,7 @@ class RefinementSettings(PhaseSettings):
     max_epochs: float | None = Field(gt=0)
     final_factor: float = Field(ge=0)
     prune_below: float = Field(0.001, ge=0, lt=0.5)
+    refit_steps: int = Field(0, ge=0)
 
 
 class ExperimentalSettings(Schema):
@@ -52,6 +53,8 @@ class ExperimentalSettings(Schema):
     """Under a cap that narrows the transformers, add them all at once, and then many levels of routers."""
     packing: bool = False
     """Train a deep tree of linear routers and solvers on a few paths a row, and try several depths."""
+    deepen_first: bool = False
+    """Try no split of a leaf that could still be deepened at full width."""
     router_share: float = Field(0.15, ge=0, lt=1)
     """Transformers leave room for the routers of a balanced tree, up to this share of the cap."""
     continuous_deepening: bool = False

@@ -47,6 +47,8 @@ def _summary(result: SearchResult, plugins: list[str]) -> str:
         f"{result.model!r}\n",
         figures_table({"test": best["test"], "validation": best["validation"]}, result.model.costs),
     ]
+    if best["refitted"]:
+        lines.append("\nAfter it was chosen and validated, the model was trained on the validation rows too.")
     if summary["teacher"]:
         lines.append("\n" + teacher_sentence(summary["teacher"], result.model.trees[0].likelihood.metric))
     if "pareto" in summary:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ant_nas.growth.actions.action import Action, FeatureSampler, LeafContext, inherit
+from ant_nas.growth.actions.deepen import Deepen
 from ant_nas.growth.leaf_view import LeafView
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.modules.part import Part, evaluating
@@ -65,6 +66,8 @@ def _most_levels(leaf: LeafContext) -> int:
     growth = leaf.settings.growth
     if len(leaf.path) >= growth.max_depth or len(leaf.tree.leaves()) >= growth.max_leaves:
         return 0
+    if leaf.settings.experimental.deepen_first and _can_deepen(leaf):
+        return 0
     levels = leaf.blueprint.n_levels if leaf.blueprint.takes_long_steps and not leaf.path else 1
     needed = leaf.settings.experimental.min_rows_to_split
     if growth.fixed or not needed:
@@ -74,6 +77,14 @@ def _most_levels(leaf: LeafContext) -> int:
         view = LeafView(leaf.tree, leaf.path, leaf.data.train.thinned(1024), "single", max_bytes=0)
         n_rows = int(len(leaf.data.train) * view.share)
     return min(levels, (n_rows // needed).bit_length())
+
+
+def _can_deepen(leaf: LeafContext) -> bool:
+    """With rows to spare, any split beats a brief deepening, and leaves a tree that is slow to train."""
+    growth = leaf.settings.growth
+    if growth.fixed or Deepen.name not in growth.actions or leaf.blueprint.takes_long_steps:
+        return False
+    return bool(Deepen().propose(leaf))
 
 
 def halve(branch: Branch, features: Tensor) -> None:

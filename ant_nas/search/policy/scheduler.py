@@ -97,6 +97,7 @@ class Scheduler:
             budget = throughput.budget(seconds, self._settings.experimental.trial_share)
             scoring = throughput.scoring_seconds(len(data.validation) + 3 * len(data.selection))
             scoring += throughput.cpu_scoring_seconds(self._job.n_test_rows * self._settings.ensemble.size)
+            scoring += throughput.refit_seconds(data, seconds) * self._settings.ensemble.size
         return budget, self._job.started + seconds - min(seconds / 3, _CLOSING_SECONDS + scoring)
 
     def _agree_on(self, wanted: Budget) -> Budget:

@@ -1,0 +1,53 @@
+"""Training a chosen tree on its validation rows too, which are a fifth of a small table."""
+
+import copy
+import math
+from dataclasses import replace
+
+import torch
+
+from ant_nas.data.dataset import Dataset
+from ant_nas.model.tree import Tree
+from ant_nas.training.loop import place, train
+from ant_nas.training.objective import trainable
+from ant_nas.training.refinement import training_source, tree_loss
+from ant_nas.training.schedule import Schedule
+from ant_nas.training.seeding import derive, seeded
+from ant_nas.training.settings import FitSettings
+
+_RATE = 0.3
+"""As a share of the tree's learning rate."""
+
+
+def n_refit_steps(data: Dataset, settings: FitSettings) -> int:
+    """Nothing is left to stop a refit, so it needs synthetic rows to keep it from overfitting.
+
+    Validation rows that the user gave apart stay apart, and a large table has no need of its own.
+    """
+    are_drawn = data.validation.inputs is data.train.inputs
+    is_small = data.n_held_out == len(data.validation)
+    return settings.refinement.refit_steps if data.synthetic and are_drawn and is_small else 0
+
+
+def refit(tree: Tree, data: Dataset, settings: FitSettings, seed: int, deadline: float = math.inf) -> Tree:
+    """A copy of the tree after a short training on all the real rows. It keeps its calibration."""
+    tree = copy.deepcopy(tree)
+    place(tree, data.train.device)
+    splits = (data.train, data.validation)
+    real = replace(data.train, index=torch.cat([r.index for r in splits]), y=torch.cat([r.y for r in splits]))
+    training = settings.training.model_copy(update={"learning_rate": _RATE * settings.training.learning_rate})
+    schedule = Schedule(settings.refinement.refit_steps, n_checks=1)
+    with trainable(tree.root, settings) as root, seeded(derive(seed, "refit"), data.train.device):
+        trained = Tree(tree.in_shape, root, tree.likelihood)
+        loss = tree_loss(trained, data.n_training_rows, settings)
+        source = training_source(replace(data, train=real), settings)
+        train(
+            trained,
+            source,
+            lambda batch, _: loss(batch, 1.0),
+            lambda: 0.0,
+            training,
+            schedule,
+            deadline=deadline,
+        )
+    return tree.eval()

@@ -18,8 +18,10 @@ from ant_nas.api.searching import run_search
 from ant_nas.common.errors import InputError
 from ant_nas.config.nesting import merge
 from ant_nas.config.overrides import collect_overrides
+from ant_nas.data.readers.in_memory import as_frame, name_targets
 from ant_nas.data.settings import Task
 from ant_nas.data.tables.table import Table
+from ant_nas.data.targets import from_one_hot
 from ant_nas.model.mixture import Inference
 
 
@@ -66,6 +68,8 @@ class _Estimator(BaseEstimator):
         defaults = {"inference": self.inference, "split": {"test": 0, "seed": seed}}
         shared = ("study", "time", "max_path_params", "max_path_macs", "device", "teacher")
         options = {name: getattr(self, name) for name in shared}
+        if getattr(x, "ndim", 2) > 2 and self.study == "tabular":
+            options["study"] = "images"
         options.update(data=(x, y), task=task, seed=seed)
         options["set"] = merge(defaults, collect_overrides(self.set, {}))
         if self.trials is None and self.time is None:
@@ -76,16 +80,40 @@ class _Estimator(BaseEstimator):
             self.model_ = run_search(**options, trials=self.trials, out=out, storage=storage).model
 
     def _inputs(self, x: Any, *, reset: bool = False) -> Any:
-        """DataFrames go through as they are, so that text, dates and categories keep their meaning."""
+        """Tables go through as they are, so that text, dates and categories keep their meaning."""
         if not reset:
             check_is_fitted(self)
-        if not isinstance(x, pd.DataFrame):
-            return validate_data(self, x, reset=reset, dtype="numeric", ensure_all_finite="allow-nan")
-        return validate_data(self, x, reset=reset, skip_check_array=True)
+        frame = None if isinstance(x, pd.Series) and reset else as_frame(x, "X")
+        if frame is not None:
+            names = [] if reset else list(getattr(self, "feature_names_in_", ()))
+            frame = (
+                frame[names]
+                if sorted(names) == sorted(map(str, frame.columns)) and frame.columns.is_unique
+                else frame
+            )
+            return validate_data(self, frame, reset=reset, skip_check_array=True)
+        has_text = getattr(x, "dtype", None) == np.dtype(object) and any(
+            isinstance(cell, str) for cell in x.flat
+        )
+        options = {
+            "dtype": None if has_text else "numeric",
+            "allow_nd": True,
+            "ensure_all_finite": "allow-nan",
+        }
+        if getattr(x, "ndim", 2) > 2 and not reset:  # images may have another size than in training
+            return check_array(x, **options)
+        return validate_data(self, x, reset=reset, **options)
 
     def _require_targets(self, y: Any) -> None:
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+
+
+def _from_one_hot(y: Any) -> Any:
+    if len(getattr(y, "shape", ())) != 2 or y.shape[1] < 2:
+        return y
+    labels = from_one_hot(name_targets(y, "y"))
+    return labels.frame.iloc[:, 0].to_numpy() if len(labels.names) == 1 else y
 
 
 class ANTClassifier(ClassifierMixin, _Estimator):
@@ -127,6 +155,7 @@ class ANTClassifier(ClassifierMixin, _Estimator):
         self._require_targets(y)
         x = self._inputs(X, reset=True)
         name = getattr(y, "name", None)
+        y = _from_one_hot(y)
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
         check_classification_targets(y)
         self._fit(x, pd.Series(y, name=name), "classification")

@@ -16,9 +16,9 @@ from ant_nas.data.settings import Task
 from ant_nas.growth.fitting import fit_tree
 from ant_nas.growth.teaching import taught, teach
 from ant_nas.growth.throughput import Throughput
+from ant_nas.model.torch_state import derive, torch_defaults
 from ant_nas.search.workers.devices import first_device
 from ant_nas.training.refit import n_refit_steps, refit
-from ant_nas.training.seeding import derive
 
 _TRIAL_SHARE = 0.3
 """Against the clock, the tree is grown as if for a trial of this share; the rest goes to refinement."""
@@ -70,6 +70,7 @@ def grow(
     return _grow(SearchOptions(**locals()), clock.time())
 
 
+@torch_defaults()
 def _grow(options: SearchOptions, started: float) -> Model:
     device = first_device(options.device)
     problem = options.tree_problem(on_gpu=device.type == "cuda")

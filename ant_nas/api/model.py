@@ -8,6 +8,7 @@ from ant_nas.common.errors import InputError
 from ant_nas.common.files import write_file
 from ant_nas.export.writer import export
 from ant_nas.model.mixture import Inference
+from ant_nas.model.torch_state import torch_defaults
 from ant_nas.predictor.predictor import Predictor, check_inference
 from ant_nas.report.tree.picture import draw
 from ant_nas.report.tree.profile import Profile
@@ -17,8 +18,9 @@ from ant_nas.report.tree.text import draw_text
 class Model(Predictor):
     """One tree, or an ensemble whose predictions are averaged, with the preprocessing it was trained on.
 
-    Wherever a method takes `data`, that is a path, a DataFrame, an array, PIL images, a torch Dataset or
-    an (inputs, targets) pair. Of a data set that comes in parts, it takes the test part.
+    Wherever a method takes `data`, that is a path, a table of pandas, polars or Arrow, a dict, a list of
+    dicts, an array, PIL images, a torch Dataset or an (inputs, targets) pair. Of a data set that comes in
+    parts, it takes the test part.
 
     Example:
         >>> model = ant_nas.grow(data=wine, target="target")
@@ -27,6 +29,7 @@ class Model(Predictor):
 
     __module__ = "ant_nas"  # so that pickles name no private module
 
+    @torch_defaults()
     def export(self, path: str | os.PathLike[str], *, inference: Inference = "single") -> Path:
         """Write the model as a graph that runs without ant-nas.
 
@@ -44,6 +47,7 @@ class Model(Predictor):
         check_inference(inference)
         return export(self.trees, self._preprocessing, Path(path).expanduser(), inference)
 
+    @torch_defaults()
     def draw(self, path: str | os.PathLike[str], *, data: Any = None, tree: int = 0) -> None:
         """Save a picture of a tree.
 
@@ -64,9 +68,11 @@ class Model(Predictor):
         canvas = draw(member, None if rows is None else Profile.of(member.tree, preprocessing, rows))
         write_file(path, canvas.svg() if path.suffix.lower() == ".svg" else canvas.png())
 
+    @torch_defaults()
     def __repr__(self) -> str:
         return "\n\n".join(draw_text(member) for member in self._members)
 
+    @torch_defaults()
     def _repr_svg_(self) -> str:
         return draw(self._members[0]).svg()
 

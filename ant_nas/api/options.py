@@ -8,6 +8,7 @@ from typing import Any
 from ant_nas.api.teachers import teacher_setting
 from ant_nas.config.overrides import Overrides, collect_overrides
 from ant_nas.config.problem import Problem, StudyName, load_problem
+from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.settings import Task
 
 _KEYS = {
@@ -46,9 +47,15 @@ class SearchOptions:
         options = {key: getattr(self, name) for name, key in _KEYS.items()}
         return collect_overrides(self.set, options | {"teacher": teacher_setting(self.teacher)})
 
-    def search_problem(self, *, on_gpu: bool = False) -> Problem:
+    def search_problem(self, *, on_gpu: bool = False, begun_with: Preprocessing | None = None) -> Problem:
         return load_problem(
-            self.study, self.overrides(), self.data, self.val_data, self.test_data, on_gpu=on_gpu
+            self.study,
+            self.overrides(),
+            self.data,
+            self.val_data,
+            self.test_data,
+            on_gpu=on_gpu,
+            begun_with=begun_with,
         )
 
     def tree_problem(self, *, on_gpu: bool = False, hold_out_test: bool = False) -> Problem:

@@ -1,17 +1,22 @@
 """Creating, joining and opening runs."""
 
+import logging
 import os
+import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from ant_nas.api.options import SearchOptions
 from ant_nas.api.teachers import teacher_seconds, users_model, wants_teacher
+from ant_nas.common.durations import format_duration
 from ant_nas.common.errors import InputError
 from ant_nas.config.problem import Problem
+from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.growth.settings import OWN_TEACHER
 from ant_nas.growth.teaching import taught
+from ant_nas.predictor import store
 from ant_nas.report.dashboard.notes import write_note
 from ant_nas.report.files import refuse_other_report, write_profile
 from ant_nas.search.run.database import quiet_optuna
@@ -22,6 +27,11 @@ from ant_nas.search.teacher import teaching_of
 from ant_nas.search.workers.devices import plan_slots
 from ant_nas.search.workers.heartbeat import new_token
 from ant_nas.search.workers.job import Job
+
+log = logging.getLogger(__name__)
+
+_NOTABLE_SHARE = 0.25
+_NOTABLE_SECONDS = 10
 
 
 @contextmanager
@@ -41,9 +51,13 @@ def joined(options: SearchOptions, started: float, n_workers: int) -> Iterator[t
     refuse_other_report(folder)
     if problem.study.settings.teacher == OWN_TEACHER and not folder.is_claimed:
         folder.refuse_other_teacher()
+    if (begun_with := _stored_preprocessing(folder)) not in (None, problem.data.preprocessing):
+        with suppress(InputError):  # other data is refused below, and by name
+            problem = options.search_problem(on_gpu=device.startswith("cuda"), begun_with=begun_with)
+    _announce_slow_reading(problem, started)
     model = users_model(problem, options.teacher)
     with quiet_optuna():
-        run, study = Run.join(name, folder.root, url, problem.study, problem.data)
+        run, study = Run.join(name, folder.root, url, problem)
         with closing(run.database):
             job = Job(
                 study=study,
@@ -75,6 +89,22 @@ def opened(folder: str, storage: str | None) -> Iterator[Run]:
 
 def out_folder(options: SearchOptions, name: str) -> Path:
     return Path("runs", name) if options.out is None else Path(options.out).expanduser()
+
+
+def _stored_preprocessing(folder: RunFolder) -> Preprocessing | None:
+    """A run goes on typing its columns as it began to, even if today's rules would choose otherwise."""
+    with suppress(InputError, OSError):
+        return store.read_manifest(folder.best).preprocessing
+    return None
+
+
+def _announce_slow_reading(problem: Problem, started: float) -> None:
+    limit = problem.study.settings.time
+    seconds = time.time() - started
+    if limit and seconds > max(_NOTABLE_SECONDS, _NOTABLE_SHARE * limit):
+        log.warning(
+            f"Reading the data took {format_duration(seconds)} of the {format_duration(limit)} in --time."
+        )
 
 
 def _storage(option: str | None) -> str | None:

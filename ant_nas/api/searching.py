@@ -16,6 +16,7 @@ from ant_nas.config.overrides import Overrides
 from ant_nas.config.problem import StudyName
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.settings import Task
+from ant_nas.model.torch_state import torch_defaults
 from ant_nas.report.html import try_to_write_report
 from ant_nas.search.progress import Progress
 from ant_nas.search.supervisor import supervise
@@ -119,6 +120,7 @@ def search(options: SearchOptions, started: float, report: Callable[[Progress], 
     return search_with(executor, len(slots), options, started, report)
 
 
+@torch_defaults()
 def search_with(
     executor: Executor,
     n_workers: int,

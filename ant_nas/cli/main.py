@@ -86,9 +86,19 @@ def _handling_signals() -> Iterator[None]:
 class _Notices(logging.Handler):
     """Looks up `sys.stderr` for each record, because the live display replaces it."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
+        """Each piece of a long file may give the same warning about its data, and once is enough."""
+        message = record.getMessage()
+        if record.name.startswith("ant_nas.data"):
+            if message in self._said:
+                return
+            self._said.add(message)
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        print(prefix + record.getMessage(), file=sys.stderr, flush=True)
+        print(prefix + message, file=sys.stderr, flush=True)
 
 
 @contextmanager

@@ -7,14 +7,14 @@ import pandas as pd
 _FORMULA = re.compile(r"[=@\t\r].|[+-](?!\d*\.?\d+([eE][+-]?\d+)?\Z).*\w", re.DOTALL)
 
 
-def to_csv(frame: pd.DataFrame) -> str:
+def to_csv(frame: pd.DataFrame, *, header: bool = True) -> str:
     """CSV text in which anything that a spreadsheet would run as a formula starts with an apostrophe."""
     safe = frame.rename(columns=_as_text)
     for position, dtype in enumerate(safe.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
-            cells = [_as_text(cell) for cell in safe.iloc[:, position]]
+            cells = list(map(_as_text, safe.iloc[:, position].tolist()))
             safe.isetitem(position, pd.Series(cells, safe.index, dtype=object))
-    return safe.to_csv(index=False, lineterminator="\n")
+    return safe.to_csv(index=False, header=header, lineterminator="\n")
 
 
 def _as_text(cell: object) -> object:

@@ -14,6 +14,7 @@ from ant_nas.config.nesting import flatten, merge, nest
 from ant_nas.config.space import Space, SpaceOrigin
 from ant_nas.config.study import StudyConfig, StudySettings
 from ant_nas.data.dataset import Dataset
+from ant_nas.data.rows import Rows
 from ant_nas.growth.origin import origin_digest
 from ant_nas.training.settings import ExperimentalSettings
 
@@ -39,14 +40,17 @@ class Identity(Schema):
     data: str
     origin: str | None = None
     """A digest of the model that `grow_from` names. The first release did not record it."""
+    test: str | None = None
+    """Likewise, of the test rows that were drawn from the data."""
 
     @classmethod
-    def of(cls, study: StudyConfig, data: Dataset) -> Self:
+    def of(cls, study: StudyConfig, data: Dataset, test: Rows | None = None) -> Self:
         return cls(
             given=_given_digest(study),
             settings=_binding(study.settings.model_dump(mode="json")),
             space_origin=study.space.origin,
             data=data.fingerprint(),
+            test=test.fingerprint() if test else None,
             origin=origin_digest(study.settings),
         )
 
@@ -64,7 +68,7 @@ class Identity(Schema):
         }
         return _rebuilt(study, asked, study.space.origin)
 
-    def differences(self, study: StudyConfig, data: Dataset) -> list[str]:
+    def differences(self, study: StudyConfig, data: Dataset, test: Rows | None = None) -> list[str]:
         """In words: why this run cannot go on with a study that `as_begun` gave, and with this data."""
         begun = _rebuilt(study, self.settings, self.space_origin)
         old = _binding(begun.settings.model_dump(mode="json"))
@@ -80,7 +84,9 @@ class Identity(Schema):
         found += [f"{key} ({old.get(key)} before, {new.get(key)} now)" for key in keys]
         if changed := _changed_dimensions(begun.space, study.space):
             found.append(f"the search space ({listing(changed)})")
-        if self.data != data.fingerprint() and not any(key.startswith("split.") for key in keys):
+        is_test_edited = self.test and test and self.test != test.fingerprint()
+        is_edited = self.data != data.fingerprint() or is_test_edited
+        if is_edited and not any(key.startswith("split.") for key in keys):
             found.append("the data (its rows, columns or targets)")
         return found
 

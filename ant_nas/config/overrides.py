@@ -4,6 +4,8 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from ant_nas.common.errors import InputError
 from ant_nas.config import yaml_files
 from ant_nas.config.nesting import merge, nest
@@ -17,12 +19,22 @@ def collect_overrides(settings: Overrides, options: Mapping[str, Any]) -> dict[s
     """Nested overrides from `--set` and from the options that stand for keys. None means not given."""
     overrides: dict[str, Any] = {}
     for item in [settings] if isinstance(settings, str | Mapping) else settings or ():
-        overrides = merge(overrides, nest(item if isinstance(item, Mapping) else _assignment(item)))
+        overrides = merge(overrides, nest(_plain(item) if isinstance(item, Mapping) else _assignment(item)))
     DataSettings.parse(overrides.get("data", {}), "--set data")  # before an option can replace a bad value
     for key in ("grow_from", "space"):
         if isinstance(overrides.get(key), os.PathLike):
             overrides[key] = os.fspath(overrides[key])
-    return merge(overrides, nest({key: value for key, value in options.items() if value is not None}))
+    given = {key: value for key, value in options.items() if value is not None}
+    return merge(overrides, nest(_plain(given)))
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's scalars and arrays, as a grid search gives them, become Python's."""
+    if isinstance(value, Mapping):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(_plain, value))
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
 
 
 def _assignment(text: str) -> dict[str, Any]:

@@ -32,6 +32,11 @@ class Problem:
     teacher: Teacher | None = None
     """Once there is one, and `data` has its synthetic rows."""
 
+    @property
+    def drawn_test(self) -> Rows | None:
+        """The test rows, if they were held out of the data and are no part or file of their own."""
+        return self.test if self.test and self.test.inputs is self.data.train.inputs else None
+
 
 def load_problem(
     name: StudyName,
@@ -42,6 +47,7 @@ def load_problem(
     *,
     hold_out_test: bool = True,
     on_gpu: bool = False,
+    begun_with: Preprocessing | None = None,
 ) -> Problem:
     """Load a study and its data, and refuse at once what could only fail later.
 
@@ -51,12 +57,12 @@ def load_problem(
     if name is None and isinstance(saved_at := overrides.get("grow_from"), str):
         name = "images" if load_saved(saved_at)[1].inputs.kind == "images" else "tabular"
     if name is None:
-        source = _read(data, DataSettings.parse(overrides.get("data") or {}, "data"))
+        source = _read(data, DataSettings.parse(overrides.get("data") or {}, "data"), begun_with)
         name = "images" if _kind_of(source) == "images" else "tabular"
     study = load_study(os.fspath(name), overrides, on_gpu=on_gpu)
     settings = study.settings.data
     saved = load_saved(study.settings.grow_from)[1] if study.settings.grow_from else None
-    source = source or _read(data, settings, saved)
+    source = source or _read(data, settings, saved or begun_with)
     _check_kind(source, study, saved)
 
     has_users_teacher = study.settings.teacher not in (NO_TEACHER, OWN_TEACHER)
@@ -73,6 +79,7 @@ def load_problem(
         val_data=settings.val_path if val_data is None else val_data,
         test_data=settings.test_path if test_data is None else test_data,
         saved=saved,
+        begun_with=begun_with,
         keep_tables=has_users_teacher,
     )
     start = study.space.starting_settings()

@@ -12,6 +12,7 @@ from ant_nas.data.dataset import Dataset
 from ant_nas.data.examples import Examples, Images, Source
 from ant_nas.data.images.encoding import ImageEncoding
 from ant_nas.data.inheritance import inherit_preprocessing, settings_to_inherit
+from ant_nas.data.leaks import announce_leaks, repeated_targets
 from ant_nas.data.preprocessing import Preprocessing, announce_missing_targets
 from ant_nas.data.rows import Rows
 from ant_nas.data.settings import DataSettings, SplitSettings
@@ -20,7 +21,7 @@ from ant_nas.data.tables.dates import looks_like_dates, read_dates
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.data.tables.numbers import read_numbers
 from ant_nas.data.tables.table import Table
-from ant_nas.data.targets import Classes, Quantities, infer_task, labels_in
+from ant_nas.data.targets import Classes, Quantities, from_one_hot, infer_task, labels_in
 
 log = logging.getLogger(__name__)
 
@@ -38,11 +39,13 @@ def prepare(
     val_data: Any = None,
     test_data: Any = None,
     saved: Preprocessing | None = None,
+    begun_with: Preprocessing | None = None,
     keep_tables: bool = False,
 ) -> tuple[Dataset, Rows | None]:
     """Split the data, and give the test split separately.
 
-    The preprocessing is fitted on the training rows, unless there is a `saved` one to take over.
+    The preprocessing is fitted on the training rows, unless there is a `saved` one to take over, or one
+    that a resumed run was `begun_with`.
     """
     examples = source.part("train")
     if source.train is None:  # a lone test file is all the data there is
@@ -50,6 +53,8 @@ def prepare(
     if saved:
         settings = settings_to_inherit(saved, settings, has_own_targets=examples.targets is not None)
     inputs, targets = _separate_targets(examples, settings)
+    if settings.task == "classification":
+        targets = from_one_hot(targets)
     task = settings.task or ("classification" if examples.class_labels else infer_task(targets))
     rows = (Classes if task == "classification" else Quantities).present(targets).nonzero()[0]
     announce_missing_targets(examples.origin, len(examples), len(rows))
@@ -69,17 +74,23 @@ def prepare(
     if val_data is None:
         rows, val_rows = splitter.split(rows, split.validation or _validation_share(len(rows)))
 
-    if saved:
-        preprocessing = inherit_preprocessing(saved, targets, draws_test=len(test_rows) > 0)
+    encoding: ImageEncoding | TableEncoding
+    if preprocessing := begun_with or (
+        saved and inherit_preprocessing(saved, targets, draws_test=len(test_rows) > 0)
+    ):
+        encoded = preprocessing.inputs.encode(replace(examples, inputs=inputs))
     else:
-        preprocessing = Preprocessing(
-            inputs=ImageEncoding.fit(inputs, rows)
-            if isinstance(inputs, Images)
-            else TableEncoding.fit(inputs, rows, settings, reserved),
-            targets=classes or Quantities.fit(targets, rows),
-        )
-    encoded = preprocessing.inputs.encode(replace(examples, inputs=inputs))
+        fitted_targets = classes or Quantities.fit(targets, rows)
+        if isinstance(inputs, Images):
+            encoding = ImageEncoding.fit(inputs, rows)
+            encoded = inputs.pixels
+        else:
+            reserved += repeated_targets(inputs, targets)
+            encoding, encoded = TableEncoding.fit_and_encode(inputs, rows, settings, reserved)
+        preprocessing = Preprocessing(inputs=encoding, targets=fitted_targets)
     everything = Rows.of(encoded, preprocessing.targets.encode(targets), preprocessing.inputs.normaliser())
+    if isinstance(preprocessing.inputs, TableEncoding):
+        announce_leaks(everything.take(rows), preprocessing.inputs)
     if keep_tables and isinstance(inputs, Table):
         everything = replace(everything, table=inputs)
 

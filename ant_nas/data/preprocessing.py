@@ -1,6 +1,7 @@
 """All that a model must remember about its data."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -11,12 +12,12 @@ from ant_nas.common.schema import Schema
 from ant_nas.data.examples import Examples
 from ant_nas.data.images.encoding import ImageEncoding
 from ant_nas.data.images.pixels import Sizing
-from ant_nas.data.readers import ReadOptions, read
+from ant_nas.data.readers import ReadOptions, read, read_pieces
 from ant_nas.data.rows import Rows
 from ant_nas.data.settings import DataSettings
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.data.tables.table import Table
-from ant_nas.data.targets import Targets
+from ant_nas.data.targets import Targets, from_one_hot
 
 log = logging.getLogger(__name__)
 
@@ -29,12 +30,39 @@ class Preprocessing(Schema):
         """Read new data for this model. Of a data set that comes in parts, take `part`."""
         if isinstance(data, Examples):
             return data
-        return read(data, replace(self.read_options(settings or DataSettings()), only=part)).part(part)
+        return self._recognised(read(data, replace(self.read_options(settings), only=part)).part(part))
 
-    def read_options(self, settings: DataSettings) -> ReadOptions:
+    def read_pieces(self, data: Any, settings: DataSettings | None = None) -> Iterator[Examples]:
+        """As `read`, but a table's file comes in pieces of bounded size."""
+        if isinstance(data, Examples):
+            return iter([data])
+        sources = read_pieces(data, replace(self.read_options(settings), only="test"))
+        return (self._recognised(source.part("test")) for source in sources)
+
+    def read_options(self, settings: DataSettings | None) -> ReadOptions:
+        targets = self.targets.columns
+        options = ReadOptions(
+            columns=targets,
+            text_columns=targets if self.targets.task == "classification" else (),
+            kind=self.inputs.kind,
+            settings=settings or DataSettings(),
+        )
         if isinstance(self.inputs, ImageEncoding):
-            return ReadOptions(sizing=Sizing(self.inputs.shape), settings=settings)
-        return ReadOptions(columns=[*self.inputs.order, *self.targets.columns], settings=settings)
+            return replace(options, sizing=Sizing(self.inputs.shape))
+        texts = [column.name for column in self.inputs.columns if column.kind != "number" or column.missing]
+        return replace(
+            options, columns=[*self.inputs.order, *targets], text_columns=[*options.text_columns, *texts]
+        )
+
+    def _recognised(self, examples: Examples) -> Examples:
+        """Numbers that named the training table's columns, its targets too, are names and not positions."""
+        table = examples.inputs
+        if isinstance(table, Table) and isinstance(self.inputs, TableEncoding) and not table.named:
+            is_whole = {*self.inputs.order, *self.targets.columns} <= set(table.names)
+            are_positions = table.names == [str(n) for n in range(len(table.names))]
+            if is_whole or (not are_positions and all(table.find(c.name) for c in self.inputs.columns)):
+                return replace(examples, inputs=replace(table, named=True))
+        return examples
 
     def unlabelled(self, examples: Examples) -> Rows:
         return Rows.of(self.inputs.encode(examples), None, self.inputs.normaliser())
@@ -42,12 +70,13 @@ class Preprocessing(Schema):
     def target_table(self, examples: Examples) -> Table | None:
         table = examples.inputs
         names = self.targets.columns
-        if examples.targets is not None:
-            if (n_given := len(examples.targets.names)) != len(names):
+        if (given := examples.targets) is not None:
+            given = from_one_hot(given) if self.targets.task == "classification" else given
+            if (n_given := len(given.names)) != len(names):
                 raise InputError(
                     f"{examples.origin} has {count(n_given, 'target')}; the model has {len(names)}."
                 )
-            return examples.targets
+            return given.select(names) if set(given.names) == set(names) else given
         if isinstance(table, Table) and table.named and all(table.find(name) for name in names):
             return table.select([table.require(name, "a target") for name in names])
         return None

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ant_nas.common.schema import Schema
 
@@ -11,6 +11,14 @@ Task = Literal["classification", "regression"]
 
 def _as_names(value: Any) -> tuple[str, ...]:
     return tuple(map(str, value if isinstance(value, list | tuple) else [value]))
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError(f"there is no encoding named {name!r}. Give one such as utf-8 or cp1252.") from None
+    return name
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]
@@ -28,6 +36,8 @@ class DataSettings(Schema):
     keep: Names = ()
     categorical: Names = ()
     match_case: Names = ()
+    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
+    header: bool | None = None
     decimal: Literal["point", "comma"] | None = None
     day_first: bool | None = None
     image_size: int = Field(64, ge=1, le=1024)

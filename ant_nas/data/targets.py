@@ -4,6 +4,7 @@ import logging
 import re
 import unicodedata
 from collections import defaultdict
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -13,7 +14,8 @@ from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr
 from ant_nas.common.errors import InputError, listing, suggest
 from ant_nas.common.schema import Schema
 from ant_nas.data.settings import Task
-from ant_nas.data.tables.numbers import MISSING, canonical, read_numbers
+from ant_nas.data.tables.numbers import MISSING, N_ROWS_TO_JUDGE, canonical, read_numbers
+from ant_nas.data.tables.oddities import sentinels
 from ant_nas.data.tables.table import Table, fold
 
 log = logging.getLogger(__name__)
@@ -21,6 +23,10 @@ log = logging.getLogger(__name__)
 MAX_CLASSES = 5_000
 _MAX_INFERRED_CLASSES = 20
 """A column of more distinct whole numbers than this is taken for a quantity."""
+
+_LARGEST_QUANTITY = 1e38
+_WILD = 20
+"""In widths of the central 90% of a target."""
 
 Label = StrictBool | StrictInt | StrictFloat | StrictStr
 
@@ -35,18 +41,30 @@ def infer_task(table: Table) -> Task:
         return "classification"
     if (values != values.round()).any():
         return "regression"
-    are_codes = table.distinct(name)[1].str.fullmatch(r"0\d+").any()
+    are_codes = table.thinned(N_ROWS_TO_JUDGE).distinct(name)[1].str.fullmatch(r"0\d+").any()
     are_few = len(np.unique(values)) <= min(_MAX_INFERRED_CLASSES, max(2, len(values) / 3))
     return "classification" if are_codes or are_few else "regression"
 
 
+def from_one_hot(table: Table) -> Table:
+    """Several columns with a single 1 in each row, as one column of labels. Any other table stays."""
+    if len(table.names) == 1:
+        return table
+    values = np.stack([read_numbers(table, name).values for name in table.names], axis=1)
+    if not (np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all()):
+        return table
+    are_numbered = table.names == [f"target_{n + 1}" for n in range(len(table.names))]
+    labels = values.argmax(1) if are_numbered else np.array(table.names, dtype=object)[values.argmax(1)]
+    return replace(table, frame=pd.DataFrame({"target": labels}, table.frame.index))
+
+
 def labels_in(table: Table) -> tuple[np.ndarray, list[Any]]:
     """Each row's code [N] into the distinct labels, as typed. Only an empty cell has the code -1."""
-    codes, cells = pd.factorize(table.frame.iloc[:, 0])
+    codes, cells = table.factorize(table.names[0])
     typed = [_as_label(cell) for cell in cells]
     labels = [label for label in dict.fromkeys(typed) if label != ""]
     positions = {label: position for position, label in enumerate(labels)}
-    return np.array([*(positions.get(label, -1) for label in typed), -1])[codes], labels
+    return np.array([positions.get(label, -1) for label in typed], np.int64)[codes], labels
 
 
 def _as_label(cell: Any) -> Any:
@@ -132,7 +150,10 @@ class Quantities(Schema):
 
     @classmethod
     def fit(cls, table: Table, rows: np.ndarray) -> Self:
-        values = cls._values(table)[rows]
+        values = cls._values(table)
+        for name, column in zip(table.names, values.T, strict=True):
+            _announce_wild_values(table, name, column)
+        values = values[rows]
         scale = np.where(np.ptp(values, axis=0) > 0, values.std(0), 1.0)
         return cls(columns=tuple(table.names), center=tuple(values.mean(0)), scale=tuple(scale))
 
@@ -155,10 +176,32 @@ class Quantities(Schema):
     @staticmethod
     def _values(table: Table) -> np.ndarray:
         expected = "a number, as a target of regression must be"
-        return np.stack([read_numbers(table, n).checked(table, n, expected) for n in table.names], axis=1)
+        values = np.stack([read_numbers(table, n).checked(table, n, expected) for n in table.names], axis=1)
+        for row, column in np.argwhere(np.abs(values) > _LARGEST_QUANTITY)[:1]:
+            place = table.place(table.names[column], row)
+            raise InputError(
+                f"{place}: {values[row, column]:g} is too large for a target. Correct or empty it."
+            )
+        return values
 
 
 Targets = Annotated[Classes | Quantities, Field(discriminator="task")]
+
+
+def _announce_wild_values(table: Table, name: str, values: np.ndarray) -> None:
+    if codes := sentinels(values):
+        place = table.place(name, int((values == codes[0]).argmax()))
+        log.warning(f"{place}: {codes[0]:g} looks like a code for no value. If it is one, empty those cells.")
+        return
+    low, middle, high = np.nanquantile(values, [0.05, 0.5, 0.95])
+    distances = np.nan_to_num(np.abs(values - middle))
+    row = int(distances.argmax())
+    outweighs_the_rest = distances[row] ** 2 > 0.2 * np.square(distances).sum()
+    if high > low and distances[row] > _WILD * (high - low) and outweighs_the_rest:
+        log.warning(
+            f"{table.place(name, row)}: {values[row]:g} is far outside the usual {low:g} to {high:g}, "
+            "and may ruin the model. If it is a mistake, correct or empty it."
+        )
 
 
 def _check_count(n_labels: int, n_rows: int, table: Table) -> None:

@@ -16,9 +16,9 @@ from ant_nas.model.modules.part import Part
 from ant_nas.model.modules.registry import Shape
 from ant_nas.model.modules.spec import Spec
 from ant_nas.model.nodes import Node
+from ant_nas.model.torch_state import seeded
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import likelihood_for
-from ant_nas.training.seeding import seeded
 
 _PLANNED_TRANSFORMERS = 4
 """Under a cap, widths are chosen so that a path of this many transformers fits, if growth may go so deep."""

@@ -15,13 +15,13 @@ from ant_nas.growth.leaf_view import LeafView
 from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.modules.part import is_out_of_memory
 from ant_nas.model.nodes import Node
+from ant_nas.model.torch_state import derive, seeded
 from ant_nas.model.tree import Tree
 from ant_nas.training.batches import mixed_source
 from ant_nas.training.failures import Diverged, describe_failure
 from ant_nas.training.loop import TrainingState, place, train
 from ant_nas.training.objective import Objective, trainable
 from ant_nas.training.schedule import Schedule
-from ant_nas.training.seeding import derive, seeded
 
 AfterStep = Callable[[TrainingState], None]
 

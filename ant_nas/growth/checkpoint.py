@@ -16,11 +16,11 @@ from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.growth.candidates import Candidate, Proposal
 from ant_nas.growth.history import CandidateRecord, History
 from ant_nas.model.architecture import Architecture, weights_of
+from ant_nas.model.torch_state import seeded
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import likelihood_for
 from ant_nas.training.loop import TrainingState, place
 from ant_nas.training.refinement import Curve
-from ant_nas.training.seeding import seeded
 
 H = TypeVar("H", bound=Schema)
 _BEST = "best/"

@@ -16,10 +16,10 @@ from ant_nas.growth.origin import load_origin
 from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.nodes import NodePath
+from ant_nas.model.torch_state import seeded
 from ant_nas.model.tree import Tree
 from ant_nas.training.loop import place
 from ant_nas.training.schedule import Schedule
-from ant_nas.training.seeding import seeded
 
 
 class Growth:

@@ -11,10 +11,10 @@ from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.costs import MEASURES
 from ant_nas.model.modules.part import Part
+from ant_nas.model.torch_state import seeded
 from ant_nas.model.tree import Tree
 from ant_nas.predictor import store
 from ant_nas.predictor.scoring import likelihood_for
-from ant_nas.training.seeding import seeded
 
 
 def load_saved(path: str) -> tuple[Tree, Preprocessing]:

@@ -11,10 +11,10 @@ from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
 from ant_nas.growth.fitting import fit_tree
 from ant_nas.growth.settings import TreeSettings
+from ant_nas.model.torch_state import derive, seeded
 from ant_nas.predictor.scoring import scan
 from ant_nas.training.failures import describe_failure
 from ant_nas.training.schedule import Schedule
-from ant_nas.training.seeding import derive, seeded
 from ant_nas.training.teaching.ensemble import fit_teacher
 from ant_nas.training.teaching.labelling import pool_size, synthetic_rows
 from ant_nas.training.teaching.teachers import OwnTeacher, Teacher, UsersTeacher

@@ -13,13 +13,13 @@ from ant_nas.growth.blueprint import Blueprint
 from ant_nas.growth.origin import load_origin
 from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.modules.part import evaluating
+from ant_nas.model.torch_state import seeded
 from ant_nas.model.tree import Tree
 from ant_nas.training.loop import TrainingState, place, train
 from ant_nas.training.objective import trainable
 from ant_nas.training.refinement import training_source, tree_loss
 from ant_nas.training.refit import n_refit_steps
 from ant_nas.training.schedule import Schedule
-from ant_nas.training.seeding import seeded
 
 _MIN_EFFORT = 0.2
 _MAX_EFFORT = 8.0

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-_SPREADS = torch.logspace(-1, 1, 41)
+_SPREADS = torch.logspace(-1, 1, 41, dtype=torch.float32, device="cpu")
 """The factors among which calibration chooses."""
 
 

@@ -8,14 +8,16 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from ant_nas.common.errors import InputError, suggest
-from ant_nas.data.examples import Images
+from ant_nas.data.examples import Examples, Images
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.targets import Classes, Quantities
 from ant_nas.model.mixture import INFERENCE_MODES, Inference, Mixture
 from ant_nas.model.packing import packed
+from ant_nas.model.torch_state import torch_defaults
 from ant_nas.model.tree import Tree
 from ant_nas.predictor import pickling, store
 from ant_nas.predictor.explanation import Explanation, explain
@@ -65,6 +67,7 @@ class Predictor:
         return list(targets.labels) if isinstance(targets, Classes) else None
 
     @property
+    @torch_defaults()
     def costs(self) -> dict[str, dict[str, float]]:
         """`n_params` and `macs`: of the whole model (`multi`), the mean path (`single`) and `max_path`."""
         costs = [member.tree.costs(member.shares) for member in self._members]
@@ -149,12 +152,11 @@ class Predictor:
             >>> list(model.predict_frame(wine))
             ['prediction', 'prob_0', 'prob_1', 'prob_2']
         """
-        examples = self._preprocessing.read(data)
-        frame = self._preprocessing.targets.frame(self._expectation(examples, inference))
-        if isinstance(examples.inputs, Images) and examples.inputs.files is not None:
-            frame.insert(0, "file", examples.inputs.files)
+        pieces = [self._frame(examples, inference) for examples in self._preprocessing.read_pieces(data)]
+        frame = pd.concat(pieces, ignore_index=True)
         return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
 
+    @torch_defaults()
     def evaluate(self, data: Any) -> dict[str, Scores]:
         """Score the model in both inference modes.
 
@@ -170,6 +172,7 @@ class Predictor:
         """
         return score_both(self.trees, self._preprocessing.labelled(self._preprocessing.read(data)))
 
+    @torch_defaults()
     def explain(self, data: Any, *, tree: int = 0) -> Explanation:
         """Follow each input through a tree and, if `data` has targets, find the cause of each error.
 
@@ -206,18 +209,31 @@ class Predictor:
             raise InputError(f"There is no tree {tree}: the model has {len(self._members)}, counted from 0.")
         return self._members[tree]
 
+    def _frame(self, examples: Examples, inference: Inference) -> pd.DataFrame:
+        frame = self._preprocessing.targets.frame(self._expectation(examples, inference))
+        if isinstance(examples.inputs, Images) and examples.inputs.files is not None:
+            frame.insert(0, "file", examples.inputs.files)
+        return frame
+
     def _expectation(self, data: Any, inference: Inference) -> np.ndarray:
         return self._run(data, inference, lambda mixture: [mixture.expectation(self.trees[0].likelihood)])[0]
 
+    @torch_defaults()
     def _run(
         self, data: Any, inference: Inference, use: Callable[[Mixture], list[Tensor]]
     ) -> list[np.ndarray]:
         check_inference(inference)
-        rows = self._preprocessing.unlabelled(self._preprocessing.read(data))
         trees = self._packed_trees
-        return [
-            t.numpy() for t in scan(trees, rows, lambda x, _: use(average(trees, x, inference)), inference)
+        pieces = [
+            scan(
+                trees,
+                self._preprocessing.unlabelled(examples),
+                lambda x, _: use(average(trees, x, inference)),
+                inference,
+            )
+            for examples in self._preprocessing.read_pieces(data)
         ]
+        return [torch.cat(tensors).numpy() for tensors in zip(*pieces, strict=True)]
 
 
 def check_inference(inference: str) -> None:

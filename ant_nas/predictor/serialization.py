@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import safetensors.torch
-import torch
 from pydantic import Field
 
 from ant_nas.common.errors import InputError, listing
@@ -15,6 +14,7 @@ from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.model.architecture import Architecture, weights_of
 from ant_nas.model.modules import registry
 from ant_nas.model.modules.part import Part
+from ant_nas.model.torch_state import seeded, torch_defaults
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import likelihood_for
 
@@ -90,6 +90,7 @@ def serialize(members: Sequence[Member], preprocessing: Preprocessing) -> tuple[
     return manifest, weights
 
 
+@torch_defaults()
 def deserialize(manifest: Manifest, weights: bytes, source: object) -> list[Member]:
     """`source` is what errors call the manifest."""
     if absent := [module for module in manifest.user_modules if not module.is_registered]:
@@ -105,7 +106,7 @@ def deserialize(manifest: Manifest, weights: bytes, source: object) -> list[Memb
         prefix = f"{n}."
         own = {key.removeprefix(prefix): tensor for key, tensor in tensors.items() if key.startswith(prefix)}
         try:
-            with torch.random.fork_rng(devices=[]):
+            with seeded(0):
                 tree = stored.architecture.restore(shape, likelihood_for(manifest.preprocessing), own)
         except InputError as error:
             raise InputError(f"{source}: {error}") from error

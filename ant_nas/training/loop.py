@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ant_nas.model.torch_state import offer_turn
 from ant_nas.training.batches import Batch, BatchSource
 from ant_nas.training.failures import Diverged
 from ant_nas.training.optimizers import make_optimizers
@@ -92,6 +93,7 @@ def train(
         if is_due:
             state.record(module, validate())
         after_step(state)
+        offer_turn()
         if is_due and schedule.patience and state.has_stalled(schedule.patience):
             state.progress = 1.0
     module.load_state_dict(state.best_weights)

@@ -12,6 +12,7 @@ from ant_nas.data.rows import Rows
 from ant_nas.model.mixture import Mixture
 from ant_nas.model.nodes import NodePath
 from ant_nas.model.packing import Pack
+from ant_nas.model.torch_state import derive, seeded
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import likelihood_for, scan, score
 from ant_nas.training.batches import Augmented, Batch, BatchSource, ShuffledRows, mixed_source
@@ -20,7 +21,6 @@ from ant_nas.training.loop import Loss, TrainingState, place, train
 from ant_nas.training.objective import Objective, trainable
 from ant_nas.training.pruning import prune, prune_deep
 from ant_nas.training.schedule import Schedule
-from ant_nas.training.seeding import derive, seeded
 from ant_nas.training.settings import FitSettings
 
 Curve = tuple[tuple[int, float], ...]

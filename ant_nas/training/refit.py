@@ -7,12 +7,12 @@ from dataclasses import replace
 import torch
 
 from ant_nas.data.dataset import Dataset
+from ant_nas.model.torch_state import derive, seeded
 from ant_nas.model.tree import Tree
 from ant_nas.training.loop import place, train
 from ant_nas.training.objective import trainable
 from ant_nas.training.refinement import training_source, tree_loss
 from ant_nas.training.schedule import Schedule
-from ant_nas.training.seeding import derive, seeded
 from ant_nas.training.settings import FitSettings
 
 _RATE = 0.3

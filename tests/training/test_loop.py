@@ -12,6 +12,7 @@ from ant_nas.data.settings import AugmentSettings
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.likelihoods import Categorical
 from ant_nas.model.nodes import Branch
+from ant_nas.model.torch_state import seeded
 from ant_nas.training import loop
 from ant_nas.training.batches import Batch
 from ant_nas.training.failures import Diverged
@@ -19,7 +20,6 @@ from ant_nas.training.fusion import Fused
 from ant_nas.training.objective import Objective
 from ant_nas.training.optimizers import AdamW, _orthogonalise
 from ant_nas.training.schedule import Schedule
-from ant_nas.training.seeding import seeded
 from tests.support.trees import brute_force, brute_force_nll, density, random_case, random_tree
 
 FAST, PAPER = (load_study("cifar10", {"recipe": recipe}).settings for recipe in ("fast", "paper"))

@@ -38,7 +38,7 @@ def run(arguments: Namespace) -> None:
         )
         print(explanation.nodes.rename(columns=lambda name: name.removeprefix("n_")).to_string(index=False))
     if arguments.output:
-        write_csv(_one_table(explanation), arguments.output)
+        write_csv([_one_table(explanation)], arguments.output)
     elif len(rows) < len(inputs) and not arguments.row:
         print(f"Showed {len(rows)} of {len(inputs):,} inputs. --row N picks one; --output writes all.")
 

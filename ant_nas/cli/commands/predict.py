@@ -2,9 +2,10 @@
 
 from argparse import Namespace
 
-from ant_nas.cli.inputs import model_and_data, write_csv
+from ant_nas.cli.inputs import model_and_settings, write_csv
 
 
 def run(arguments: Namespace) -> None:
-    model, examples = model_and_data(arguments)
-    write_csv(model.predict_frame(examples, inference=arguments.inference), arguments.output)
+    model, settings = model_and_settings(arguments)
+    pieces = model._preprocessing.read_pieces(arguments.data, settings)
+    write_csv((model.predict_frame(each, inference=arguments.inference) for each in pieces), arguments.output)

@@ -1,5 +1,6 @@
 """The fitted preprocessing of images."""
 
+import logging
 from typing import Literal, Self
 
 import numpy as np
@@ -10,7 +11,12 @@ from ant_nas.data.examples import Examples, Images
 from ant_nas.data.images.pixels import ImageShape
 from ant_nas.data.normaliser import ImageNormaliser, Normaliser
 
+log = logging.getLogger(__name__)
+
 _MAX_VALUES_SAMPLED = 2**23
+_N_IMAGES_CHECKED = 200
+_MIN_IMAGES_TO_COMPARE = 20
+_SURELY_BYTES = 20
 
 
 class ImageEncoding(Schema):
@@ -44,11 +50,43 @@ class ImageEncoding(Schema):
         images = examples.inputs
         if not isinstance(images, Images):
             raise InputError(f"{examples.origin} is a table, but the model is for images.")
-        pixels = images.pixels
-        trained_on_bytes = (self.black, self.white) == (0, 255)
-        if trained_on_bytes:
-            are_fractions = pixels.dtype != np.uint8 and pixels.min() >= 0 and pixels.max() <= 1
-            return pixels * 255 if are_fractions else pixels
-        if pixels.dtype == np.uint8 and (images.files is not None or pixels.max() > 2 * self.white):
-            return pixels * np.float32((self.white - self.black) / 255) + np.float32(self.black)
+        pixels = self._in_range(images, examples.origin)
+        self._announce_other_colours(pixels[:: max(1, len(pixels) // _N_IMAGES_CHECKED)], examples.origin)
         return pixels
+
+    def _in_range(self, images: Images, origin: str) -> np.ndarray:
+        pixels = images.pixels
+        if pixels.dtype == np.uint8:
+            is_scaled = (self.black, self.white) != (0, 255) and (
+                images.files is not None or pixels.max() > 2 * self.white
+            )
+            return self._from_bytes(pixels) if is_scaled else pixels
+        if self.black < 0 or pixels.min() < 0:
+            return pixels
+        brightest = pixels.max()
+        if brightest <= 1 and _SURELY_BYTES < self.white <= 255:
+            return pixels * 255
+        if self.white <= 1 and _SURELY_BYTES < brightest <= 255:
+            log.warning(f"{origin} has pixels of 0 to 255, and training had 0 to 1, so they are rescaled.")
+            return pixels / np.float32(255)
+        return pixels
+
+    def _from_bytes(self, pixels: np.ndarray) -> np.ndarray:
+        return pixels * np.float32((self.white - self.black) / 255) + np.float32(self.black)
+
+    def _announce_other_colours(self, sample: np.ndarray, origin: str) -> None:
+        span = self.white - self.black
+        low, high = float(sample.min()), float(sample.max())
+        is_outside = low < self.black - span / 2 or high > self.white + span / 2
+        if is_outside or (len(sample) >= _MIN_IMAGES_TO_COMPARE and high - low < span / 3):
+            log.warning(
+                f"{origin} has pixels of {low:g} to {high:g}, but training had "
+                f"{self.black:g} to {self.white:g}. Scale them as the training images were."
+            )
+        elif len(sample) >= _MIN_IMAGES_TO_COMPARE and self.shape[0] == 3:
+            trained = self.center[0] - self.center[2]
+            given = sample[..., 0].mean(dtype=np.float64) - sample[..., 2].mean(dtype=np.float64)
+            if abs(trained) > 0.1 * self.scale[0] and given / trained < -0.5:
+                log.warning(
+                    f"{origin}: red and blue seem swapped, as OpenCV has them. If so, give x[..., ::-1]."
+                )

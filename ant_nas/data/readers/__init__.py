@@ -1,6 +1,7 @@
 """Recognising a user's data, and reading it."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,38 +9,54 @@ from typing import Any
 from ant_nas.common.errors import InputError, suggest
 from ant_nas.data.examples import Examples, Source
 from ant_nas.data.readers import archives, folders, in_memory, pictures, table_files, torchvision_roots
+from ant_nas.data.readers.image_lists import with_images
 from ant_nas.data.readers.options import ReadOptions
 from ant_nas.data.tables.table import Table
 
-__all__ = ["ReadOptions", "read"]
+__all__ = ["ReadOptions", "read", "read_pieces"]
 
 
 def read(data: Any, options: ReadOptions) -> Source:
     """Read a file, a folder, or data that is in memory already."""
-    source = _read_path(Path(data).expanduser(), options) if isinstance(data, str | os.PathLike) else None
-    source = source or Source(in_memory.read(data, options))
-    parts = (source.train, source.validation, source.test)
-    return Source(*(None if part is None else _with_conventions(part, options) for part in parts))
+    (source,) = _sources(data, options, whole=True)
+    return source
 
 
-def _read_path(path: Path, options: ReadOptions) -> Source:
+def read_pieces(data: Any, options: ReadOptions) -> Iterator[Source]:
+    """As `read`, but a table's file comes in pieces of bounded size."""
+    return _sources(data, options, whole=False)
+
+
+def _sources(data: Any, options: ReadOptions, *, whole: bool) -> Iterator[Source]:
+    if isinstance(data, str | os.PathLike):
+        sources = _read_path(Path(data).expanduser(), options, whole)
+    else:
+        sources = iter([Source(in_memory.read(data, options))])
+    for source in sources:
+        parts = (source.train, source.validation, source.test)
+        yield Source(*(None if part is None else _with_conventions(part, options) for part in parts))
+
+
+def _read_path(path: Path, options: ReadOptions, whole: bool) -> Iterator[Source]:
     if not path.exists():
         neighbours = [p.name for p in path.parent.iterdir()] if path.parent.is_dir() else []
         hint = suggest(path.name, neighbours)
         raise InputError(f"{path} does not exist.{' ' + hint if hint.startswith('Did') else ''}")
+    suffix = path.suffix.lower()
     try:
         if path.is_dir():
-            return (
+            yield (
                 torchvision_roots.read(path, options)
                 or archives.read_sarcos_folder(path)
                 or folders.read_folder(path, options)
             )
-        suffix = path.suffix.lower()
-        if suffix in archives.READERS:
-            return archives.READERS[suffix](path, options)
-        if suffix in pictures.SUFFIXES:
-            return Source(pictures.read_files(str(path), [path], [path.name], None, options))
-        return Source(Examples(str(path), table_files.read(path, options.columns)))
+        elif suffix in archives.READERS:
+            yield archives.READERS[suffix](path, options)
+        elif suffix in pictures.SUFFIXES:
+            yield Source(pictures.read_files(str(path), [path], [path.name], None, options))
+        else:
+            for table in table_files.read(path, options, whole=whole):
+                yield Source(with_images(table, path.parent, options))
     except PermissionError as error:
         raise InputError(f"{error.filename or path} cannot be read: permission denied.") from error
 

@@ -1,112 +1,195 @@
-"""Text files of separated values, in whatever encoding and with whatever separator."""
+"""Text files of separated values, read in pieces of whole columns.
 
-import bz2
-import codecs
+The `csv` module checks each row's width and gives it its number. pandas then parses the rows that passed.
+"""
+
 import csv
-import gzip
 import io
 import logging
-import lzma
 import re
-import zlib
-from collections import Counter
-from collections.abc import Callable
-from itertools import islice
-from pathlib import Path
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain, compress, islice
 
-import charset_normalizer
+import numpy as np
+import pandas as pd
 
 from ant_nas.common.errors import InputError
+from ant_nas.data.readers.dialects import Dialect, guess_dialect, long_cells
+from ant_nas.data.readers.headers import Header, Row, find_header
+from ant_nas.data.readers.options import ReadOptions
+from ant_nas.data.readers.sheets import Sheet, check_widths
+from ant_nas.data.readers.text_files import PADDING, TextFile, not_a_table
+from ant_nas.data.tables.inference import VERSION_NAME
+from ant_nas.data.tables.table import fold, shown_marks
 
 log = logging.getLogger(__name__)
 
-Line = tuple[int, list[str]]
-"""A row's number in its file, and its cells."""
+_TOP_CHARACTERS = 2**18
+_MIN_TOP_LINES = 40
+_MAX_TOP_LINES = 1_000
+_CELLS_A_PIECE = 2**21
+_MIN_LINES_A_PIECE = 2_000
+_MAX_LINES_A_PIECE = 100_000
+_SECONDS_BETWEEN_NEWS = 5
+_MARKS = {"point": ".", "comma": ","}
+_NO_MARK = "\x01"
+"""While a file has not shown its decimal mark, pandas takes whole numbers only."""
+_GAPS = ["", "NA", "N/A", "NaN", "nan", "NULL", "null", "?"]
+"""The commonest missing cells. Any other makes a piece's column text, which is slower but means the same."""
+_PLAIN = (
+    r"\s*(?:[-+]?(?:0|[1-9]\d{0,14})(?:MARK\d+)?(?:[eE][-+]?\d+)?|"
+    + "|".join(map(re.escape, _GAPS))
+    + r")\s*"
+)
 
-_SEPARATORS = "\t;|,"
-"""In order of preference: in a file where another splits as evenly as the comma, commas are decimal marks."""
-_BYTE_ORDER_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
-_DECOMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
-    ".gz": gzip.decompress,
-    ".bz2": bz2.decompress,
-    ".xz": lzma.decompress,
-}
 
-
-def read_lines(path: Path) -> list[Line]:
-    text = _decode(path).lstrip("\ufeff").rstrip("\x1a\0")
-    if "\0" in text or text.startswith("PK\x03\x04"):
-        raise InputError(
-            f"{path} is not a kind of file that ant-nas reads: CSV, TSV, Excel, Parquet, .npz, .mat or "
-            "an image. If it is an archive, unpack it."
-        )
-    if declared := re.match(r'"?sep=(.)"?[\r\n]', text, re.IGNORECASE):
-        separator = declared[1]
-        text = text[declared.end() - 1 :]
+def read_delimited(file: TextFile, options: ReadOptions) -> Sheet:
+    origin = str(file.path)
+    top = top_lines(file)
+    if "\0" in "".join(top).rstrip(PADDING):
+        raise not_a_table(file.path)
+    if top and (declared := re.fullmatch(r'"?sep=(.)"?\n', top[0], re.IGNORECASE)):
+        dialect = Dialect(declared[1])
+        top[0] = "\n"
     else:
-        separator = _separator(text[:1_000_000])
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=separator != "\t"
-    )
-    lines = []
-    start = 1
-    try:
+        dialect = guess_dialect(top, options.wanted)
+    rows = numbered_rows(top, dialect)
+    header = find_header(origin, rows, options.wanted, options.settings.header)
+    return read_body(file, top, dialect, header, options)
+
+
+def top_lines(file: TextFile) -> list[str]:
+    lines = list(islice(file.lines, _MIN_TOP_LINES))
+    n_more = _TOP_CHARACTERS * len(lines) // max(1, sum(map(len, lines)))
+    lines += islice(file.lines, min(n_more, _MAX_TOP_LINES))
+    return [lines[0].lstrip("\ufeff"), *lines[1:]] if lines else []
+
+
+def numbered_rows(lines: list[str], dialect: Dialect) -> list[Row]:
+    reader = csv.reader(dialect.tidy(lines), **dialect.options)
+    rows = []
+    number = 1
+    with long_cells():
         for cells in reader:
-            if reader.line_num > start and any(
-                _swallowed_rows(cell, separator, len(cells)) for cell in cells
-            ):
-                raise csv.Error("a quotation mark is not closed")
-            lines.append((start, cells))
-            start = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}, row {start}: {error}. Check the quotation marks there.") from None
-    return lines
+            rows.append((number, cells))
+            number = reader.line_num + 1
+    return rows
 
 
-def _swallowed_rows(cell: str, separator: str, n_cells: int) -> bool:
-    """Whether the lines inside a quoted cell look like rows of the table."""
-    inner = cell.splitlines()[1:]
-    return bool(inner) and all(line.count(separator) >= max(2, n_cells - 1) for line in inner[:-1] or inner)
+def read_body(
+    file: TextFile, top: list[str], dialect: Dialect, header: Header, options: ReadOptions
+) -> Sheet:
+    """`top` is what has been read of the file so far."""
+    sample = [cells for number, cells in numbered_rows(top, dialect) if number >= header.first_row]
+    marks = shown_marks(chain.from_iterable(sample))
+    decimal = options.settings.decimal or (next(iter(marks)) if len(marks) == 1 else "")
+    mark = _MARKS.get(decimal, _NO_MARK)
+    lines = dialect.tidy(chain(top[header.first_row - 1 :], file.lines))
+    body = _Body(file, lines, dialect, header, mark, _plain_columns(header, sample, mark, options))
+    return Sheet(str(file.path), header, body.pieces(), marks)
 
 
-def _decode(path: Path) -> str:
-    try:
-        content = _DECOMPRESSORS.get(path.suffix.lower(), bytes)(path.read_bytes())
-    except (gzip.BadGzipFile, EOFError, ValueError, zlib.error, lzma.LZMAError) as error:
-        raise InputError(f"{path} is damaged or cut short: {error}") from None
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if content.startswith(mark):
-            return content.decode(encoding, errors="replace")
-    for encoding, high_bytes in [("utf-16-le", content[1:200:2]), ("utf-16-be", content[:200:2])]:
-        if high_bytes.count(0) > 0.8 * len(high_bytes) > 0:
-            return content.decode(encoding, errors="replace")
-    try:
-        return content.decode("utf-8")
-    except UnicodeDecodeError:
-        if b"\0" in content:
-            return "\0."
-    # Western text has its accented letters one at a time, which is too little for a detector to go by.
-    guess = charset_normalizer.from_bytes(content).best() if re.search(rb"[\x80-\xff]{4}", content) else None
-    encoding = guess.encoding if guess else "cp1252"
-    log.warning(f"{path} is not UTF-8, so it is read as {encoding}. If names look wrong, save it as UTF-8.")
-    return content.decode(encoding, errors="replace")
+def _plain_columns(header: Header, sample: list[list[str]], mark: str, options: ReadOptions) -> set[int]:
+    """Those that begin with numbers which have one reading only, unless their spelling matters."""
+    is_plain = re.compile(_PLAIN.replace("MARK", re.escape(mark))).fullmatch
+    full = [cells for cells in sample if len(cells) >= len(header.cells)]
+    as_text = {fold(name) for name in options.text_columns}
+    names = map(fold, header.cells if header.is_given else range(len(header.cells)))
+    return {
+        position
+        for position, (name, cells) in enumerate(zip(names, zip(*full, strict=False), strict=False))
+        if name not in as_text and not VERSION_NAME.search(name) and all(map(is_plain, cells))
+    }
 
 
-def _separator(sample: str) -> str:
-    """The separator that gives the most rows of one width, above 1. Spaces are the last resort."""
+@dataclass
+class _Body:
+    file: TextFile
+    lines: Iterator[str]
+    dialect: Dialect
+    header: Header
+    mark: str
+    plain: set[int]
+    n_lines_read: int = 0
+    announced_at: float = field(default_factory=time.monotonic)
 
-    def evenness(separator: str) -> float:
-        reader = csv.reader(io.StringIO(sample, newline=""), delimiter=separator, skipinitialspace=True)
+    def pieces(self) -> Iterator[pd.DataFrame]:
+        size = np.clip(_CELLS_A_PIECE // len(self.header.cells), _MIN_LINES_A_PIECE, _MAX_LINES_A_PIECE)
+        while block := list(islice(self.lines, int(size))):
+            block[-1] = block[-1].rstrip(PADDING)
+            piece = self._parse(block)
+            self.n_lines_read += len(block)
+            if time.monotonic() - self.announced_at > _SECONDS_BETWEEN_NEWS:
+                log.info(
+                    f"Reading {self.file.path}: {self.file.share_read:.0%}, {self.n_lines_read:,} lines."
+                )
+                self.announced_at = time.monotonic()
+            yield piece
+
+    def _parse(self, block: list[str]) -> pd.DataFrame:
+        width = len(self.header.cells)
+        first = self.header.first_row + self.n_lines_read
+        text = "".join(block)
+        if self.dialect.quote in text or self.dialect.separator == " ":
+            widths, ends = self._quoted_widths(block, first)
+        else:
+            widths = np.array([line.count(self.dialect.separator) for line in block]) + 1
+            ends = np.arange(len(block)) + 1
+        starts = np.append(0, ends[:-1])
+        odd = (widths != width).nonzero()[0]
+        rows = [(first + starts[n], self._cells(block[starts[n] : ends[n]])) for n in odd]
+        is_kept = np.ones(len(widths), bool)
+        is_kept[odd] = check_widths(str(self.file.path), rows, self.header)
+        if len(odd) or len(widths) < len(block):
+            text = "".join(compress(block, is_kept.repeat(ends - starts)))
+        frame = pd.read_csv(
+            io.BytesIO(f"{self.dialect.separator.join(['_'] * width)}\n{text}".replace("\0", "").encode()),
+            header=0,
+            names=range(width),
+            usecols=range(width),
+            index_col=False,
+            dtype=dict.fromkeys(set(range(width)) - self.plain, object),
+            na_values=dict.fromkeys(self.plain, _GAPS),
+            keep_default_na=False,
+            decimal=self.mark,
+            skip_blank_lines=False,
+            low_memory=False,
+            **self.dialect.options,
+        )
+        return frame.set_axis(first + starts[is_kept])
+
+    def _cells(self, lines: list[str]) -> list[str]:
+        with long_cells():
+            return [cell.strip() for cell in next(csv.reader(lines, **self.dialect.options), [])]
+
+    def _quoted_widths(self, block: list[str], first: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's cells, and the line after it. A row that goes on past the block is added to it."""
+        n_lines = len(block)
+
+        def beyond() -> Iterator[str]:
+            for line in self.lines:
+                block.append(line)
+                yield line
+
+        reader = csv.reader(chain(block[:], beyond()), **self.dialect.options)
+        widths = []
+        ends = [0]
+        with long_cells():
+            while ends[-1] < n_lines:
+                widths.append(len(next(reader)))
+                ends.append(reader.line_num)
+                if ends[-1] - ends[-2] > 1 or (ends[-1] == len(block) and block[-1].count('"') % 2):
+                    self._check_quotes(block[ends[-2] : ends[-1]], first + ends[-2])
+        return np.array(widths), np.array(ends[1:])
+
+    def _check_quotes(self, lines: list[str], number: int) -> None:
+        """A stray quotation mark swallows rows up to the next one, which is then not at the end of a cell."""
         try:
-            widths = Counter(len(cells) for cells in islice(filter(any, reader), 200))
+            next(csv.reader(lines, strict=True, **self.dialect.options))
         except csv.Error:
-            return 0
-        return max((n for width, n in widths.items() if width > 1), default=0) / max(1, widths.total())
-
-    best = max(_SEPARATORS, key=evenness)
-    return " " if evenness(best) < 0.5 and evenness(" ") > 0.9 else best
+            raise InputError(
+                f"{self.file.path}, row {number}: a quotation mark is not closed. "
+                "Check the quotation marks there."
+            ) from None

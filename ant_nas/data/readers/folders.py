@@ -25,7 +25,9 @@ _PARTS = {
 
 
 def read_folder(folder: Path, options: ReadOptions) -> Source:
+    folder = _unwrapped(folder)
     if not (parts := _find_parts(folder)):
+        _refuse_unlabelled_parts(folder, options)
         return Source(_read_classes(folder, options))
     if options.only in parts:
         parts = {options.only: parts[options.only]}
@@ -44,14 +46,45 @@ def read_folder(folder: Path, options: ReadOptions) -> Source:
     return Source(**found)
 
 
+def _unwrapped(folder: Path) -> Path:
+    """An unpacked archive often has one folder that holds all the others."""
+    while len(inner := _subfolders(folder)) == 1 and _subfolders(inner[0]):
+        if _find_parts(folder) or any(
+            path.suffix.lower() in SUFFIXES for each in (folder, *inner) for path in each.iterdir()
+        ):
+            break
+        folder = inner[0]
+    return folder
+
+
+def _refuse_unlabelled_parts(folder: Path, options: ReadOptions) -> None:
+    """train_images/ and test_images/ are no classes."""
+    inner = _subfolders(folder)
+    named = {part for path in inner for part, names in _PARTS.items() if set(_words(path)) & set(names)}
+    if options.only is None and "train" in named and len(named) > 1:
+        tables = [path for path in sorted(folder.glob("*.csv")) if "test" not in _words(path)]
+        remedy = (
+            f"give the table of files and labels: --data {tables[-1]} --target COLUMN"
+            if tables
+            else "list the files and labels in a CSV file"
+        )
+        raise InputError(
+            f"{folder} is split into {listing(path.name for path in inner)}, which have no class folders. "
+            f"Put each class in a folder of its own, or {remedy}."
+        )
+
+
+def _words(path: Path) -> list[str]:
+    return re.split(r"[\W_]+", path.name.lower())
+
+
 def _find_parts(folder: Path) -> dict[str, Path]:
     """Folders such as train, test_set or seg_val. Beside other classes, a flat train/ is a class too."""
     inner = _subfolders(folder)
     parts = {}
     for path in sorted(inner, key=lambda path: -len(path.name)):  # so that train wins over train_extra
-        words = re.split(r"[\W_]+", path.name.lower())
         for part, names in _PARTS.items():
-            if path.name.lower() in names or (set(words) & set(names) and _subfolders(path)):
+            if path.name.lower() in names or (set(_words(path)) & set(names) and _subfolders(path)):
                 parts[part] = path / path.name if _subfolders(path) == [path / path.name] else path
     is_split = len(parts) == len(inner) or ("train" in parts and _subfolders(parts["train"]))
     return {part: parts[part] for part in _PARTS if part in parts} if is_split else {}

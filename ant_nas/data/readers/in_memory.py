@@ -1,6 +1,7 @@
 """DataFrames, arrays, tensors, pictures, (inputs, targets) pairs and torch Datasets."""
 
-from collections.abc import Iterator, Sized
+import logging
+from collections.abc import Iterator, Mapping, Sized
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from PIL import Image
 from ant_nas.common.errors import InputError
 from ant_nas.data.examples import Examples, Images
 from ant_nas.data.images.pixels import (
+    ImageShape,
     Sizing,
     allocate,
     array_pixels,
@@ -21,6 +23,8 @@ from ant_nas.data.images.pixels import (
 )
 from ant_nas.data.readers.options import ReadOptions
 from ant_nas.data.tables.table import Table
+
+log = logging.getLogger(__name__)
 
 
 def read(data: Any, options: ReadOptions, origin: str = "the data") -> Examples:
@@ -33,16 +37,10 @@ def read(data: Any, options: ReadOptions, origin: str = "the data") -> Examples:
 
 def with_targets(examples: Examples, y: Any) -> Examples:
     """Images with whole numbers for targets are taken to have classes, however many."""
-    origin = examples.origin
-    if not isinstance(y, pd.Series | pd.DataFrame):
-        y = _array(y, origin)
-    if y.ndim not in (1, 2) or len(y) != len(examples):
-        raise InputError(f"{origin} has {len(examples):,} inputs, but targets of shape {y.shape}.")
-    targets = Table.of(origin, y)
-    if not targets.named:
-        n_targets = len(targets.names)
-        targets = Table.of(
-            origin, y, ["target"] if n_targets == 1 else [f"target_{n + 1}" for n in range(n_targets)]
+    targets = name_targets(y, examples.origin)
+    if len(targets) != len(examples):
+        raise InputError(
+            f"{examples.origin} has {len(examples):,} inputs, but targets of shape {np.shape(y)}."
         )
     are_classes = len(targets.names) == 1 and targets.frame.dtypes.iloc[0].kind != "f"
     return replace(
@@ -50,21 +48,66 @@ def with_targets(examples: Examples, y: Any) -> Examples:
     )
 
 
-def _inputs(x: Any, sizing: Sizing, origin: str) -> Images | Table:
+def name_targets(y: Any, origin: str) -> Table:
+    y = y.to_pandas() if hasattr(y, "to_pandas") else y
+    if not isinstance(y, pd.Series | pd.DataFrame):
+        y = _array(y, origin)
+    if y.ndim not in (1, 2):
+        raise InputError(f"{origin} has targets of shape {y.shape}. Give [N] or [N, T].")
+    targets = Table.of(origin, y)
+    if targets.named:
+        return targets
+    n_targets = len(targets.names)
+    return Table.of(
+        origin, y, ["target"] if n_targets == 1 else [f"target_{n + 1}" for n in range(n_targets)]
+    )
+
+
+def as_frame(x: Any, origin: str) -> pd.DataFrame | None:
+    """Any container with named columns as a DataFrame. A dict of single values, or a Series, is one row."""
+    x = x.collect() if hasattr(x, "collect_schema") and hasattr(x, "collect") else x
+    x = x.to_pandas() if hasattr(x, "to_pandas") else x
     if isinstance(x, pd.DataFrame):
-        return Table.of(origin, x)
+        return x
+    if isinstance(x, pd.Series):
+        return pd.DataFrame([x.tolist()], columns=x.index)
+    is_records = isinstance(x, list) and x and all(isinstance(row, Mapping) for row in x)
+    is_structured = isinstance(x, np.ndarray) and x.dtype.names
+    if not (is_records or is_structured or isinstance(x, Mapping)):
+        return None
+    is_row = isinstance(x, Mapping) and not any(map(pd.api.types.is_list_like, x.values()))
+    try:
+        return pd.DataFrame([x] if is_row else x)
+    except ValueError as error:
+        raise InputError(f"{origin} is not one table: {error}") from None
+
+
+def _is_one_image(shape: tuple[int, ...], expected: ImageShape) -> bool:
+    """A batch of grey images has three axes too, but none that is as short as an axis of channels."""
+    if len(shape) != 3 or shape[1:] == expected[1:]:
+        return len(shape) == 2 or (shape == expected and expected[0] > 1)
+    return shape[2] in (1, 3, 4, expected[0]) or shape[0] == expected[0] > 1
+
+
+def _inputs(x: Any, sizing: Sizing, origin: str) -> Images | Table:
+    if (frame := as_frame(x, origin)) is not None:
+        return Table.of(origin, frame)
     pictures = [x] if isinstance(x, Image.Image) else x
     if isinstance(pictures, list) and pictures and isinstance(pictures[0], Image.Image):
         shape = sizing.choose([picture_shape(picture) for picture in pictures])
         return Images(np.stack([picture_pixels(picture.copy(), shape) for picture in pictures]))
     array = _array(x, origin)
     if array.ndim == 2 and sizing.shape and array.shape[1] == np.prod(sizing.shape):
+        if sizing.shape[0] > 1:
+            log.warning(
+                f"{origin} has flat rows, which are read one channel after another. Give [N, H, W, C]."
+            )
         array = array.reshape(-1, *sizing.shape)
+    if sizing.shape and _is_one_image(array.shape, sizing.shape):
+        raise InputError(f"{origin} looks like one image, of shape {array.shape}. Give a batch: x[None].")
     if array.ndim == 2:
         return Table.of(origin, array)
     if array.ndim in (3, 4):
-        if sizing.shape and sizing.shape[0] > 1 and array.ndim == 3 and sizing.shape[0] in array.shape[::2]:
-            raise InputError(f"{origin} looks like one image, of shape {array.shape}. Give a batch: x[None].")
         return Images(array_pixels(channels_last(array, origin), sizing, origin))
     raise InputError(
         f"{origin} is a {type(x).__name__} of shape {array.shape}. Give a path, a DataFrame, a torch "
@@ -76,7 +119,7 @@ def _array(values: Any, origin: str) -> np.ndarray:
     if isinstance(values, torch.Tensor):
         return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
     try:
-        return np.asarray(values)
+        return values.toarray() if hasattr(values, "toarray") else np.asarray(values)
     except ValueError as error:
         raise InputError(f"{origin} is not one array: {error}") from None
 

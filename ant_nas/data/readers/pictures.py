@@ -67,7 +67,7 @@ def _opened(path: str | Path, use: Callable[[Image.Image], T]) -> T | str:
     except Image.UnidentifiedImageError:
         return "not an image"
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        return str(error)
+        return getattr(error, "strerror", None) or str(error)
 
 
 def _decode(paths: Sequence[str | Path], shape: ImageShape) -> tuple[np.ndarray, dict[int, str]]:

@@ -12,6 +12,7 @@ from ant_nas.common.schema import Schema
 from ant_nas.data.tables.dates import read_dates
 from ant_nas.data.tables.numbers import canonical, read_numbers, share_in_per_cent
 from ant_nas.data.tables.table import Table
+from ant_nas.data.tables.times import DAY, read_seconds
 
 log = logging.getLogger(__name__)
 
@@ -29,17 +30,24 @@ class NumberColumn(Schema):
     decimal: str | None = None
     """The training file's decimal mark, for files that do not show theirs."""
     per_cent: bool = False
+    unit: str = ""
+    sentinels: tuple[float, ...] = ()
+    """Numbers such as -999, which count as missing cells too."""
 
     @property
     def features(self) -> list[str]:
         return [self.name, f"{self.name} is missing"][: 1 + self.flag_missing]
 
     def encode(self, table: Table, name: str) -> np.ndarray:
-        values = read_numbers(table, name, self.missing, self.decimal).checked(table, name, "a number")
+        reading = read_numbers(table, name, self.missing, self.decimal, self.unit)
+        values = reading.checked(table, name, f"a number in {self.unit}" if self.unit else "a number")
+        if self.sentinels:
+            values = np.where(np.isin(values, self.sentinels), np.nan, values)
         if (share := share_in_per_cent(table, name)) and (share < 1 or not self.per_cent):
             others = "others do not" if share < 1 else "in training they did not"
             log.warning(f"{table.origin}: cells of {name!r} end in %, and {others}. 5% is read as 0.05.")
-        return np.stack([values.clip(-_LARGEST, _LARGEST), np.isnan(values)], axis=1)[:, : len(self.features)]
+        values = values.clip(-_LARGEST, _LARGEST)
+        return np.stack([values, np.isnan(values)], axis=1) if self.flag_missing else values[:, None]
 
 
 class CategoryColumn(Schema):
@@ -88,4 +96,22 @@ class DateColumn(Schema):
         return np.stack([days, *waves], axis=1)
 
 
-Column = Annotated[NumberColumn | CategoryColumn | DateColumn, Field(discriminator="kind")]
+class TimeColumn(Schema):
+    """Seconds; then, for a time of day, the sine and cosine of its phase."""
+
+    kind: Literal["time"] = "time"
+    name: str
+    is_clock: bool
+
+    @property
+    def features(self) -> list[str]:
+        return [self.name, *(f"{self.name} {f}(day)" for f in ("sin", "cos") if self.is_clock)]
+
+    def encode(self, table: Table, name: str) -> np.ndarray:
+        expected = "a time of day" if self.is_clock else "a duration"
+        seconds = read_seconds(table, name, is_clock=self.is_clock).checked(table, name, expected)
+        waves = [f(2 * np.pi * seconds / DAY) for f in (np.sin, np.cos) if self.is_clock]
+        return np.stack([seconds, *waves], axis=1)
+
+
+Column = Annotated[NumberColumn | CategoryColumn | DateColumn | TimeColumn, Field(discriminator="kind")]

@@ -1,9 +1,11 @@
 """Reading dates and times."""
 
 import re
+import warnings
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.api import guess_datetime_format
 
 from ant_nas.common.errors import InputError
 from ant_nas.data.tables.numbers import MISSING, Reading
@@ -17,6 +19,8 @@ _UNAMBIGUOUS = re.compile(
     rf"|(?:[a-z]+, )?{_MONTH} \d\d?(?:st|nd|rd|th)?,? \d{{4}}){_TIME}"
 )
 _DAY_AND_MONTH = re.compile(rf"(\d\d?)([-/.])(\d\d?)\2(?:\d{{4}}|\d\d){_TIME}")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d")
+_VERSION = re.compile(r"\d+\.\d+\.\d\d?")
 _EPOCH = pd.Timestamp("1970-01-01", tz="UTC")
 
 
@@ -27,11 +31,13 @@ def looks_like_dates(table: Table, name: str) -> bool:
         return False
     codes, cells = table.distinct(name)
     filled = ~cells.isin(MISSING).to_numpy()[codes]
-    return bool(filled.any() and _is_date(cells)[codes][filled].mean() >= 0.95)
+    return bool(filled.any() and _is_date(cells, strictly=True)[codes][filled].mean() >= 0.95)
 
 
 def shown_order(table: Table, name: str) -> bool | None:
     """Whether the column's dates have the day first, if they show it."""
+    if _all_iso(table, name) is not None:
+        return None
     fields = [m for cell in table.distinct(name)[1] if (m := _DAY_AND_MONTH.fullmatch(cell))]
     day_first = any(int(m[1]) > 12 or m[2] == "." for m in fields)
     month_first = any(int(m[3]) > 12 for m in fields)
@@ -47,9 +53,17 @@ def read_dates(table: Table, name: str, day_first: bool | None = None) -> Readin
     column = table.frame[name]
     if pd.api.types.is_datetime64_any_dtype(column):
         return Reading(_days(pd.to_datetime(column, utc=True)), np.zeros(len(column), bool))
+    if (days := _all_iso(table, name)) is not None:
+        return Reading(days, np.zeros(len(column), bool))
     codes, cells = table.distinct(name)
     numeric = cells.map(lambda cell: bool(_DAY_AND_MONTH.fullmatch(cell))).to_numpy(bool)
-    order = next((o for o in (shown_order(table, name), table.day_first, day_first) if o is not None), None)
+    orders = (shown_order(table, name), table.date_orders.get(name), table.day_first, day_first)
+    order = next((each for each in orders if each is not None), None)
+    if numeric.any() and order is not None and table.date_orders.setdefault(name, order) != order:
+        raise InputError(
+            f"{table.origin}: in column {name!r}, the first dates were read in another order than later ones "
+            f"show. Add --set data.day_first={str(order).lower()}."
+        )
     if numeric.any() and order is None:
         row = int(numeric[codes].argmax())
         raise InputError(
@@ -58,15 +72,47 @@ def read_dates(table: Table, name: str, day_first: bool | None = None) -> Readin
         )
     values = np.full(len(cells), np.nan)
     for chosen, dayfirst in [(numeric, bool(order)), (_is_date(cells) & ~numeric, False)]:
-        text = cells[chosen].str.upper()
-        values[chosen] = _days(
-            pd.to_datetime(text, format="mixed", dayfirst=dayfirst, utc=True, errors="coerce")
-        )
+        values[chosen] = _parse(cells[chosen].str.upper(), dayfirst)
     return Reading(values[codes], (np.isnan(values) & ~cells.isin(MISSING).to_numpy())[codes])
 
 
-def _is_date(cells: pd.Series) -> np.ndarray:
-    return np.array([bool(_UNAMBIGUOUS.fullmatch(c) or _DAY_AND_MONTH.fullmatch(c)) for c in cells], bool)
+def _all_iso(table: Table, name: str) -> np.ndarray | None:
+    """The days, if every filled cell begins with YYYY-MM-DD. Such a column needs no work for each cell."""
+    column = table.frame[name]
+    if pd.api.types.is_datetime64_any_dtype(column):
+        return None
+    codes, cells = table.factorize(name)
+    if not all(isinstance(cell, str) and (not cell or _ISO.match(cell)) for cell in cells):
+        return None
+    days = _days(pd.to_datetime(pd.Series(cells), format="ISO8601", utc=True, errors="coerce"))
+    return None if (np.isnan(days) & (cells != "")).any() else days[codes]
+
+
+def _parse(texts: pd.Series, day_first: bool) -> np.ndarray:
+    """Those that have the first one's format are parsed together, and the rest one by one."""
+    days = np.full(len(texts), np.nan)
+    with warnings.catch_warnings(action="ignore"):
+        usual = guess_datetime_format(texts.iloc[0], day_first) if len(texts) else None
+    if usual and "%Y" in usual and (usual.find("%d") < usual.find("%m")) == day_first:
+        days[:] = _days(pd.to_datetime(texts, format=usual, utc=True, errors="coerce"))
+    rest = np.isnan(days)
+    days[rest] = _days(
+        pd.to_datetime(texts[rest], format="mixed", dayfirst=day_first, utc=True, errors="coerce")
+    )
+    return days
+
+
+def _is_date(cells: pd.Series, *, strictly: bool = False) -> np.ndarray:
+    """Strictly, a version such as 1.2.10 and a time such as 18.00.00 are none."""
+
+    def is_date(cell: str) -> bool:
+        if not (fields := _DAY_AND_MONTH.fullmatch(cell)):
+            return bool(_UNAMBIGUOUS.fullmatch(cell))
+        low, high = sorted((int(fields[1]), int(fields[3])))
+        is_version = _VERSION.fullmatch(cell) and len(cell) < len("dd.mm.yy")
+        return not strictly or (1 <= low <= 12 and high <= 31 and not is_version)
+
+    return np.array([is_date(cell) for cell in cells], bool)
 
 
 def _days(moments: pd.Series) -> np.ndarray:

@@ -1,7 +1,9 @@
 """A table's fitted preprocessing."""
 
 import logging
+import math
 from dataclasses import replace
+from itertools import chain
 from typing import Literal, Self
 
 import numpy as np
@@ -18,6 +20,7 @@ from ant_nas.data.tables.table import Table
 log = logging.getLogger(__name__)
 
 MAX_FEATURES = 20_000
+_FEATURES_AT_ONCE = 16
 _FAR = 20
 """In standard deviations."""
 
@@ -31,7 +34,9 @@ class TableEncoding(Schema):
     scale: tuple[float, ...] = ()
 
     @classmethod
-    def fit(cls, table: Table, rows: np.ndarray, settings: DataSettings, reserved: list[str]) -> Self:
+    def fit_and_encode(
+        cls, table: Table, rows: np.ndarray, settings: DataSettings, reserved: list[str]
+    ) -> tuple[Self, np.ndarray]:
         """Fit on the training `rows` of a table without its targets. `reserved` columns are not features."""
         ignore, keep, categorical, match_case = (
             {table.require(name, f"data.{key}") for name in getattr(settings, key)}
@@ -49,6 +54,7 @@ class TableEncoding(Schema):
                     categorical=name in categorical,
                     match_case=name in match_case,
                 )
+                table.forget()
                 if isinstance(column, str):
                     left_out.append(f"{name!r} ({column})")
                 else:
@@ -63,8 +69,13 @@ class TableEncoding(Schema):
                 f"{table.origin} would give {n_features:,} features; the limit is {MAX_FEATURES:,}. "
                 "Leave columns out with --set 'data.ignore=[NAME]'."
             )
-        center, scale = zip(*map(_robust_moments, encoding._matrix(table)[rows].T), strict=True)
-        return encoding.model_copy(update={"center": center, "scale": scale})
+        matrix = encoding._matrix(table)
+        blocks = (
+            matrix[rows, start : start + _FEATURES_AT_ONCE].T.copy()
+            for start in range(0, n_features, _FEATURES_AT_ONCE)
+        )
+        center, scale = zip(*map(_robust_moments, chain.from_iterable(blocks)), strict=True)
+        return encoding.model_copy(update={"center": center, "scale": scale}), matrix
 
     @property
     def features(self) -> list[str]:
@@ -82,17 +93,43 @@ class TableEncoding(Schema):
         table = examples.inputs
         if not isinstance(table, Table):
             raise InputError(f"{examples.origin} holds images, but the model is for tables.")
-        by_position = not table.named or self.order == tuple(map(str, range(len(self.order))))
+        matrix = self._matrix(self._by_name(table))
+        self._announce_other_units(table.origin, matrix)
+        self._announce_empty_columns(table.origin, matrix)
+        return matrix
+
+    def _by_name(self, table: Table) -> Table:
+        """Where the table or the training table had no names, columns are matched by position."""
+        if set(table.names) == set(self.order):
+            return table
+        by_position = not table.named or all(
+            name.isdecimal() and table.find(name) is None for name in self.order
+        )
         if by_position and len(table.names) == len(self.order):
-            table = replace(table, frame=table.frame.set_axis(self.order, axis=1))
-        elif not table.named:
+            return replace(table, frame=table.frame.set_axis(self.order, axis=1))
+        if not table.named:
             raise InputError(
                 f"{table.origin} has {count(len(table.names), 'column')}, but the model "
                 f"takes {len(self.order)}: {listing(self.order)}."
             )
-        matrix = self._matrix(table)
-        self._announce_other_units(table.origin, matrix)
-        return matrix
+        return table
+
+    def _announce_empty_columns(self, origin: str, matrix: np.ndarray) -> None:
+        start = 0
+        empty = []
+        for column in self.columns:
+            features = matrix[:, start : start + len(column.features)]
+            start += features.shape[1]
+            if column.kind == "category":
+                is_empty = column.complete and not features[0].any() and not features.any()
+            else:
+                had_gaps = column.kind == "number" and column.flag_missing
+                is_empty = np.isnan(features[0, 0]) and np.isnan(features[:, 0]).all() and not had_gaps
+            empty += [repr(column.name)] if is_empty else []
+        if empty:
+            log.warning(
+                f"{origin}: {listing(empty)} is empty or unknown in every row, but never was in training."
+            )
 
     def _announce_other_units(self, origin: str, matrix: np.ndarray) -> None:
         sample = matrix[:: max(1, len(matrix) // 1_000)].astype(np.float64)
@@ -108,8 +145,14 @@ class TableEncoding(Schema):
                 f"{table.origin} lacks {count(len(absent), 'column')} that the model needs: "
                 f"{listing(absent)}. It has: {listing(table.names)}."
             )
-        blocks = [column.encode(table, table.require(column.name, "a feature")) for column in self.columns]
-        return np.concatenate(blocks, axis=1, dtype=np.float32)
+        matrix = np.empty((len(table), len(self.features)), np.float32)
+        start = 0
+        for column in self.columns:
+            features = column.encode(table, table.require(column.name, "a feature"))
+            matrix[:, start : start + features.shape[1]] = features
+            start += features.shape[1]
+            table.forget()
+        return matrix
 
 
 def _robust_moments(feature: np.ndarray) -> tuple[float, float]:
@@ -117,8 +160,10 @@ def _robust_moments(feature: np.ndarray) -> tuple[float, float]:
     values = feature[~np.isnan(feature)].astype(np.float64)
     if not len(values):
         return 0.0, 1.0
-    if np.isin(values, (0, 1)).all():
+    if ((values == 0) | (values == 1)).all():
         return float(values.mean()), 1.0
-    tamed = values.clip(np.quantile(values, 0.01, method="higher"), np.quantile(values, 0.99, method="lower"))
-    deviation = next((d for d in (tamed.std(), values.std()) if d > 1e-7 * abs(tamed.mean()) + 1e-30), 1.0)
-    return float(tamed.mean()), float(deviation)
+    ends = [math.ceil(0.01 * (len(values) - 1)), math.floor(0.99 * (len(values) - 1))]
+    tamed = values.clip(*np.partition(values, ends)[ends])
+    mean = tamed.mean()
+    deviations = (each.std() for each in (tamed, values))
+    return float(mean), float(next((d for d in deviations if d > 1e-7 * abs(mean) + 1e-30), 1.0))

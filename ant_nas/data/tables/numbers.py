@@ -1,8 +1,9 @@
 """Reading numbers as people and spreadsheets write them."""
 
+import math
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -18,9 +19,13 @@ MISSING = frozenset(
 )
 """Folded cells that stand for no value."""
 
+N_ROWS_TO_JUDGE = 20_000
+"""What kind of cells a column has is judged on this many, evenly spaced."""
+
 _BOOLEANS = dict.fromkeys(["true", "yes", "y", "t"], 1.0) | dict.fromkeys(["false", "no", "n", "f"], 0.0)
 _DECORATION = re.compile(r"[$€£¥₹]|^'|^=(?=\")|\"|(?<=\d)[ '’](?=\d{3}(?!\d))")
 _NUMERAL = r"[-+]?(?:(?:[1-9]\d{0,2}(?:GROUP\d{2,3})*GROUP\d{3}|\d+)(?:MARK\d*)?|MARK\d+)(?:e[-+]?\d+)?"
+_PLAIN = re.compile(r"-?[0-9]{1,18}(?:([.,])(?:[0-9]{1,2}|[0-9]{4,}))?")
 _CONVENTIONS = {
     name: (
         re.compile(_NUMERAL.replace("GROUP", re.escape(group)).replace("MARK", re.escape(mark))),
@@ -57,7 +62,7 @@ class Reading:
 
 
 def read_numbers(
-    table: Table, name: str, missing: Collection[str] = (), decimal: str | None = None
+    table: Table, name: str, missing: Collection[str] = (), decimal: str | None = None, unit: str = ""
 ) -> Reading:
     """Read numbers and booleans. `missing` adds to MISSING; `decimal` settles what the table leaves open."""
     column = table.frame[name]
@@ -67,22 +72,47 @@ def read_numbers(
         raise InputError(f"{table.origin}: column {name!r} holds complex numbers, which are not supported.")
     if pd.api.types.is_numeric_dtype(column):
         values = column.to_numpy(dtype=np.float64, na_value=np.nan)
-        return Reading(np.where(np.isfinite(values), values, np.nan), np.zeros(len(values), bool))
+        marks = {table.decimal} if table.decimal else table.marks or ()
+        mark = next(iter(marks)) if len(marks) == 1 and table.marks is not None else None
+        return Reading(np.where(np.isinf(values), np.nan, values), np.zeros(len(values), bool), mark)
+    if (reading := _floats_and_text(table, name, missing, decimal, unit)) is not None:
+        return reading
     codes, cells = table.distinct(name)
     is_missing = (cells.isin(MISSING) | cells.isin(missing)).to_numpy()
     if cells[~is_missing].isin([*_BOOLEANS, "0", "1"]).all():
         values = cells.map(_BOOLEANS | {"0": 0.0, "1": 1.0}).to_numpy(dtype=np.float64)
     else:
-        values, decimal = _read_numerals(table, name, cells.mask(is_missing, ""), codes, decimal)
+        numerals = (cells.str.removesuffix(unit) if unit else cells).mask(is_missing, "")
+        values, decimal = _read_numerals(table, name, numerals, codes, decimal)
     return Reading(values[codes], (np.isnan(values) & ~is_missing)[codes], decimal)
+
+
+def _floats_and_text(
+    table: Table, name: str, missing: Collection[str], decimal: str | None, unit: str
+) -> Reading | None:
+    """A column that holds floats beside text: the floats are taken as they are."""
+    column = table.frame[name]
+    if column.dtype != object or pd.api.types.infer_dtype(column) in ("string", "boolean", "empty"):
+        return None
+    cells = column.to_numpy()
+    is_float = np.array([isinstance(cell, float) for cell in cells], bool)
+    if not is_float.any():
+        return None
+    others = replace(table, frame=column[~is_float].to_frame(), marks=table.decimal_marks)
+    rest = read_numbers(others, name, missing, decimal, unit)
+    values = np.empty(len(cells))
+    values[is_float] = cells[is_float]
+    values[~is_float] = rest.values
+    unreadable = np.zeros(len(cells), bool)
+    unreadable[~is_float] = rest.unreadable
+    return Reading(np.where(np.isinf(values), np.nan, values), unreadable, rest.decimal)
 
 
 def _read_numerals(
     table: Table, name: str, cells: pd.Series, codes: np.ndarray, usual: str | None
 ) -> tuple[np.ndarray, str | None]:
     """Choose between 1,234.5 and 1.234,5: as told, else as the column shows, else as the table does."""
-    numerals = [_undecorated(cell) for cell in cells]
-    point, comma = (np.array([_value(*numeral, c) for numeral in numerals]) for c in ("point", "comma"))
+    point, comma = np.array([_both_values(cell) for cell in cells], np.float64).reshape(-1, 2).T
     only_point = np.isnan(comma) & ~np.isnan(point)
     only_comma = np.isnan(point) & ~np.isnan(comma)
     shown = {mark for mark, only in [("point", only_point), ("comma", only_comma)] if only.any()}
@@ -101,6 +131,14 @@ def _read_numerals(
         f"{table.place(name, row)}: {cells[codes[row]]!r} could be {point[codes[row]]:g} or "
         f"{comma[codes[row]]:g}. Say which with --set data.decimal=point or --set data.decimal=comma."
     )
+
+
+def _both_values(cell: str) -> tuple[float, float]:
+    if plain := _PLAIN.fullmatch(cell):
+        value = float(cell.replace(",", "."))
+        return (np.nan if plain[1] == "," else value), (np.nan if plain[1] == "." else value)
+    numeral, factor = _undecorated(cell)
+    return _value(numeral, factor, "point"), _value(numeral, factor, "comma")
 
 
 def _undecorated(cell: str) -> tuple[str, float]:
@@ -124,16 +162,22 @@ def _value(numeral: str, factor: float, convention: str) -> float:
     if not pattern.fullmatch(numeral):
         return np.nan
     value = float(numeral.replace(group, "").replace(mark, ".")) * factor
-    return value if np.isfinite(value) else np.nan
+    return value if math.isfinite(value) else np.nan
 
 
 def share_in_per_cent(table: Table, name: str) -> float:
     """Of the distinct cells with a number besides 0."""
     if pd.api.types.is_numeric_dtype(table.frame[name]):
         return 0
-    cells = table.distinct(name)[1]
+    cells = table.select([name]).thinned(N_ROWS_TO_JUDGE).distinct(name)[1]
     cells = cells[cells.str.contains("[1-9]")]
     return float(cells.str.contains("%").mean()) if len(cells) else 0
+
+
+def has_letter_codes(table: Table, name: str) -> bool:
+    """Whether a column mixes T or F with Y or N, which are then no truth values."""
+    cells = set(table.distinct(name)[1])
+    return bool(cells & {"t", "f"} and cells & {"y", "n", "yes", "no"})
 
 
 def canonical(cell: str) -> str:

@@ -3,19 +3,23 @@
 import logging
 import re
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from ant_nas.common.errors import InputError, suggest
+from ant_nas.common.errors import InputError, listing, suggest
 
 log = logging.getLogger(__name__)
 
 MAX_COLUMNS = 10_000
+_SURE_MARKS = {
+    name: re.compile(rf"^[-+]?(?:\d+[{mark}](?:\d{{1,2}}|\d{{4,}})|(?:0|\d{{4,}})[{mark}]\d+)$", re.MULTILINE)
+    for name, mark in [("point", "."), ("comma", ",")]
+}
 
 
 def fold(text: object, *, match_case: bool = False) -> str:
@@ -34,6 +38,10 @@ class Table:
     decimal: str | None = None
     """"point" or "comma", if the user has said which."""
     day_first: bool | None = None
+    marks: set[str] | None = None
+    """The decimal marks that the file showed, if some of its numbers have been parsed already."""
+    date_orders: dict[str, bool] = field(default_factory=dict)
+    """Whether each column's dates have been read day first. The pieces of one file share it."""
 
     def __post_init__(self) -> None:
         if self.frame.shape[1] > MAX_COLUMNS:
@@ -42,12 +50,16 @@ class Table:
             )
 
     @classmethod
-    def of(cls, origin: str, values: Any, names: Sequence[str] | None = None) -> Self:
+    def of(cls, origin: str, values: Any, names: Sequence[str] | None = None, *, first_row: int = 1) -> Self:
         """Wrap a DataFrame, a Series or an array of one or two dimensions."""
         frame = pd.DataFrame(values)
         named = names is not None or not all(isinstance(name, int) for name in frame.columns)
         frame = frame.set_axis(distinct_names(names or list(frame.columns)), axis=1)
-        return cls(origin, frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), named)
+        if foreign := {
+            name: t.newbyteorder("=") for name, t in frame.dtypes.items() if not getattr(t, "isnative", True)
+        }:
+            frame = frame.astype(foreign)
+        return cls(origin, frame.set_axis(pd.RangeIndex(first_row, first_row + len(frame))), named)
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -66,7 +78,10 @@ class Table:
 
     def require(self, name: str, purpose: str) -> str:
         if (found := self.find(name)) is None:
-            raise InputError(f"{self.origin} has no column {name!r} ({purpose}). {suggest(name, self.names)}")
+            hint = suggest(name, self.names)
+            if not self.named:
+                hint = f"Add a header row that names the columns, or give a number: {listing(self.names)}."
+            raise InputError(f"{self.origin} has no column {name!r} ({purpose}). {hint}")
         return found
 
     def select(self, names: Sequence[str]) -> Self:
@@ -76,25 +91,63 @@ class Table:
         """Where a cell is, for a message."""
         return f"{self.origin}, row {self.frame.index[position]}, column {name!r}"
 
+    def thinned(self, limit: int) -> Self:
+        """At most `limit` rows, evenly spaced."""
+        if len(self) <= limit:
+            return self
+        rows = np.arange(limit) * len(self) // limit
+        return replace(self, frame=self.frame.iloc[rows], marks=self.decimal_marks, date_orders={})
+
+    def factorize(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's code [N] into the column's distinct cells. A missing value is ""."""
+        if name not in self._factorized:
+            try:
+                codes, cells = pd.factorize(self.frame[name])
+            except (TypeError, NotImplementedError):
+                raise InputError(
+                    f"{self.origin}: column {name!r} holds lists or other nested values."
+                ) from None
+            cells = np.asarray(cells, dtype=object)
+            if (codes < 0).any():
+                codes[codes < 0] = len(cells)
+                cells = np.append(cells, np.array([""], dtype=object))
+            self._factorized[name] = codes.astype(np.min_scalar_type(len(cells))), cells
+        return self._factorized[name]
+
     def distinct(self, name: str, *, match_case: bool = False) -> tuple[np.ndarray, pd.Series]:
-        """Each row's code [N] into the column's distinct cells, as folded text. Empty cells are ""."""
-        column = self.frame[name]
-        try:
-            codes, cells = pd.factorize(column, use_na_sentinel=False)
-        except TypeError:
-            raise InputError(f"{self.origin}: column {name!r} holds lists or other nested values.") from None
-        texts = ["" if pd.isna(cell) else fold(cell, match_case=match_case) for cell in cells]
-        return codes, pd.Series(texts, dtype=object)
+        """As `factorize`, with the cells as folded text."""
+        codes, cells = self.factorize(name)
+        if (name, match_case) not in self._folded:
+            texts = [fold(cell, match_case=match_case) for cell in cells]
+            self._folded[name, match_case] = pd.Series(texts, dtype=object)
+        return codes, self._folded[name, match_case]
+
+    def forget(self) -> None:
+        """Free what `factorize` and `distinct` have remembered."""
+        self._factorized.clear()
+        self._folded.clear()
+
+    @cached_property
+    def _factorized(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        return {}
+
+    @cached_property
+    def _folded(self) -> dict[tuple[str, bool], pd.Series]:
+        return {}
 
     @cached_property
     def decimal_marks(self) -> set[str]:
-        """The marks that the table's first rows can only be using as decimal marks."""
-        text = self.frame.head(1000).select_dtypes(include=["object", "string"])
-        cells = "\n".join(str(cell).strip() for cell in text.to_numpy().ravel())
-        found = re.findall(
-            r"^[-+]?(?:\d+([.,])(?:\d{1,2}|\d{4,})|(?:0|\d{4,})([.,])\d+)$", cells, re.MULTILINE
+        if self.marks is not None:
+            return self.marks
+        return shown_marks(
+            self.frame.head(1000).select_dtypes(include=["object", "string"]).to_numpy().ravel()
         )
-        return {"point" if "." in marks else "comma" for marks in found}
+
+
+def shown_marks(cells: Iterable[object]) -> set[str]:
+    """The marks that these cells can only be using as decimal marks."""
+    text = "\n".join(str(cell).strip() for cell in cells)
+    return {name for name, pattern in _SURE_MARKS.items() if pattern.search(text)}
 
 
 def distinct_names(names: Sequence[object]) -> list[str]:

@@ -12,6 +12,7 @@ from ant_nas.config.identity import Identity
 from ant_nas.growth.checkpoint import Snapshot
 from ant_nas.growth.fitting import fit_tree
 from ant_nas.growth.history import History
+from ant_nas.model.torch_state import torch_defaults
 from ant_nas.nni.imports import nni_module
 from ant_nas.nni.nas.model_space import ANTSpace
 from ant_nas.nni.nas.reporting import LikelihoodReporter
@@ -36,6 +37,7 @@ class TreeEvaluator(Evaluator):
     def __init__(self, *, out: str | os.PathLike[str]) -> None:
         self._out = Path(out).expanduser().resolve()
 
+    @torch_defaults()
     def evaluate(self, model: ANTSpace) -> None:
         if (listed := listed_parameters()) is not None:
             model = listed.executable_model()

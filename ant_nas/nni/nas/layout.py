@@ -12,7 +12,7 @@ from ant_nas.model.modules.part import Part
 from ant_nas.model.modules.registry import Shape
 from ant_nas.model.modules.spec import Spec
 from ant_nas.model.nodes import NodePath
-from ant_nas.training.seeding import seeded
+from ant_nas.model.torch_state import seeded
 
 
 @dataclass(frozen=True)

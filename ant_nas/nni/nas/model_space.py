@@ -14,12 +14,12 @@ from ant_nas.config.problem import Problem, StudyName
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.settings import Task
 from ant_nas.growth.settings import NO_TEACHER, TreeSettings
+from ant_nas.model.torch_state import derive, seeded
 from ant_nas.model.tree import Tree
 from ant_nas.nni.imports import nni_module
 from ant_nas.nni.nas.layout import Layout
 from ant_nas.predictor.scoring import likelihood_for
 from ant_nas.search.workers.devices import first_device
-from ant_nas.training.seeding import derive, seeded
 
 nni = nni_module()
 mutable = nni_module("nni.mutable")

@@ -16,6 +16,7 @@ from ant_nas.growth.checkpoint import Snapshot
 from ant_nas.growth.fitting import FittedTree, evaluate_candidate, fit_tree
 from ant_nas.growth.machine import Growth
 from ant_nas.model.architecture import Architecture
+from ant_nas.model.torch_state import torch_defaults
 from ant_nas.nni.imports import nni_module
 from ant_nas.nni.nas.folder import StrategyFolder
 from ant_nas.nni.nas.model_space import ANTSpace
@@ -52,6 +53,7 @@ class GrowthStrategy(Strategy):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._out = Path(state_dict["out"])
 
+    @torch_defaults()
     def _run(self) -> None:
         defaults = self.model_space.default()
         space = defaults.executable_model()
@@ -136,6 +138,7 @@ class _NniEvaluator:
         return candidate
 
 
+@torch_defaults()
 def train_candidate(space: ANTSpace, *, folder: str, step: int, action: str) -> None:
     """An NNI trial: load the parent's weights, train the new modules, and leave them for the strategy."""
     if (listed := listed_parameters()) is not None:

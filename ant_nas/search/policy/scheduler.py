@@ -11,6 +11,7 @@ from optuna.trial import TrialState
 from ant_nas.common.errors import SearchError
 from ant_nas.data.dataset import Dataset
 from ant_nas.growth.throughput import Budget, Throughput
+from ant_nas.model.torch_state import derive
 from ant_nas.search.policy.aborting import abort_reason
 from ant_nas.search.policy.planner import NewFinal, NewTrial, Planner, Wait
 from ant_nas.search.policy.tuner import Tuner
@@ -20,7 +21,6 @@ from ant_nas.search.run.run import Run
 from ant_nas.search.workers.heartbeat import Heartbeat
 from ant_nas.search.workers.job import Job
 from ant_nas.training.failures import describe_failure
-from ant_nas.training.seeding import derive
 
 log = logging.getLogger(__name__)
 

@@ -25,6 +25,10 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _LONG_LOCK_SECONDS = 15
+_AFTER_DAMAGE = (
+    "Nothing was changed, and the models in best/ and models/ still load. Restore a copy of the database, "
+    "or start another run from the best model with a new --name and --set grow_from=RUN/best."
+)
 _ADVISORY_LOCK = int.from_bytes(b"ant-nas")
 
 
@@ -62,6 +66,8 @@ class Database:
         # Optuna passes the URL through str.format.
         template = url.render_as_string(hide_password=False).replace("{", "{{").replace("}", "}}")
         with self.lock():
+            if self._dialect == "sqlite":
+                self._refuse_damage(Path(str(url.database)))
             self.backend = self.retrying(lambda: RDBStorage(template, options))
         self.storage = with_retries(self.backend, self.retrying)
         self._is_open = True
@@ -86,6 +92,20 @@ class Database:
         finally:
             with suppress(DBAPIError):  # a server that went down has released the lock already
                 connection.close()
+
+    def _refuse_damage(self, file: Path) -> None:
+        """SQLite reads a page that was cut short as if it ended in zeros, and would write to the file."""
+        if not file.is_file():
+            return
+
+        def ask(pragma: str) -> Any:
+            with self._engine.connect() as connection:
+                return connection.exec_driver_sql(f"PRAGMA {pragma}").scalar()
+
+        verdict = self.retrying(lambda: ask("quick_check(1)"))
+        if verdict != "ok" or file.stat().st_size % self.retrying(lambda: ask("page_size")):
+            self._engine.dispose()
+            raise InputError(f"The database {file} is damaged or cut short. {_AFTER_DAMAGE}")
 
     def _take_file_lock(self) -> AbstractContextManager[Any]:
         """Nobody can take this lock away from a process that is paused."""
@@ -134,7 +154,10 @@ class Database:
                     ) from None
                 if not self._is_transient(cause, reason) or waited >= self.patience:
                     kind = DatabaseError if self._is_open else InputError
-                    raise kind(f"The database {self} cannot be used: {reason}") from None
+                    remedy = (
+                        f". {_AFTER_DAMAGE}" if "malformed" in reason or "not a database" in reason else ""
+                    )
+                    raise kind(f"The database {self} cannot be used: {reason}{remedy}") from None
                 if waited > 2 and not warned:
                     log.warning(f"Waiting for the database: {reason}")
                     warned = True

@@ -9,8 +9,8 @@ from sqlalchemy import URL
 
 from ant_nas.common.errors import InputError, listing
 from ant_nas.config.identity import Identity
+from ant_nas.config.problem import Problem
 from ant_nas.config.study import StudyConfig
-from ant_nas.data.dataset import Dataset
 from ant_nas.growth.origin import origin_digest
 from ant_nas.model.costs import MEASURES
 from ant_nas.search.run.database import Database
@@ -34,9 +34,7 @@ class Run:
     """The long refinements of the best trials. Their budgets differ, so they have a study of their own."""
 
     @classmethod
-    def join(
-        cls, name: str, out: Path, url: URL | None, study: StudyConfig, data: Dataset
-    ) -> tuple[Self, StudyConfig]:
+    def join(cls, name: str, out: Path, url: URL | None, problem: Problem) -> tuple[Self, StudyConfig]:
         """Create the run, or take part in it if it is the same search. Give the study as the run has it."""
         folder = RunFolder(out.resolve())
         try:
@@ -45,6 +43,7 @@ class Run:
             raise InputError(f"--out {out} is a file, but a run needs a folder.") from None
         except OSError as error:
             raise InputError(f"--out {out} cannot be created: {error.strerror}.") from None
+        study = problem.study
         experimental = study.settings.experimental
         url = url or sqlite_url(folder.database)
         if url.get_backend_name() == "sqlite" and is_another_host_at_work(folder.live):
@@ -59,7 +58,7 @@ class Run:
         objectives = [NLL, f"{MEASURES[second].noun} a path"] if second else [NLL]
         try:
             with database.lock():
-                study = _claim(name, folder, database, objectives, study, data)
+                study = _claim(name, folder, database, objectives, problem)
                 finals = StoredStudy.create(database, f"{name}/final", objectives)
         except BaseException:
             database.close()
@@ -94,7 +93,7 @@ class Run:
 
 
 def _claim(
-    name: str, folder: RunFolder, database: Database, objectives: list[str], study: StudyConfig, data: Dataset
+    name: str, folder: RunFolder, database: Database, objectives: list[str], problem: Problem
 ) -> StudyConfig:
     """Check that the folder and the study belong to each other, or make them so if both are new."""
     manifest = folder.read_manifest()
@@ -105,7 +104,7 @@ def _claim(
         )
     outer = StoredStudy(database, name) if database.has_study(name) else None
     if outer and outer.get("run"):
-        return _resume(outer, folder, database, study, data)
+        return _resume(outer, folder, database, problem)
     if outer and outer.trials():
         raise InputError(f"{database} has a study {name!r} that ant-nas did not make. {_START_ANEW}")
     location = None if database.url == sqlite_url(folder.database) else str(database)
@@ -115,18 +114,17 @@ def _claim(
             f"{folder.root} belongs to a run in {manifest.storage or folder.database}, and {database} "
             f"does not have it. To resume, give the --storage that it had. {_START_ANEW}"
         )
+    study = problem.study
     manifest = RunManifest(name=name, id=uuid.uuid4().hex, storage=location)
     folder.write_manifest(manifest)
-    identity = Identity.of(study, data).model_dump(mode="json")
+    identity = Identity.of(study, problem.data, problem.drawn_test).model_dump(mode="json")
     StoredStudy.create(database, name, objectives).set(
         "run", {"format": FORMAT, "id": manifest.id, **identity}
     )
     return study
 
 
-def _resume(
-    outer: StoredStudy, folder: RunFolder, database: Database, study: StudyConfig, data: Dataset
-) -> StudyConfig:
+def _resume(outer: StoredStudy, folder: RunFolder, database: Database, problem: Problem) -> StudyConfig:
     stored = outer.get("run")
     if stored["format"] > FORMAT:
         raise InputError(f"The run {outer.name!r} was made by a newer ant-nas. Upgrade ant-nas.")
@@ -137,12 +135,16 @@ def _resume(
             f"search must share one --out folder, for its checkpoints and models. {_START_ANEW}"
         )
     identity = Identity.parse(stored, f"The record of the run {outer.name!r} is damaged")
-    study = identity.as_begun(study)
-    if changed := identity.differences(study, data):
+    study = identity.as_begun(problem.study)
+    if changed := identity.differences(study, problem.data, problem.drawn_test):
         raise InputError(
             f"The run {outer.name!r} cannot be resumed, because these differ: {listing(changed)}. "
             f"{_START_ANEW}"
         )
     if study.settings.grow_from and identity.origin is None:
-        outer.set("run", stored | {"origin": origin_digest(study.settings)})
+        stored = stored | {"origin": origin_digest(study.settings)}
+    if problem.drawn_test and identity.test is None:
+        stored = stored | {"test": problem.drawn_test.fingerprint()}
+    if stored != outer.get("run"):
+        outer.set("run", stored)
     return study

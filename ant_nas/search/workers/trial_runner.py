@@ -16,6 +16,7 @@ from ant_nas.growth.callbacks import Callback, RefinementStep
 from ant_nas.growth.candidates import Proposal
 from ant_nas.growth.checkpoint import Snapshot
 from ant_nas.growth.fitting import FittedTree, fit_tree
+from ant_nas.model.torch_state import derive
 from ant_nas.predictor import store
 from ant_nas.search.policy.selection import best_of_each_tree
 from ant_nas.search.policy.tuner import Tuner
@@ -27,7 +28,6 @@ from ant_nas.search.workers.job import Job
 from ant_nas.training.failures import Diverged, describe_failure
 from ant_nas.training.loop import TrainingState
 from ant_nas.training.schedule import Schedule
-from ant_nas.training.seeding import derive
 
 log = logging.getLogger(__name__)
 

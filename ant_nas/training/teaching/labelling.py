@@ -9,7 +9,7 @@ from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.data.tables.synthetic import Synthesizer
-from ant_nas.training.seeding import derive, seeded
+from ant_nas.model.torch_state import derive, seeded
 from ant_nas.training.teaching.teachers import Teacher
 
 _ROWS_A_REAL_ROW = 100

@@ -1,0 +1,136 @@
+"""The rows below a header, less those that are no data: gaps, comments, repeated headers and totals."""
+
+import logging
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ant_nas.common.errors import InputError, count, listing
+from ant_nas.data.readers.headers import Header, Row
+from ant_nas.data.tables.numbers import read_numbers
+from ant_nas.data.tables.table import Table, fold
+
+log = logging.getLogger(__name__)
+
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?")
+_MAX_FOOTER_ROWS = 30
+
+
+@dataclass(frozen=True)
+class Sheet:
+    origin: str
+    header: Header
+    pieces: Iterator[pd.DataFrame]
+    """Their columns are numbered from 0, and their rows as in the file."""
+    marks: set[str] | None = None
+    """The decimal marks that the first rows show, if numbers have been parsed already."""
+
+    def tables(self, *, whole: bool) -> Iterator[Table]:
+        """One table, or a piece at a time."""
+        names = self.header.names()
+        frames = self._frames()
+        if whole:
+            frames = iter([_joined(list(frames))])
+        date_orders: dict[str, bool] = {}
+        for frame in frames:
+            unnamed = [n for n, name in enumerate(self.header.cells) if not name and self.header.is_given]
+            frame = frame.drop(columns=[n for n in unnamed if _is_empty(frame[n]).all()])
+            frame = frame.set_axis([names[n] for n in frame.columns], axis=1)
+            yield Table(self.origin, frame, self.header.is_given, marks=self.marks, date_orders=date_orders)
+
+    def _frames(self) -> Iterator[pd.DataFrame]:
+        """A short last piece joins the one before it, since a footer is judged against the rows above it."""
+        held = None
+        is_first = True
+        for piece in self.pieces:
+            if held is not None and len(piece) > _MAX_FOOTER_ROWS:
+                yield self._without_gaps(held, is_last=False)
+                held = None
+                is_first = False
+            held = piece if held is None else _joined([held, piece])
+        if held is None:
+            raise InputError(f"{self.origin} has no rows.")
+        yield self._without_footer(self._without_gaps(held, is_last=True), is_whole=is_first)
+
+    def _without_gaps(self, frame: pd.DataFrame, *, is_last: bool) -> pd.DataFrame:
+        empty = frame.index
+        repeats = frame.index
+        for n, name in enumerate(self.header.cells):
+            if len(empty):
+                empty = empty[_is_empty(frame[n].loc[empty])]
+            if len(repeats):
+                repeats = repeats[_equals(frame[n].loc[repeats], name)]
+        if not len(empty) and not len(repeats):
+            return frame
+        frame = frame.drop(index=empty.union(repeats))
+        if skipped := [row for row in empty if not is_last or (len(frame) and row < frame.index[-1])]:
+            log.warning(f"{self.origin}: skipping {count(len(skipped), 'empty row')}: {listing(skipped)}.")
+        return frame
+
+    def _without_footer(self, frame: pd.DataFrame, *, is_whole: bool) -> pd.DataFrame:
+        width = len(self.header.cells)
+        while len(frame) > 1:
+            cells = ["" if pd.isna(cell) else fold(cell) for cell in frame.iloc[-1]]
+            filled = [cell for cell in cells if cell]
+            is_remark = width > 2 and len(filled) == 1 and " " in cells[0]
+            is_total = (
+                any(map(_TOTAL.fullmatch, filled[:1]))
+                and filled[0] not in map(fold, pd.unique(frame.iloc[:-1, :2].to_numpy().ravel()))
+                and (len(filled) < width or _adds_up(frame, is_whole))
+            )
+            if not (is_remark or is_total):
+                break
+            kind = "remark" if is_remark else "total"
+            log.warning(f"{self.origin}: skipping row {frame.index[-1]}, which looks like a {kind}.")
+            frame = frame.iloc[:-1]
+        return frame
+
+
+def check_widths(origin: str, rows: list[Row], header: Header) -> list[bool]:
+    """Which of these rows, whose width is not the header's, are data."""
+    width = len(header.cells)
+    for number, cells in rows:
+        if any(cells[width:]) and not cells[0].startswith(("# ", "% ")):
+            raise InputError(
+                f"{origin}, row {number}: {len(cells)} cells, but the header has {width}. "
+                "Put quotation marks around cells that contain the separator."
+            )
+    are_data = [
+        any(cells) and not (cells[0].startswith(("#", "%")) and (len(cells) < width or any(cells[width:])))
+        for _, cells in rows
+    ]
+    short = [
+        number
+        for (number, cells), is_data in zip(rows, are_data, strict=True)
+        if is_data and 1 < len(cells) < header.n_named
+    ]
+    if short:
+        log.warning(
+            f"{origin}: {count(len(short), 'row')} end early ({listing(short)}); the rest counts as missing."
+        )
+    return are_data
+
+
+def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    return frames[0] if len(frames) == 1 else pd.concat(frames)
+
+
+def _equals(column: pd.Series, text: str) -> np.ndarray:
+    if pd.api.types.is_numeric_dtype(column):
+        return (column == pd.to_numeric(text, errors="coerce")).to_numpy()
+    return np.array([isinstance(cell, str) and cell.strip() == text for cell in column.to_numpy()], bool)
+
+
+def _is_empty(column: pd.Series) -> np.ndarray:
+    return column.isna().to_numpy() | _equals(column, "")
+
+
+def _adds_up(frame: pd.DataFrame, is_whole: bool) -> bool:
+    """Whether the last row has the sum of some column or, below a part of the table, more than that."""
+    tables = [Table("", frame.rename(columns=str), decimal=mark) for mark in ("point", "comma")]
+    columns = (read_numbers(table, name).values for table in tables for name in table.names)
+    shares = (np.nansum(values[:-1]) / values[-1] for values in columns if values[-1])
+    return any((0.99 if is_whole else 0) < share <= 1.01 for share in shares)

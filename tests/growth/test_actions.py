@@ -3,14 +3,16 @@
 import shutil
 
 import pytest
+import torch
 
 import ant_nas
-from ant_nas.growth.actions import ACTIONS
+from ant_nas.growth.actions import ACTIONS, DEEPEN
 from ant_nas.growth.actions.action import Action
 from ant_nas.growth.machine import Growth
 from ant_nas.model.architecture import Architecture
+from ant_nas.model.likelihoods import Categorical
 from ant_nas.search.run.folder import RunFolder
-from tests.support.data import FIXTURES, LINEAR_LEAVES, folded
+from tests.support.data import FIXTURES, LINEAR_LEAVES, folded, problem_of
 from tests.support.processes import studies_of
 
 
@@ -64,3 +66,15 @@ def test_a_study_that_was_half_grown_before_the_action_existed_takes_it(here, mo
     trials = studies_of("killed-run")["kinds/growth/0"]
     assert {trial.state.name for trial in trials} == {"COMPLETE"}
     assert [trial.user_attrs.get("candidate") for trial in trials[:5]] == [None] * 3 + ["bend-1", "bend-32"]
+
+
+@pytest.mark.parametrize(("width", "tolerance"), [(8, 1e-4), (4, 0.5)])
+def test_a_deepening_starts_as_the_leaf_that_it_replaces(width, tolerance):
+    """Exactly if it has two units for each output, and otherwise as nearly as least squares can."""
+    torch.manual_seed(0)
+    x, likelihood = torch.randn(500, 2), Categorical(3)
+    parent = Architecture(solver="linear").build((2,), likelihood)
+    leaf = Architecture(edge=[{"name": "dense", "width": width}], solver="linear").build((2,), likelihood)
+    DEEPEN.initialise(leaf, parent, lambda _: x, problem_of(folded()).study.settings)
+    old, new = parent.route(x)[1], leaf.route(x)[1]
+    assert (new - old).std() < tolerance * old.std()

@@ -9,6 +9,7 @@ import torch
 from ant_nas.api.model import Model
 from ant_nas.data.normaliser import Normaliser
 from ant_nas.data.rows import Rows
+from ant_nas.growth.actions.split import halve
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.likelihoods import Categorical, Gaussian
 from ant_nas.model.nodes import Branch
@@ -120,3 +121,26 @@ def brute_force_nll(tree, x, y, inference):
         weighted = leaves.values() if inference == "multi" else [(1, leaves[chosen][1])]
         total -= math.log(sum(p * density(tree.likelihood, outputs, target) for p, outputs in weighted))
     return total / len(x)
+
+
+def deep_tree(seed, x, likelihood, depth=5):
+    """An unbalanced tree that can be packed: one layer, and then linear routers and solvers."""
+    pick = random.Random(seed)
+
+    def below(level):
+        if level == depth or (level > 2 and pick.random() < 0.3):
+            return {"solver": "linear"}
+        return {"router": "linear", "left": below(level + 1), "right": below(level + 1)}
+
+    torch.manual_seed(seed)
+    shape = tuple(x.shape[1:])
+    architecture = Architecture(edge=[{"name": "dense", "width": 6}], **below(0))
+    tree = Tree(shape, architecture.build(shape, likelihood), likelihood).eval()
+    with torch.no_grad():
+        for parameter in tree.parameters():
+            parameter += 0.1 * torch.randn_like(parameter)
+        halve(tree.root, x)
+        for _, node in tree.root.walk():
+            if isinstance(node, Branch):  # so that no row lies on the median
+                list(node.router.parameters())[-1] += 1e-2
+    return tree

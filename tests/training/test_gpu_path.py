@@ -1,6 +1,7 @@
 """The CUDA path: on a GPU if there is one, and on a CPU as far as that goes."""
 
 import itertools
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -30,7 +31,7 @@ def training_on(device, data):
     return tree, partial(
         loop.train,
         tree,
-        training_source(rows, settings),
+        training_source(replace(problem.data, train=rows), settings),
         loss,
         lambda: 0.0,
         settings.training,

@@ -1,0 +1,201 @@
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import RandomForestClassifier
+
+import ant_nas
+from ant_nas.growth import teaching
+from ant_nas.training.schedule import Schedule
+from ant_nas.training.teaching.boosting import fit_forest
+from ant_nas.training.teaching.folds import Folds
+from tests.support.data import QUICK, blobs_frame, problem_of, stripes
+from tests.support.processes import studies_of
+
+TAUGHT = {key: value for key, value in QUICK.items() if key != "teacher"} | {"refinement.refit_steps": 30}
+
+
+def truth(frame):
+    return np.sin(3 * frame["a"]) + frame["b"].abs() + (frame["soil"] == "clay")
+
+
+def waves(n=400, seed=0):
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(random.uniform(-2, 2, (n, 2)), columns=["a", "b"])
+    frame["soil"] = random.choice(["clay", "sand"], n)
+    return frame.assign(y=truth(frame) + random.normal(0, 0.05, n))
+
+
+class Oracle:
+    def __init__(self, shift=0):
+        self.shift = shift
+
+    def predict(self, frame):
+        return truth(frame) + self.shift
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _brief_teachers():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Schedule, "teacher_steps", staticmethod(lambda _: 240))
+        yield
+
+
+def search(out, **options):
+    return ant_nas.run_search(
+        **{"data": waves(), "target": "y", "trials": 1, "set": TAUGHT} | options, out=out
+    )
+
+
+@pytest.fixture(scope="module")
+def taught_run(tmp_path_factory):
+    return search(tmp_path_factory.mktemp("taught") / "run")
+
+
+def test_the_teacher_is_stored_scored_and_shown(taught_run):
+    scores, test = taught_run.summary["teacher"], waves().iloc[problem_of(waves(), "y").test.index]
+    assert ant_nas.load(taught_run.out / "teacher").evaluate(test)["single"] == pytest.approx(
+        scores["test"], rel=1e-3
+    )
+    assert scores["test"]["mse"] < 0.1 * test["y"].var()
+    assert f"{scores['synthetic_rows']:,} synthetic rows" in (taught_run.out / "report.html").read_text()
+    assert "training.synthetic_share" in taught_run.summary["best"]["params"]
+
+
+def test_a_resumed_run_keeps_its_teacher_and_needs_it(taught_run, here, monkeypatch):
+    shutil.copytree(taught_run.out, "run")
+    monkeypatch.setattr(teaching, "fit_teacher", None)
+    assert search("run").summary["best"] == taught_run.summary["best"]
+    assert search("run", trials=2).summary["teacher"] == taught_run.summary["teacher"]
+    shutil.rmtree("run/teacher")
+    with pytest.raises(ant_nas.InputError, match="cannot be resumed without its teacher"):
+        search("run", trials=3)
+
+
+def test_the_best_model_is_refitted_and_its_validation_score_is_from_before(taught_run):
+    best, problem = taught_run.summary["best"], problem_of(waves(), "y")
+    validation, test = (waves().iloc[rows.index] for rows in (problem.data.validation, problem.test))
+    chosen = ant_nas.load(taught_run.out / best["models"][0])
+    assert best["refitted"]
+    assert best["validation"]["single"] == pytest.approx(chosen.evaluate(validation)["single"], rel=1e-4)
+    assert best["test"]["single"] == pytest.approx(taught_run.model.evaluate(test)["single"], rel=1e-4)
+    assert not np.allclose(chosen.predict(test), taught_run.model.predict(test))
+
+
+def test_validation_rows_that_were_given_apart_are_never_trained_on(here):
+    assert not search("run", val_data=waves(50, 1), teacher=Oracle()).summary["best"]["refitted"]
+
+
+def test_no_held_out_row_reaches_the_teacher_or_its_synthetic_rows(monkeypatch):
+    monkeypatch.setattr(teaching, "_beats_a_tree", lambda *_: True)
+    monkeypatch.setattr(Schedule, "teacher_steps", staticmethod(lambda _: 12))
+
+    def pool(frame):
+        problem = problem_of(frame, "y")
+        return teaching.teach(problem.study.settings, problem.data, None, seed=0).synthetic
+
+    changed = waves()
+    changed.loc[np.setdiff1d(np.arange(400), problem_of(changed, "y").data.train.index), ["a", "y"]] += 1
+    first, second = pool(waves()), pool(changed)
+    assert torch.equal(first.inputs, second.inputs)
+    assert torch.equal(first.y, second.y)
+
+
+def test_boosting_finds_thresholds_and_its_stored_forest_answers_as_it_did():
+    frame = waves(600).assign(y=lambda f: (f.a > 0.7) * 2.0 + (f.b > -1) + 0.01 * f.a)
+    rows = problem_of(frame, "y").data.train
+    torch.manual_seed(0)
+    folds = Folds.draw(rows, 1)
+    expert = fit_forest(folds, 60, deadline=np.inf, rival_loss=np.inf)
+    assert folds.loss(expert.outputs) < 0.06
+    assert (expert.module(rows.x(torch.arange(len(rows)))).mean(0) - rows.y).square().mean() < 0.04
+
+
+def test_a_deep_tree_that_is_taught_beats_a_chain_under_the_same_cap():
+    settings = {
+        "growth.min_steps": 60,
+        "refinement.min_steps": 400,
+        "refinement.epochs": 0,
+        "growth.max_leaves": 128,
+    }
+    options = {"data": waves(), "target": "y", "max_path_params": 90, "teacher": Oracle()}
+    tree = ant_nas.grow(**options, set=settings | {"refinement.refit_steps": 0})
+    chain = ant_nas.grow(
+        **options, set=settings | {"refinement.refit_steps": 0, "growth.actions": ["deepen"]}
+    )
+    assert len(tree.trees[0].leaves()) >= 8
+    assert tree.costs["n_params"]["max_path"] <= 90
+    errors = [model.evaluate(waves(seed=1))["single"]["mse"] for model in (tree, chain)]
+    assert errors[0] < 0.8 * errors[1]
+
+
+def test_a_deep_split_has_shallower_rivals_among_the_trials(here):
+    settings = TAUGHT | {"growth.max_leaves": 32, "modules.transformer.width": 64}
+    search("run", max_path_params=200, teacher=Oracle(), set=settings)
+    splits = [
+        t
+        for t in studies_of("run")["tabular/growth/0"]
+        if t.params == {"step": 1, "leaf": 1, "action": "split"}
+    ]
+    assert len(splits) == 3
+
+
+def test_a_teacher_that_is_no_better_than_a_tree_is_dropped(here, caplog):
+    useless = DummyRegressor(strategy="constant", constant=9).fit(waves()[["a", "b", "soil"]], waves()["y"])
+    assert search("run", teacher=useless).summary["teacher"] is None
+    assert "so it is dropped" in caplog.text
+
+
+def test_a_run_refuses_to_go_on_with_another_teacher(here):
+    search("run", teacher=Oracle())
+    with pytest.raises(ant_nas.InputError, match="its teacher gives other answers"):
+        search("run", teacher=Oracle(shift=0.2), trials=2)
+
+
+def test_a_users_classifier_gets_its_own_columns_and_keeps_its_labels(monkeypatch):
+    monkeypatch.setattr(teaching, "_beats_a_tree", lambda *_: True)
+    seen, frame = blobs_frame(seed=1), blobs_frame().drop(columns="colour")
+    forest = RandomForestClassifier(5, random_state=0).fit(seen[["b", "a"]], seen["kind"])
+    only_taught = TAUGHT | {"training.synthetic_share": 1, "refinement.min_steps": 150}
+    shuffled = frame.assign(kind=np.roll(frame["kind"], 1))
+    model = ant_nas.grow(data=shuffled, val_data=frame, target="kind", teacher=forest, set=only_taught)
+    assert model.evaluate(frame)["single"]["error"] < 0.05
+
+
+def test_a_saved_model_can_teach(taught_run, here):
+    result = search("run", data=waves(seed=1), teacher=taught_run.out / "teacher")
+    assert result.summary["teacher"]["test"]["mse"] < 0.2
+    assert not (here / "run/teacher").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"teacher": 7}, "teacher: got int"),
+        ({"teacher": "nowhere"}, "--teacher: nowhere does not exist"),
+        ({"teacher": RandomForestClassifier()}, "The teacher's predict failed"),
+        ({"teacher": Oracle(), "data": stripes(), "target": None}, "for tables only"),
+    ],
+)
+def test_a_teacher_that_cannot_serve_is_refused_before_anything_is_written(here, options, message):
+    with pytest.raises(ant_nas.InputError, match=message):
+        search("run", **options)
+    assert not (here / "run").exists()
+
+
+def test_a_users_folder_named_teacher_is_not_overwritten(here):
+    (here / "run/teacher").mkdir(parents=True)
+    (here / "run/teacher/model.json").write_text(json.dumps({"mine": 1}))
+    with pytest.raises(ant_nas.InputError, match="would be replaced"):
+        search("run")
+
+
+@pytest.mark.parametrize("settings", [{"recipe": "paper"}, {"teacher": "none"}])
+def test_the_papers_recipe_has_no_teacher(settings):
+    study = problem_of(waves(), "y", **settings).study
+    assert study.settings.teacher == "none"
+    assert "training.synthetic_share" not in study.space.start()

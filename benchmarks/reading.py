@@ -28,7 +28,7 @@ BRIEF = {"growth.min_steps": 5, "growth.max_leaves": 1, "refinement.min_steps": 
 
 
 def table(n_rows: int, n_columns: int) -> pd.DataFrame:
-    """Of every ten columns, one has categories, one has gaps and two have whole numbers. One more has dates."""
+    """Of every ten columns, one has categories, one has gaps and two are whole. One more has dates."""
     random = np.random.default_rng(0)
     kinds = {
         0: lambda: random.choice(["north", "east", "south", "west"], n_rows),

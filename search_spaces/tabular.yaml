@@ -25,4 +25,4 @@ training:
 taught:
   modules: {router: [linear], solver: [linear]}  # only these can be packed
   training:
-    synthetic_share: {low: 0.5, high: 0.95, step: 0.05}
+    synthetic_share: {low: 0.5, high: 0.85, step: 0.05}

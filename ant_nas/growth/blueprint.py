@@ -23,6 +23,7 @@ from ant_nas.predictor.scoring import likelihood_for
 _PLANNED_TRANSFORMERS = 4
 """Under a cap, widths are chosen so that a path of this many transformers fits, if growth may go so deep."""
 _MAX_UNPACKED_LEVELS = 6
+_MIN_UNITS_FOR_CURVES = 33
 _MIN_CHANNELS = 4
 _MIN_UNITS = 16
 """Below this width, on images and on tables, a transformer is a bottleneck and a shallower path is better."""
@@ -187,6 +188,8 @@ class Blueprint:
             if scale < 1 and isinstance(dropout := spec.options.get("dropout"), float):
                 # A narrow layer has no units to spare.
                 spec = spec.with_options(dropout=round(dropout * scale, 3))
+            if self._plans_pack and spec.name == "ramps" and spec.options["width"] < _MIN_UNITS_FOR_CURVES:
+                spec = spec.with_options(size=0)
         is_due = modules.downsample_frequency and index % modules.downsample_frequency == 0
         return spec.with_options(downsample=True) if is_due else spec
 

@@ -7,7 +7,7 @@ import pytest
 from ant_nas.common.errors import InputError
 from tests.support.data import blobs_frame, problem_of
 
-AGES = [str(age) for age in range(20, 60)]
+AGES = [str(age) for age in range(20, 100, 2)]
 
 
 def fitted(folder, cells, name="c", **settings):

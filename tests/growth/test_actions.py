@@ -30,7 +30,7 @@ class Bend(Action):
     def edge_lengths(self, levels):
         return {"": 0}
 
-    def reopens(self, subtree):
+    def reopens(self, subtree, settings):
         return []
 
 

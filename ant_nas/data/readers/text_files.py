@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 PADDING = "\x1a\0"
 """What old programs write at the end of a file."""
+_N_FIRST_BYTES = 64
 _N_TELLING_LINES = 200
 
 
@@ -68,7 +69,7 @@ def _decompressed(stored: IO[bytes]) -> IO[bytes]:
 def _guess_encoding(path: Path, content: IO[bytes]) -> str:
     """From the start of the file, and from those later lines that are not plain ASCII."""
     sample = b"".join(
-        [*content.readlines(4096), *islice(filterfalse(bytes.isascii, content), _N_TELLING_LINES)]
+        [*content.readlines(_N_FIRST_BYTES), *islice(filterfalse(bytes.isascii, content), _N_TELLING_LINES)]
     )
     encoding = chardet.detect(sample.rstrip(PADDING.encode()))["encoding"]
     if encoding is None:

@@ -23,12 +23,15 @@ from ant_nas.data.settings import Task
 from ant_nas.data.tables.table import Table
 from ant_nas.data.targets import from_one_hot
 from ant_nas.model.mixture import Inference
+from ant_nas.model.quantisation import Precision
 
 
 class _Estimator(BaseEstimator):
     model_: Model
+    # These defaults are for estimators that were pickled before there were such parameters.
+    max_bytes: int | str | None = None
+    precision: Precision | None = None
     teacher: Any = None
-    """For estimators that were pickled before there was such a parameter."""
 
     def __init__(
         self,
@@ -39,6 +42,8 @@ class _Estimator(BaseEstimator):
         inference: Inference = "single",
         max_path_params: int | None = None,
         max_path_macs: int | None = None,
+        max_bytes: int | str | None = None,
+        precision: Precision | None = None,
         device: str = "auto",
         teacher: Any = None,
         set: Mapping[str, Any] | None = None,
@@ -50,6 +55,8 @@ class _Estimator(BaseEstimator):
         self.inference = inference
         self.max_path_params = max_path_params
         self.max_path_macs = max_path_macs
+        self.max_bytes = max_bytes
+        self.precision = precision
         self.device = device
         self.teacher = teacher
         self.set = set
@@ -66,7 +73,16 @@ class _Estimator(BaseEstimator):
         state = self.random_state
         seed = int(state if isinstance(state, Integral) else check_random_state(state).randint(2**31))
         defaults = {"inference": self.inference, "split": {"test": 0, "seed": seed}}
-        shared = ("study", "time", "max_path_params", "max_path_macs", "device", "teacher")
+        shared = (
+            "study",
+            "time",
+            "max_path_params",
+            "max_path_macs",
+            "max_bytes",
+            "precision",
+            "device",
+            "teacher",
+        )
         options = {name: getattr(self, name) for name in shared}
         if getattr(x, "ndim", 2) > 2 and self.study == "tabular":
             options["study"] = "images"
@@ -128,6 +144,8 @@ class ANTClassifier(ClassifierMixin, _Estimator):
         inference: The mode to train for and to predict in: "single" or "multi".
         max_path_params: A cap on the parameters of every path.
         max_path_macs: A cap on the multiply-accumulates of every path.
+        max_bytes: A cap on all the constants of the model as C, in bytes or as text such as "64KB".
+        precision: What the model is trained, scored and sized for: "float32", the default, or "int8".
         device: "auto", "cpu", "cuda", "cuda:0,1" or "mps".
         teacher: For tables: "auto" trains one, "none" does without, and a saved model's folder or a fitted
             object with `predict_proba` or `predict` is your own. By default "auto", as the study has it.
@@ -200,6 +218,8 @@ class ANTRegressor(RegressorMixin, _Estimator):
         inference: The mode to train for and to predict in: "single" or "multi".
         max_path_params: A cap on the parameters of every path.
         max_path_macs: A cap on the multiply-accumulates of every path.
+        max_bytes: A cap on all the constants of the model as C, in bytes or as text such as "64KB".
+        precision: What the model is trained, scored and sized for: "float32", the default, or "int8".
         device: "auto", "cpu", "cuda", "cuda:0,1" or "mps".
         teacher: For tables: "auto" trains one, "none" does without, and a saved model's folder or a fitted
             object with `predict_proba` or `predict` is your own. By default "auto", as the study has it.

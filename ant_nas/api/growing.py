@@ -16,6 +16,7 @@ from ant_nas.data.settings import Task
 from ant_nas.growth.fitting import fit_tree
 from ant_nas.growth.teaching import taught, teach
 from ant_nas.growth.throughput import Throughput
+from ant_nas.model.quantisation import Precision
 from ant_nas.model.torch_state import derive, torch_defaults
 from ant_nas.search.workers.devices import first_device
 from ant_nas.training.refit import n_refit_steps, refit
@@ -36,6 +37,8 @@ def grow(
     seed: int | None = None,
     max_path_params: int | None = None,
     max_path_macs: int | None = None,
+    max_bytes: int | str | None = None,
+    precision: Precision | None = None,
     teacher: Any = None,
     set: Overrides = None,
 ) -> Model:
@@ -55,6 +58,8 @@ def grow(
         seed: What training's randomness derives from. By default 0.
         max_path_params: A cap on the parameters of every path.
         max_path_macs: A cap on the multiply-accumulates of every path.
+        max_bytes: A cap on all the constants of the model as C, in bytes or as text such as "64KB".
+        precision: What the model is trained, scored and sized for: "float32", the default, or "int8".
         teacher: For tables: "auto" trains one, "none" does without, and a saved model's folder or a fitted
             object with `predict_proba` or `predict` is your own. By default "auto", as the study has it.
         set: Dotted keys of the study and their values, as a mapping or as "KEY=VALUE" strings.

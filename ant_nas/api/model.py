@@ -6,8 +6,9 @@ from typing import Any
 
 from ant_nas.common.errors import InputError
 from ant_nas.common.files import write_file
-from ant_nas.export.writer import export
+from ant_nas.export.writer import InputForm, export
 from ant_nas.model.mixture import Inference
+from ant_nas.model.quantisation import Precision
 from ant_nas.model.torch_state import torch_defaults
 from ant_nas.predictor.predictor import Predictor, check_inference
 from ant_nas.report.tree.picture import draw
@@ -30,22 +31,39 @@ class Model(Predictor):
     __module__ = "ant_nas"  # so that pickles name no private module
 
     @torch_defaults()
-    def export(self, path: str | os.PathLike[str], *, inference: Inference = "single") -> Path:
-        """Write the model as a graph that runs without ant-nas.
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        inference: Inference = "single",
+        precision: Precision | None = None,
+        input: InputForm | None = None,
+    ) -> Path:
+        """Write the model in a form that runs without ant-nas.
 
         Args:
-            path: FILE.onnx for ONNX, or FILE.pt2 for `torch.export`.
+            path: FILE.c for C, FILE.onnx for ONNX, or FILE.pt2 for `torch.export`.
             inference: "single" follows one path, and "multi" mixes all the leaves.
+            precision: "float32" or "int8". By default the one that the model was trained and scored for.
+            input: For ONNX: "features" is one encoded matrix, which is the default, and "columns" is an
+                input for each of a table's columns.
 
         Returns:
-            The JSON file beside the graph, which describes its input and output.
+            The file beside it that describes its input and output: the C header, or a JSON file.
 
         Example:
-            >>> model.export("wine.pt2").name
-            'wine.pt2.json'
+            >>> model.export("wine.c").name
+            'wine.h'
         """
         check_inference(inference)
-        return export(self.trees, self._preprocessing, Path(path).expanduser(), inference)
+        return export(
+            self.trees,
+            self._preprocessing,
+            Path(path).expanduser(),
+            inference=inference,
+            precision=precision,
+            input_form=input,
+        )
 
     @torch_defaults()
     def draw(self, path: str | os.PathLike[str], *, data: Any = None, tree: int = 0) -> None:

@@ -10,11 +10,13 @@ from ant_nas.config.overrides import Overrides, collect_overrides
 from ant_nas.config.problem import Problem, StudyName, load_problem
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.settings import Task
+from ant_nas.model.quantisation import Precision
 
 _KEYS = {
     "target": "data.target",
     "task": "data.task",
-    **{name: name for name in ("trials", "time", "seed", "max_path_params", "max_path_macs")},
+    **{name: name for name in ("trials", "time", "seed", "precision")},
+    **{name: name for name in ("max_path_params", "max_path_macs", "max_bytes")},
 }
 """The options that stand for a key of the study."""
 
@@ -40,6 +42,8 @@ class SearchOptions:
     seed: int | None = None
     max_path_params: int | None = None
     max_path_macs: int | None = None
+    max_bytes: int | str | None = None
+    precision: Precision | None = None
     teacher: Any = None
     set: Overrides = None
 

@@ -8,6 +8,7 @@ import ant_nas
 from ant_nas.common.durations import parse_duration
 from ant_nas.common.secrets import hide_passwords
 
+_PRECISIONS = ["float32", "int8"]
 _SEARCH_EXAMPLES = """examples:
   ant-nas search --study digits
   ant-nas search --data mine.csv --target churn --time 5m
@@ -60,8 +61,12 @@ def build_parser() -> argparse.ArgumentParser:
     )
     explain.add_argument("--output", metavar="FILE.csv", help="write a row for every input")
 
-    export = _with_model(command("export", "write a model as ONNX or as a torch.export program"), data=False)
-    export.add_argument("--output", required=True, metavar="FILE.onnx|FILE.pt2")
+    export = _with_model(command("export", "write a model as C, ONNX or a torch.export program"), data=False)
+    export.add_argument("--output", required=True, metavar="FILE.c|FILE.onnx|FILE.pt2")
+    export.add_argument("--precision", choices=_PRECISIONS, help="default: the one it was trained for")
+    export.add_argument(
+        "--input", choices=["features", "columns"], help="of an ONNX graph; default: features"
+    )
     _add_inference(export)
 
     _add_plugin(_with_run(command("report", "write a run's report.html")))
@@ -119,6 +124,8 @@ def _add_search(parser: argparse.ArgumentParser, *, workers: bool = True) -> Cal
     )
     add("--max-path-params", type=_positive, metavar="N", help="cap on every path's parameters")
     add("--max-path-macs", type=_positive, metavar="N", help="cap on every path's multiply-accumulates")
+    add("--max-bytes", metavar="64KB", help="cap on all the constants of the model as C")
+    add("--precision", choices=_PRECISIONS, help="what to train, score and size for; default: float32")
 
     add = parser.add_argument_group("where to keep the run").add_argument
     add("--name", help="its name in the database; default: the study's or the data's")
@@ -147,7 +154,11 @@ def _with_model(parser: argparse.ArgumentParser, *, data: bool) -> argparse.Argu
             "--data", required=True, metavar="PATH", help="a table, an image or a folder of images"
         )
         parser.add_argument(
-            "--set", action="append", default=[], metavar="KEY=VALUE", help="data.decimal or data.day_first"
+            "--set",
+            action="append",
+            default=[],
+            metavar="KEY=VALUE",
+            help="how to read the file, such as data.decimal=comma",
         )
     _add_plugin(parser)
     return parser

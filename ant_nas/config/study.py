@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ant_nas.common.durations import parse_duration
 from ant_nas.common.errors import InputError, suggest
@@ -40,6 +40,12 @@ class StudySettings(TreeSettings):
     seed: int = 0
     second_objective: Annotated[str, AfterValidator(one_of(MEASURES))] | None = None
     ensemble: EnsembleSettings = EnsembleSettings()
+
+    @model_validator(mode="after")
+    def _one_tree_has_the_bytes(self) -> Self:
+        if self.max_bytes and self.ensemble.size > 1:
+            raise ValueError("max_bytes is spent on one tree, so it cannot go with an ensemble.")
+        return self
 
 
 @dataclass(frozen=True)

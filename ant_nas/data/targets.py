@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from dataclasses import replace
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -133,8 +134,15 @@ class Classes(Schema):
         ]
 
     def decode(self, probabilities: np.ndarray) -> np.ndarray:
-        mixed = len({type(label) for label in self.labels}) > 1
-        return np.array(self.labels, dtype=object if mixed else None)[probabilities.argmax(-1)]
+        return self.label(probabilities.argmax(-1))
+
+    def label(self, numbers: np.ndarray) -> np.ndarray:
+        return np.array(self.labels, self._dtype)[numbers]
+
+    @cached_property
+    def _dtype(self) -> np.dtype:
+        are_mixed = len({type(label) for label in self.labels}) > 1
+        return np.dtype(object) if are_mixed else np.array(self.labels).dtype
 
     def frame(self, probabilities: np.ndarray) -> pd.DataFrame:
         frame = pd.DataFrame(probabilities, columns=[f"prob_{label}" for label in self.labels])

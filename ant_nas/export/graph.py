@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.model.lowered.lowering import affine_of
+from ant_nas.model.lowered.operations import Affine
 from ant_nas.model.mixture import Inference, Mixture
 from ant_nas.model.nodes import Branch, Node
 from ant_nas.model.packing import packed
@@ -47,6 +49,8 @@ def _exportable(tree: Tree) -> Tree:
     tree = packed(copy.deepcopy(tree))
     for parameter in tree.parameters():
         parameter.data = parameter.data.clone(memory_format=torch.contiguous_format)
+    if tree.root.precision == "int8":  # its parts fold their batch norms themselves
+        return tree
     for parent in list(tree.modules()):
         for name, child in parent.named_children():
             if type(child) in (nn.BatchNorm1d, nn.BatchNorm2d) and child.track_running_stats:
@@ -62,14 +66,12 @@ class _FixedNorm(nn.Module):
 
     def __init__(self, norm: Any) -> None:
         super().__init__()
-        weight, bias = (norm.weight.detach(), norm.bias.detach()) if norm.affine else (1, 0)
-        scale = weight * (norm.running_var + norm.eps).rsqrt()
-        self.register_buffer("scale", scale)
-        self.register_buffer("shift", bias - scale * norm.running_mean)
+        affine = affine_of(norm)
+        self.register_buffer("scale", affine.factor.detach())
+        self.register_buffer("shift", affine.shift.detach())
 
     def forward(self, x: Tensor) -> Tensor:
-        shape = [-1] + [1] * (x.ndim - 2)
-        return x * self.scale.view(shape) + self.shift.view(shape)
+        return Affine(self.scale, self.shift)(x)
 
 
 def _follow(node: Node, x: Tensor) -> Tensor:

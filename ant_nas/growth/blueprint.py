@@ -1,12 +1,15 @@
 """Which modules go where on a path, within the caps on its cost."""
 
 import bisect
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import Self
 
 from ant_nas.common.errors import InputError
 from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.export.size import fixed_bytes
+from ant_nas.growth.caps import ByteCap
 from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.costs import MEASURES, Cost
@@ -34,20 +37,25 @@ _MIN_UNITS_ABOVE_A_PACK = 48
 class Blueprint:
     """Plans architectures. It trains nothing, and sees no data."""
 
-    def __init__(self, settings: TreeSettings, in_shape: Shape, likelihood: Likelihood) -> None:
+    def __init__(
+        self, settings: TreeSettings, in_shape: Shape, likelihood: Likelihood, n_fixed_bytes: int = 0
+    ) -> None:
         self._settings = settings
         self._in_shape = in_shape
         self._likelihood = likelihood
         self._modules = settings.modules
         self._min_width = _MIN_CHANNELS if len(in_shape) == 3 else _MIN_UNITS
         self._caps = settings.caps
+        self.byte_cap = ByteCap(settings.max_bytes, settings.precision, n_fixed_bytes)
+        self._is_capped = bool(self._caps or self.byte_cap)
         self._plans_pack = self._can_pack and self.n_levels > _MAX_UNPACKED_LEVELS
         if self._plans_pack:
             self._min_width = _MIN_UNITS_ABOVE_A_PACK
 
     @classmethod
     def for_data(cls, settings: TreeSettings, preprocessing: Preprocessing) -> Self:
-        return cls(settings, preprocessing.inputs.shape, likelihood_for(preprocessing))
+        n_fixed_bytes = fixed_bytes(preprocessing) if settings.max_bytes else 0
+        return cls(settings, preprocessing.inputs.shape, likelihood_for(preprocessing), n_fixed_bytes)
 
     def new_tree(self, architecture: Architecture) -> Tree:
         """A freshly initialised tree, which draws from torch's generator."""
@@ -57,11 +65,21 @@ class Blueprint:
         """Refuse modules that cannot take the data or go below `origin`, and caps that nothing meets."""
         root = origin.root if origin else self._build(self.root(), self._in_shape)
         actions = self._settings.growth.actions
+        nodes = [root]
         for shape in {leaf.solver.in_shape for leaf in root.leaves().values()}:
             if "split" in actions:
-                self._build(self.balanced(), shape)
+                nodes.append(self._build(self.balanced(), shape))
             if origin and "deepen" in actions and (transformer := self._transformer(1, 1)):
-                self._build(self._leaf(transformer), shape)
+                nodes.append(self._build(self._leaf(transformer), shape))
+        if self.byte_cap or self._settings.precision != "float32":
+            nodes.append(self._build(self.chain(), self._in_shape))
+            for part in (part for node in nodes for part in node.parts):
+                part.lowered(self._settings.precision)
+        if origin and (room := self.byte_cap.room(*root.parts)) < 0:
+            raise InputError(
+                f"grow_from: with these targets, the model is {-room:,} bytes over the cap. "
+                "Raise --max-bytes, or grow a new tree."
+            )
 
     def bare_leaf(self) -> Architecture:
         return Architecture(solver=self._modules.solver)
@@ -70,10 +88,15 @@ class Blueprint:
         """One transformer and a solver or, failing that, a solver alone. In long steps, the whole chain."""
         if self.takes_long_steps:
             return self.chain()
-        if root := self.deepening(self._in_shape, 0, Cost(), 0):
+        if root := self.deepening(self._in_shape, 0, Cost(), 0, self.byte_cap.room()):
             return root
         cost = self._cost(self.bare_leaf(), self._in_shape)
         if self._caps.allow(cost):
+            if (room := self.byte_cap.room(*self._build(self.bare_leaf(), self._in_shape).parts)) < 0:
+                raise InputError(
+                    f"No model fits the cap: a solver alone, with the preprocessing and the names, is "
+                    f"{-room:,} bytes over it. Raise --max-bytes."
+                )
             return self.bare_leaf()
         if first := self._transformer(0, 0):
             cost = min(cost, self._cost(self._leaf(first), self._in_shape), key=self._caps.load)
@@ -82,26 +105,39 @@ class Blueprint:
             f"No model fits the cap: the smallest path with these modules has {cost}. Raise {flags}."
         )
 
-    def split(self, shape: Shape, spent: Cost, levels: int = 1) -> Architecture | None:
-        """Up to `levels` of routers, and solvers, for a leaf whose path costs `spent` before its solver."""
-        if self._caps:
+    def split(
+        self, shape: Shape, spent: Cost, levels: int = 1, room: float = math.inf
+    ) -> Architecture | None:
+        """Up to `levels` of routers, and solvers, for a leaf whose path costs `spent` before its solver.
+
+        `room` is the most bytes that they may take.
+        """
+        if self._is_capped:
             one = self._build(self.balanced(), shape)
             first = spent + one.path_costs()["L"]
             levels = sum(self._caps.allow(Cost.total([first, *[one.own_cost] * n])) for n in range(levels))
+            router = self.byte_cap.bytes_of(one.own_part)
+            solver = self.byte_cap.bytes_of(one.leaves()["L"].solver)
+            levels = sum(2**n * (router + solver) - router <= room for n in range(1, levels + 1))
         return self.balanced(levels) if levels else None
 
-    def deepening(self, shape: Shape, index: int, spent: Cost, depth: int) -> Architecture | None:
+    def deepening(
+        self, shape: Shape, index: int, spent: Cost, depth: int, room: float = math.inf
+    ) -> Architecture | None:
         """A path's transformer `index` and a solver, as wide as planned or as still fits."""
         planned = self._transformer(index, self._plan[1])
         if planned is None:
             return None
-        if not self._caps:
+        if not self._is_capped:
             return self._leaf(planned)
 
         def fits(spec: Spec, *, leaving_room: bool = True) -> bool:
             node = self._build(self._leaf(spec), shape)
-            room = self._router_room(node, depth) if leaving_room else Cost()
-            return self._caps.allow(spent + node.own_cost + room)
+            routers = self._router_room(node, depth) if leaving_room else Cost()
+            return (
+                self._caps.allow(spent + node.own_cost + routers)
+                and self.byte_cap.bytes_of(*node.parts) <= room
+            )
 
         if "width" not in planned.options:
             return self._leaf(planned) if fits(planned, leaving_room=index > 0) else None
@@ -124,7 +160,7 @@ class Blueprint:
             return chain
         leaf = self._build(chain, self._in_shape).leaves()[""]
         spent = Cost.total(part.cost for part in leaf.transformers)
-        split = self.split(leaf.solver.in_shape, spent, self.n_levels)
+        split = self.split(leaf.solver.in_shape, spent, self.n_levels, self.byte_cap.room(*leaf.transformers))
         return chain.grafted("", split) if split else chain
 
     @property
@@ -161,10 +197,11 @@ class Blueprint:
 
         def fits(n_transformers: int, scale: float) -> bool:
             node = self._build(self._chain(n_transformers, scale), self._in_shape)
-            return self._caps.allow(node.own_cost + self._router_room(node, 0))
+            fits_a_path = self._caps.allow(node.own_cost + self._router_room(node, 0))
+            return fits_a_path and self.byte_cap.room(*node.parts) >= 0
 
         first = self._transformer(0, 1)
-        if not self._caps or first is None:
+        if not self._is_capped or first is None:
             return self._n_planned, 1.0
         full = 4 * first.options.get("width", 64)  # in quarters, since later transformers are wider
         for n_transformers in range(self._n_planned, 0, -1):

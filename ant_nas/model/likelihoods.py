@@ -55,6 +55,10 @@ class Likelihood(nn.Module, ABC):
         """Class probabilities or the targets' means at each leaf, [N, L, n_outputs]."""
 
     @abstractmethod
+    def answer(self, solved: Tensor) -> Tensor:
+        """The calibrated `expectation` of what a solver gives, [N, n_outputs], without its head."""
+
+    @abstractmethod
     def errors(self, expectation: Tensor, y: Tensor) -> Tensor:
         """Each row's error, [N], from a prediction [N, n_outputs]."""
 
@@ -109,6 +113,9 @@ class Categorical(Likelihood):
 
     def expectation(self, outputs: Tensor) -> Tensor:
         return outputs.softmax(-1)
+
+    def answer(self, solved: Tensor) -> Tensor:
+        return self.expectation(self.widen(solved, self.spread))
 
     def errors(self, expectation: Tensor, y: Tensor) -> Tensor:
         return (expectation.argmax(-1) != y).float()
@@ -168,6 +175,9 @@ class Gaussian(Likelihood):
 
     def expectation(self, outputs: Tensor) -> Tensor:
         return outputs[..., : self.n_outputs]
+
+    def answer(self, solved: Tensor) -> Tensor:
+        return solved
 
     def errors(self, expectation: Tensor, y: Tensor) -> Tensor:
         residuals = (expectation - y).cpu().double() * torch.tensor(self.scales, dtype=torch.float64)

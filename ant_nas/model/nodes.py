@@ -11,6 +11,7 @@ from torch.nn.functional import logsigmoid
 from ant_nas.model.costs import Cost
 from ant_nas.model.mixture import Inference, Mixture
 from ant_nas.model.modules.part import Part
+from ant_nas.model.quantisation import Precision
 
 NodePath = str
 """The turns from the root to a node: "" is the root, and "LR" the right child of its left child."""
@@ -29,8 +30,13 @@ class Node(nn.Module, ABC):
 
     @property
     @abstractmethod
+    def own_part(self) -> Part:
+        """The router or solver."""
+
+    @property
     def own_cost(self) -> Cost:
         """The cost of the edge and of the router or solver."""
+        return Cost.total(part.cost for part in [*self.transformers, self.own_part])
 
     @abstractmethod
     def forward(self, x: Tensor) -> Mixture:
@@ -55,6 +61,20 @@ class Node(nn.Module, ABC):
         own = {path: node.own_cost for path, node in self.walk()}
         return {leaf: Cost.total(own[leaf[:n]] for n in range(len(leaf) + 1)) for leaf in self.leaves()}
 
+    @property
+    def parts(self) -> list[Part]:
+        """The transformers, routers and solvers of this node and of all below it."""
+        return [part for _, node in self.walk() for part in [*node.transformers, node.own_part]]
+
+    @property
+    def precision(self) -> Precision:
+        return self.own_part.precision
+
+    def set_precision(self, precision: Precision) -> None:
+        if precision != self.precision:
+            for part in self.parts:
+                part.precision = precision
+
     def prepend(self, transformers: Sequence[Part]) -> None:
         self.edge = nn.Sequential(*transformers, *self.transformers)
 
@@ -69,8 +89,12 @@ class Leaf(Node):
         self.head = head
 
     @property
+    def own_part(self) -> Part:
+        return self.solver
+
+    @property
     def own_cost(self) -> Cost:
-        return Cost.total(part.cost for part in [*self.transformers, self.solver]) + self._head_cost
+        return super().own_cost + self._head_cost
 
     @cached_property
     def _head_cost(self) -> Cost:
@@ -102,8 +126,8 @@ class Branch(Node):
         self.right = right
 
     @property
-    def own_cost(self) -> Cost:
-        return Cost.total(part.cost for part in [*self.transformers, self.router])
+    def own_part(self) -> Part:
+        return self.router
 
     def child(self, turn: str) -> Node:
         return self.left if turn == "L" else self.right

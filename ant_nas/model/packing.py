@@ -12,11 +12,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, pad
 
-from ant_nas.model.costs import Cost
 from ant_nas.model.likelihoods import LeafVariance
+from ant_nas.model.lowered.operations import Dense
 from ant_nas.model.mixture import Mixture
 from ant_nas.model.modules.part import Part
 from ant_nas.model.nodes import Branch, Leaf, Node, NodePath, full_precision
+from ant_nas.model.quantisation import round_inputs
 from ant_nas.model.tree import Tree
 
 _MIN_LEAVES = 8
@@ -73,24 +74,23 @@ class Pack(Node):
         nodes = [node for _, node in subtree.walk()]
         if isinstance(subtree, Pack) or len(nodes) < 2 * _MIN_LEAVES - 1:
             return False
-        parts = [node.router for node in nodes if isinstance(node, Branch)]
-        parts += [node.solver for node in nodes if isinstance(node, Leaf)]
         has_edges = any(node.transformers for node in nodes[1:])
-        return not has_edges and all(part.spec.name == "linear" for part in parts)
+        return not has_edges and all(node.own_part.spec.name == "linear" for node in nodes)
 
     @property
-    def own_cost(self) -> Cost:
-        return self._nodes[""].own_cost
+    def own_part(self) -> Part:
+        return self._nodes[""].own_part
 
     def walk(self, path: NodePath = "") -> Iterator[tuple[NodePath, Node]]:
         return ((path + below, node) for below, node in self._nodes.items())
 
     def forward(self, x: Tensor) -> Mixture:
         features = self._features(x)
-        logits = self.routers @ features.T
+        logits = self._rounded(self.routers) @ features.T
         log_sides = pad(logsigmoid(torch.cat([logits, -logits])), (0, 0, 1, 0))
         log_reach = torch.stack([log_sides.index_select(0, level) for level in self.turns]).sum(0).T
-        outputs = (features @ self.solvers.flatten(0, 1).T).unflatten(1, self.solvers.shape[:2])
+        solvers = self._rounded(self.solvers)
+        outputs = (features @ solvers.flatten(0, 1).T).unflatten(1, solvers.shape[:2])
         if self.variances is not None:
             outputs = LeafVariance.append(outputs, self.variances)
         return Mixture(log_reach, outputs)
@@ -98,7 +98,8 @@ class Pack(Node):
     def route(self, x: Tensor) -> tuple[Tensor, Tensor]:
         features = self._features(x)
         root = features.new_zeros(features.shape[0], dtype=torch.long)
-        leaves = self._descend(features, root, self._depth).nodes[-1] - len(self._branches)
+        routers = self._rounded(self.routers)
+        leaves = self._descend(routers, features, root, self._depth).nodes[-1] - len(self._branches)
         return leaves, self._solve(features, leaves)
 
     def beam(self, x: Tensor) -> Mixture:
@@ -108,7 +109,8 @@ class Pack(Node):
         """
         features = self._features(x)
         with torch.no_grad():
-            own = self._descend(features, features.new_zeros(len(x), dtype=torch.long), self._depth)
+            routers = self._rounded(self.routers)
+            own = self._descend(routers, features, features.new_zeros(len(x), dtype=torch.long), self._depth)
             nodes = torch.stack(own.nodes, dim=1)
             has_arrived = nodes[:, :-1] >= len(self._branches)
             certainty = torch.stack(own.logits, dim=1).abs().masked_fill(has_arrived, torch.inf)
@@ -118,8 +120,8 @@ class Pack(Node):
             other_sides = self.next_nodes[forks].sum(1) - nodes.gather(1, levels + 1).flatten()
         repeated = features.repeat_interleave(_N_DETOURS, dim=0)
         with torch.no_grad():
-            detours = self._descend(repeated, other_sides, self._depth - 1).nodes[-1].view_as(levels)
-        log_odds = -self._logits(repeated, forks).abs().view_as(levels)
+            detours = self._descend(routers, repeated, other_sides, self._depth - 1).nodes[-1].view_as(levels)
+        log_odds = -self._logits(self._rounded(self.routers), repeated, forks).abs().view_as(levels)
         log_odds = log_odds.masked_fill(has_arrived.gather(1, levels), -torch.inf)
         leaves = torch.cat([nodes[:, -1:], detours], dim=1) - len(self._branches)
         outputs = self._solve(features.repeat_interleave(1 + _N_DETOURS, dim=0), leaves.flatten())
@@ -160,28 +162,37 @@ class Pack(Node):
         return [leaf.head for leaf in self._leaves.values() if isinstance(leaf.head, LeafVariance)]
 
     def _features(self, x: Tensor) -> Tensor:
-        return pad(full_precision(self.edge(x)).flatten(1), (0, 1), value=1.0)
+        features = full_precision(self.edge(x)).flatten(1)
+        return pad(features if self.precision == "float32" else round_inputs(features), (0, 1), value=1.0)
 
-    def _logits(self, features: Tensor, nodes: Tensor) -> Tensor:
+    def _rounded(self, stacked: Tensor) -> Tensor:
+        """The routers or the solvers, at the tree's precision."""
+        if self.precision == "float32":
+            return stacked
+        rows = stacked.flatten(0, -2)
+        layer = Dense(weight=rows[:, :-1], bias=rows[:, -1]).quantised()
+        return torch.cat([layer.weight, layer.bias.unsqueeze(1)], dim=1).view_as(stacked)
+
+    def _logits(self, routers: Tensor, features: Tensor, nodes: Tensor) -> Tensor:
         """At a leaf the logit is some other node's, and has no effect."""
-        routers = self.routers.index_select(0, nodes.clamp(max=len(self._branches) - 1))
-        return (routers * features).sum(1)
+        return (routers.index_select(0, nodes.clamp(max=len(self._branches) - 1)) * features).sum(1)
 
-    def _descend(self, features: Tensor, nodes: Tensor, n_levels: int) -> _Descent:
+    def _descend(self, routers: Tensor, features: Tensor, nodes: Tensor, n_levels: int) -> _Descent:
         descent = _Descent([nodes], [])
         next_nodes = self.next_nodes.flatten()
         for _ in range(n_levels):
-            logits = self._logits(features, nodes)
+            logits = self._logits(routers, features, nodes)
             nodes = next_nodes.index_select(0, 2 * nodes + (logits < 0))
             descent.nodes.append(nodes)
             descent.logits.append(logits)
         return descent
 
     def _solve(self, features: Tensor, leaves: Tensor) -> Tensor:
-        if torch.is_grad_enabled() and self.solvers.requires_grad:
-            outputs = _OwnSolver.apply(features, self.solvers, leaves)
+        solvers = self._rounded(self.solvers)
+        if torch.is_grad_enabled() and solvers.requires_grad:
+            outputs = _OwnSolver.apply(features, solvers, leaves)
         else:
-            outputs = _product(features, _gathered(self.solvers, leaves))
+            outputs = _product(features, _gathered(solvers, leaves))
         if self.variances is None:
             return outputs
         return LeafVariance.append(outputs, self.variances.index_select(0, leaves))

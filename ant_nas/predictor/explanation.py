@@ -1,6 +1,6 @@
 """Why a tree gave each of its predictions, and where the wrong ones went wrong."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ import torch
 
 from ant_nas.data.examples import Examples, Images
 from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.data.tables.table import Table
 from ant_nas.data.targets import Classes, Quantities
 from ant_nas.model.costs import MEASURES
 from ant_nas.model.tree import Tree
@@ -40,8 +41,10 @@ class Explanation:
 
 
 def explain(tree: Tree, preprocessing: Preprocessing, examples: Examples) -> Explanation:
-    trace = Trace.of(tree, preprocessing.unlabelled(examples))
     targets = preprocessing.targets
+    rows = preprocessing.unlabelled(examples)
+    table = preprocessing.target_table(examples)
+    trace = Trace.of(tree, replace(rows, y=_known_targets(targets, table, len(rows))))
     n_rows = len(trace.leaf)
     names = np.array([node_name(path) for path in trace.leaves])
     numbers = np.arange(1, n_rows + 1)
@@ -51,59 +54,73 @@ def explain(tree: Tree, preprocessing: Preprocessing, examples: Examples) -> Exp
     if isinstance(examples.inputs, Images) and examples.inputs.files is not None:
         inputs.insert(1, "file", examples.inputs.files)
     inputs = inputs.assign(
-        **_answers(targets, trace.at(trace.answers).numpy()),
+        **_answers(targets, trace.at(trace.predictions), trace.at(trace.confidence)),
         **{name: np.array([cost[name] for cost in costs])[trace.leaf] for name in MEASURES},
     )
     leaves = pd.DataFrame(
         {
             "row": numbers.repeat(len(names)),
-            "leaf": np.tile(names, n_rows),
-            "reach": trace.mixture.log_reach.exp().flatten().numpy(),
-            **_answers(targets, trace.answers.flatten(0, 1).numpy()),
+            "leaf": np.tile(names.astype(object), n_rows),
+            "reach": trace.log_reach.exp().flatten().numpy(),
+            **_answers(targets, np.concatenate(trace.predictions), trace.confidence.flatten()),
         }
     )
-    if (table := preprocessing.target_table(examples)) is None:
+    if table is None:
         return Explanation(inputs, _routers(trace, numbers), leaves, None)
     present = targets.present(table)
-    y = targets.encode(table)
-    verdicts, blamed = _judge(trace, trace.hits(torch.from_numpy(y)))
+    verdicts, blamed = _judge(trace)
     verdicts[~present] = blamed[~present] = None
     truths = {f"true_{name}": table.frame.iloc[:, n].to_numpy() for n, name in enumerate(targets.columns)}
     inputs = inputs.assign(**truths, verdict=verdicts, blame=blamed)
     return Explanation(inputs, _routers(trace, numbers), leaves, _tally(trace, verdicts, blamed, present))
 
 
-def _answers(targets: Classes | Quantities, answers: np.ndarray) -> dict[str, np.ndarray]:
+def _known_targets(targets: Classes | Quantities, table: Table | None, n_rows: int) -> torch.Tensor:
+    """Any valid target stands in for one that is missing."""
     if isinstance(targets, Classes):
-        return {"prediction": targets.decode(answers), "probability": answers.max(axis=1)}
-    values = targets.decode(answers).reshape(len(answers), -1)
+        return torch.from_numpy(
+            np.zeros(n_rows, np.int64) if table is None else targets.encode(table).clip(0)
+        )
+    return (
+        torch.zeros(n_rows, len(targets.columns))
+        if table is None
+        else torch.from_numpy(targets.encode(table))
+    )
+
+
+def _answers(
+    targets: Classes | Quantities, predictions: np.ndarray, confidence: np.ndarray
+) -> dict[str, np.ndarray]:
+    if isinstance(targets, Classes):
+        return {"prediction": targets.label(predictions), "probability": confidence}
+    values = targets.decode(predictions).reshape(len(predictions), -1)
     return {f"predicted_{name}": column for name, column in zip(targets.columns, values.T, strict=True)}
 
 
 def _routers(trace: Trace, numbers: np.ndarray) -> pd.DataFrame:
     tables = []
     for path in trace.branches:
-        turns = np.where(trace.passes(path + "L"), "L", "R")
+        here = trace.passes(path)
         columns = {
-            "row": numbers,
+            "row": numbers[here],
             "node": node_name(path),
             "p_left": trace.left_probability(path),
-            "turn": turns,
+            "turn": np.where(trace.passes(path + "L")[here], "L", "R"),
         }
-        tables.append(pd.DataFrame(columns)[trace.passes(path)])
+        tables.append(pd.DataFrame(columns))
     if not tables:
         return pd.DataFrame(columns=["row", "node", "p_left", "turn"])
     return pd.concat(tables).sort_values("row", kind="stable", ignore_index=True)
 
 
-def _judge(trace: Trace, hits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _judge(trace: Trace) -> tuple[np.ndarray, np.ndarray]:
     """If some leaf was right, the error is that of the last router which could have reached one."""
-    is_wrong = ~hits[np.arange(len(hits)), trace.leaf]
+    is_wrong = ~trace.at(trace.hits)
     verdicts = np.where(is_wrong, SOLVER_ERROR, CORRECT).astype(object)
     blamed = np.array([node_name(path) for path in trace.leaves], object)[trace.leaf]
     blamed[~is_wrong] = None
     for path in trace.branches:  # parents come first, so the deepest has the last word
-        at_fault = is_wrong & trace.passes(path) & hits[:, trace.under(path)].any(axis=1)
+        at_fault = is_wrong & trace.passes(path) & trace.hits[:, trace.under(path)].any(axis=1)
         verdicts[at_fault] = ROUTING_ERROR
         blamed[at_fault] = node_name(path)
     return verdicts, blamed

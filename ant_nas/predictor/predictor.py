@@ -14,6 +14,7 @@ from torch import Tensor
 from ant_nas.common.errors import InputError, suggest
 from ant_nas.data.examples import Examples, Images
 from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.data.targets import Classes, Quantities
 from ant_nas.model.mixture import INFERENCE_MODES, Inference, Mixture
 from ant_nas.model.packing import packed
@@ -21,11 +22,12 @@ from ant_nas.model.torch_state import torch_defaults
 from ant_nas.model.tree import Tree
 from ant_nas.predictor import pickling, store
 from ant_nas.predictor.explanation import Explanation, explain
+from ant_nas.predictor.few_rows import FewRows, few_rows_in
 from ant_nas.predictor.intervals import quantile
 from ant_nas.predictor.scoring import Scores, average, scan, score_both
 from ant_nas.predictor.serialization import Member
 
-_OWN = ("_members", "_preprocessing", "_packed_trees")
+_OWN = ("_members", "_preprocessing", "_packed_trees", "_few_rows")
 
 
 class Predictor:
@@ -204,6 +206,11 @@ class Predictor:
     def _packed_trees(self) -> list[Tree]:
         return [packed(tree) for tree in self.trees]
 
+    @cached_property
+    def _few_rows(self) -> FewRows | None:
+        inputs = self._preprocessing.inputs
+        return FewRows(self.trees, inputs) if isinstance(inputs, TableEncoding) else None
+
     def _member(self, tree: int) -> Member:
         if not 0 <= tree < len(self._members):
             raise InputError(f"There is no tree {tree}: the model has {len(self._members)}, counted from 0.")
@@ -216,6 +223,9 @@ class Predictor:
         return frame
 
     def _expectation(self, data: Any, inference: Inference) -> np.ndarray:
+        rows = few_rows_in(data) if inference == "single" else None
+        if rows and self._few_rows and (answers := self._few_rows.expectation(rows)) is not None:
+            return answers
         return self._run(data, inference, lambda mixture: [mixture.expectation(self.trees[0].likelihood)])[0]
 
     @torch_defaults()

@@ -14,6 +14,7 @@ from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.model.architecture import Architecture, weights_of
 from ant_nas.model.modules import registry
 from ant_nas.model.modules.part import Part
+from ant_nas.model.quantisation import Precision
 from ant_nas.model.torch_state import seeded, torch_defaults
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import likelihood_for
@@ -33,6 +34,7 @@ class Member:
 class _StoredTree(Schema):
     architecture: Architecture
     shares: tuple[float, ...]
+    precision: Precision = "float32"
 
 
 class UserModule(Schema):
@@ -83,7 +85,11 @@ def serialize(members: Sequence[Member], preprocessing: Preprocessing) -> tuple[
         ),
         preprocessing=preprocessing,
         trees=tuple(
-            _StoredTree(architecture=Architecture.of(member.tree.root), shares=tuple(member.shares))
+            _StoredTree(
+                architecture=Architecture.of(member.tree.root),
+                shares=tuple(member.shares),
+                precision=member.tree.root.precision,
+            )
             for member in members
         ),
     )
@@ -110,6 +116,7 @@ def deserialize(manifest: Manifest, weights: bytes, source: object) -> list[Memb
                 tree = stored.architecture.restore(shape, likelihood_for(manifest.preprocessing), own)
         except InputError as error:
             raise InputError(f"{source}: {error}") from error
+        tree.root.set_precision(stored.precision)
         members.append(Member(tree, stored.shares))
     return members
 

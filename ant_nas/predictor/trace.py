@@ -1,4 +1,4 @@
-"""Everything that one tree does with each row: the material of explanations and pictures."""
+"""What one tree does with each row: the material of explanations and pictures."""
 
 import bisect
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ant_nas.data.rows import Rows
-from ant_nas.model.mixture import Mixture
+from ant_nas.model.likelihoods import Categorical
 from ant_nas.model.nodes import Branch, NodePath
 from ant_nas.model.packing import packed
 from ant_nas.model.tree import Tree
@@ -23,20 +23,48 @@ def node_name(path: NodePath) -> str:
 
 @dataclass(frozen=True)
 class Trace:
+    """It keeps a few numbers for each row and leaf. Every leaf's whole answer exists for one batch only."""
+
     tree: Tree
-    mixture: Mixture
     leaf: np.ndarray
     """The leaf that single-path inference takes, counted from the left, [N]."""
+    log_reach: Tensor
+    """[N, L]"""
+    predictions: np.ndarray
+    """What each leaf says: its likeliest class [N, L], or its standardised means [N, L, T]."""
+    confidence: np.ndarray
+    """For classes, the probability of each prediction, [N, L]."""
+    errors: np.ndarray
+    """Each leaf's error, [N, L]. This and the rest mean something only for rows that have a target."""
+    hits: np.ndarray
+    """Which leaves are right, bool [N, L]."""
+    log_joint: np.ndarray
+    """The log-probability of taking the row's own leaf and there giving its target, [N]."""
 
     @classmethod
     def of(cls, tree: Tree, rows: Rows) -> Self:
         fast = packed(tree)
+        likelihood = tree.likelihood
+        has_routers = tree.depth > 0
 
-        def step(x: Tensor, _: Tensor) -> list[Tensor]:
-            return [*fast(x), fast.root.route(x)[0] if tree.depth else x.new_zeros(len(x), dtype=torch.long)]
+        def step(x: Tensor, y: Tensor) -> list[Tensor]:
+            log_reach, outputs = fast(x)
+            leaf = fast.root.route(x)[0] if has_routers else x.new_zeros(len(x), dtype=torch.long)
+            own = torch.arange(len(x), device=x.device), leaf
+            answers = likelihood.expectation(outputs)
+            confidence, classes = answers.max(-1)
+            return [
+                leaf,
+                log_reach,
+                classes.int() if isinstance(likelihood, Categorical) else answers.clone(),
+                confidence,
+                likelihood.errors(answers, y.unsqueeze(1)).float(),
+                likelihood.hits(outputs, outputs[own], y),
+                log_reach[own] + likelihood.log_prob(outputs[own].unsqueeze(1), y).squeeze(1),
+            ]
 
-        log_reach, outputs, leaf = (values.cpu() for values in scan([fast], rows, step, "multi"))
-        return cls(tree, Mixture(log_reach, outputs), leaf.numpy())
+        leaf, log_reach, *others = (values.cpu() for values in scan([fast], rows, step, "multi"))
+        return cls(tree, leaf.numpy(), log_reach, *(values.numpy() for values in others))
 
     @cached_property
     def leaves(self) -> list[NodePath]:
@@ -46,33 +74,26 @@ class Trace:
     def branches(self) -> list[NodePath]:
         return [path for path, node in self.tree.root.walk() if isinstance(node, Branch)]
 
-    @cached_property
-    def answers(self) -> Tensor:
-        """What each leaf says: class probabilities or standardised means, [N, L, n_outputs]."""
-        return self.tree.likelihood.expectation(self.mixture.outputs)
+    @property
+    def least_likely(self) -> np.ndarray:
+        """The leaf that each row is least likely to reach, [N]."""
+        return self.log_reach.argmin(1).numpy()
 
-    def at(self, values: Tensor, leaf: np.ndarray | None = None) -> Tensor:
+    def at(self, values: np.ndarray, leaf: np.ndarray | None = None) -> np.ndarray:
         """Of values [N, L, ...], each row's at one leaf: by default the one that it takes."""
-        return values[torch.arange(len(values)), torch.from_numpy(self.leaf if leaf is None else leaf)]
+        return values[np.arange(len(values)), self.leaf if leaf is None else leaf]
 
-    def under(self, path: NodePath) -> np.ndarray:
-        """Which leaves are at or below a node, bool [L]."""
-        first, last = (bisect.bisect_left(self.leaves, path + end) for end in ("", "S"))  # L < R < S
-        is_under = np.zeros(len(self.leaves), dtype=bool)
-        is_under[first:last] = True
-        return is_under
+    def under(self, path: NodePath) -> slice:
+        """The leaves at or below a node."""
+        return slice(*(bisect.bisect_left(self.leaves, path + end) for end in ("", "S")))  # L < R < S
 
     def passes(self, path: NodePath) -> np.ndarray:
         """Which rows pass through a node, bool [N]."""
-        return self.under(path)[self.leaf]
+        under = self.under(path)
+        return (under.start <= self.leaf) & (self.leaf < under.stop)
 
     def left_probability(self, branch: NodePath) -> np.ndarray:
-        """A router's output for each row, whether or not the row comes its way, [N]."""
-        left, right = (
-            self.mixture.log_reach[:, self.under(branch + turn)].double().logsumexp(1) for turn in "LR"
-        )
+        """A router's output for each row that passes through it."""
+        here = torch.from_numpy(self.passes(branch))
+        left, right = (self.log_reach[here, self.under(branch + turn)].double().logsumexp(1) for turn in "LR")
         return (left - right).sigmoid().numpy()
-
-    def hits(self, y: Tensor) -> np.ndarray:
-        """Which leaves are right about each row, bool [N, L]."""
-        return self.tree.likelihood.hits(self.mixture.outputs, self.at(self.mixture.outputs), y).numpy()

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ant_nas.export.size import Size
 from ant_nas.model.costs import MEASURES
 
 Figures = Mapping[str, Mapping[str, float]]
@@ -47,3 +48,8 @@ def teacher_sentence(teacher: Mapping[str, Any] | None, metric: str) -> str:
     return (
         f"The teacher has {' and '.join(scores)}. It labelled {teacher['synthetic_rows']:,} synthetic rows."
     )
+
+
+def size_sentence(best: Mapping[str, Any]) -> str:
+    """From `best` of a `result.json`."""
+    return f"As C in {best['precision']}, it has {Size(best['bytes'], best['working_bytes'])}."

@@ -18,7 +18,7 @@ from ant_nas.model.costs import MEASURES
 from ant_nas.predictor import store
 from ant_nas.predictor.trace import node_name
 from ant_nas.report import charts
-from ant_nas.report.figures import error_text, figure_rows, teacher_sentence
+from ant_nas.report.figures import error_text, figure_rows, size_sentence, teacher_sentence
 from ant_nas.report.files import read_profile, refuse_other_report, report_path
 from ant_nas.report.tree.folding import FoldedTree
 from ant_nas.report.tree.growth import replay
@@ -74,6 +74,7 @@ def write_report(run: Run) -> Path:
         best=best,
         headline=best["test"] or best["validation"],
         figures=figure_rows(scores, {measure: best[measure] for measure in MEASURES if measure in best}),
+        size=size_sentence(best) if best.get("bytes") else None,
         teacher=teacher_sentence(result.get("teacher"), metric),
         total_seconds=60 * max(minutes.values()),
         metric=metric,

@@ -17,6 +17,7 @@ from ant_nas.config.problem import Problem
 from ant_nas.config.study import EnsembleSettings
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
+from ant_nas.export.size import Size
 from ant_nas.model.costs import MEASURES
 from ant_nas.predictor import store
 from ant_nas.predictor.predictor import Predictor
@@ -124,7 +125,17 @@ def _describe_best(
         "test": scores,
         "refitted": is_refitted,
         **model.costs,
+        "precision": model.trees[0].root.precision,
+        **_describe_size(model, data),
     }
+
+
+def _describe_size(model: Predictor, data: Dataset) -> dict[str, int | None]:
+    try:
+        size = Size.of(model.trees, data.preprocessing)
+    except InputError:  # a user's module that C cannot hold
+        return {"bytes": None, "working_bytes": None}
+    return {"bytes": size.constants, "working_bytes": size.working}
 
 
 def _describe_teacher(run: Run, problem: Problem) -> dict[str, Any] | None:

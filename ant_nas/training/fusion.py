@@ -11,8 +11,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv2d, linear, logsigmoid, pad
+from torch.nn.functional import conv2d, logsigmoid, pad
 
+from ant_nas.model.lowered.operations import Dense
 from ant_nas.model.mixture import Mixture
 from ant_nas.model.modules.part import Part
 from ant_nas.model.nodes import Branch, Leaf, Node, NodePath, full_precision
@@ -83,13 +84,16 @@ def _joined(blocks: list[Tensor]) -> Tensor:
 
 def _side_by_side(parts: Sequence[Part], features: Tensor) -> Tensor:
     """The outputs [N, P, K] of P parts of one kind."""
-    if len(parts) > 1 and (parts[0].role, parts[0].spec.name) == ("router", "conv"):
+    is_exact = parts[0].precision == "float32"
+    if len(parts) > 1 and is_exact and (parts[0].role, parts[0].spec.name) == ("router", "conv"):
         return _convolved_together([list(part.module.children()) for part in parts], features)
     if parts[0].spec.name not in _LINEAR:
         return torch.stack([part(features) for part in parts], dim=1)
     (before, _), *_ = pairs = [tuple(part.module.children()) for part in parts]
-    weight, bias = (torch.cat([getattr(layer, name) for _, layer in pairs]) for name in ("weight", "bias"))
-    return linear(before(features), weight, bias).unflatten(1, (len(parts), -1))
+    weight, bias = (torch.cat([getattr(last, name) for _, last in pairs]) for name in ("weight", "bias"))
+    layer = Dense(weight=weight, bias=bias)
+    outputs = (layer if is_exact else layer.quantised())(before(features))
+    return outputs.unflatten(1, (len(parts), -1))
 
 
 def _convolved_together(routers: list[list[Any]], features: Tensor) -> Tensor:

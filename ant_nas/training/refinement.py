@@ -26,6 +26,9 @@ from ant_nas.training.settings import FitSettings
 Curve = tuple[tuple[int, float], ...]
 """The step and the NLL of each validation."""
 
+_EXACT_SHARE = 0.85
+"""For int8, the share of a schedule that trains without rounding, which is faster."""
+
 
 class Refinement(Schema):
     curve: Curve
@@ -53,6 +56,7 @@ def refine(
         trained = Tree(tree.in_shape, root, tree.likelihood).eval()
 
         def validate() -> float:
+            root.set_precision(settings.precision)
             return _validation_nll(trained, data.validation, settings)
 
         if state is None:
@@ -71,6 +75,7 @@ def refine(
                     after_step=after_step,
                     state=state,
                 )
+    tree.root.set_precision(settings.precision)
     below = settings.refinement.prune_below
     if isinstance(root, Pack):
         pruned = prune_deep(tree.eval(), data.synthetic or data.train, below)
@@ -98,6 +103,7 @@ def tree_loss(tree: Tree, n_rows: int, settings: FitSettings) -> Loss:
     trigger = CompileTrigger(settings.experimental.compile_seconds)
 
     def loss(batch: Batch, progress: float) -> Tensor:
+        tree.root.set_precision(settings.precision if progress >= _EXACT_SHARE else "float32")
         if trigger.calls_for_compiling(progress):
             objective.mixture = compiled(objective.mixture)
         return objective(batch, progress)

@@ -11,6 +11,7 @@ from pydantic import Field
 from ant_nas.common.schema import Schema
 from ant_nas.data.settings import AugmentSettings
 from ant_nas.model.mixture import Inference
+from ant_nas.model.quantisation import Precision
 
 
 class TrainingSettings(Schema):
@@ -88,6 +89,7 @@ class FitSettings(Schema):
     experimental: ExperimentalSettings
     augment: AugmentSettings = AugmentSettings()
     inference: Inference = "single"
+    precision: Precision = "float32"
 
     @property
     def growth_inference(self) -> Inference:

@@ -8,11 +8,8 @@ from experiments.published import MODELS
 
 
 def errors(specimen: Specimen) -> list[str]:
-    tree = specimen.tree
     trace = Trace.of(specimen.tree, specimen.test)
-    least_likely = trace.mixture.log_reach.argmin(1).numpy()
-    answers = trace.at(trace.answers), trace.at(trace.answers, least_likely)
-    return [specimen.figure(tree.likelihood.errors(each, specimen.test.y).mean().item()) for each in answers]
+    return [specimen.figure(trace.at(trace.errors, leaf).mean()) for leaf in (trace.leaf, trace.least_likely)]
 
 
 def run(lab: Lab) -> None:

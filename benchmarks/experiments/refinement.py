@@ -16,7 +16,7 @@ def polarised(tree: Tree, rows: Rows) -> str:
     trace = Trace.of(tree, rows)
     if not trace.branches:
         return "no router"
-    decisions = np.concatenate([trace.left_probability(path)[trace.passes(path)] for path in trace.branches])
+    decisions = np.concatenate([trace.left_probability(path) for path in trace.branches])
     return f"{np.mean(np.abs(decisions - 0.5) > 0.45):.0%}"
 
 

@@ -12,7 +12,7 @@ from ant_nas.cli.tables import figures_table
 from ant_nas.common.durations import format_duration
 from ant_nas.common.errors import count
 from ant_nas.common.secrets import hide_passwords
-from ant_nas.report.figures import teacher_sentence
+from ant_nas.report.figures import size_sentence, teacher_sentence
 
 
 def run(arguments: Namespace) -> None:
@@ -47,6 +47,8 @@ def _summary(result: SearchResult, plugins: list[str]) -> str:
         f"{result.model!r}\n",
         figures_table({"test": best["test"], "validation": best["validation"]}, result.model.costs),
     ]
+    if best["bytes"]:
+        lines.append("\n" + size_sentence(best))
     if best["refitted"]:
         lines.append("\nAfter it was chosen and validated, the model was trained on the validation rows too.")
     if summary["teacher"]:
@@ -62,7 +64,7 @@ def _summary(result: SearchResult, plugins: list[str]) -> str:
     commands = [
         ["ant-nas", "predict", *model, "--data", "PATH", "--output", "predictions.csv"],
         ["ant-nas", "explain", *model, "--data", "PATH"],
-        ["ant-nas", "export", *model, "--output", "model.onnx"],
+        ["ant-nas", "export", *model, "--output", "model.c" if best["bytes"] else "model.onnx"],
         ["ant-nas", "dashboard", str(result.out)],
     ]
     return "\n".join(

@@ -1,7 +1,17 @@
-"""The fitted rules that turn one column into features."""
+"""The fitted rules that turn one column into features.
+
+`encode` takes a whole column in any spelling. `encode_cell` is its short cut for one plain cell, and gives
+None for any cell that needs more thought, or a warning.
+"""
 
 import logging
-from typing import Annotated, Literal
+import math
+import re
+import unicodedata
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from functools import cached_property
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,12 +21,13 @@ from ant_nas.common.errors import listing
 from ant_nas.common.schema import Schema
 from ant_nas.data.tables.dates import read_dates
 from ant_nas.data.tables.numbers import canonical, read_numbers, share_in_per_cent
-from ant_nas.data.tables.table import Table
+from ant_nas.data.tables.table import Table, fold
 from ant_nas.data.tables.times import DAY, read_seconds
 
 log = logging.getLogger(__name__)
 
 _LARGEST = float(np.finfo(np.float32).max)
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?")
 
 
 class NumberColumn(Schema):
@@ -49,6 +60,15 @@ class NumberColumn(Schema):
         values = values.clip(-_LARGEST, _LARGEST)
         return np.stack([values, np.isnan(values)], axis=1) if self.flag_missing else values[:, None]
 
+    def encode_cell(self, cell: object) -> list[float] | None:
+        if cell is None:
+            cell = math.nan
+        if not isinstance(cell, float | int | np.floating | np.integer) or isinstance(cell, np.timedelta64):
+            return None
+        if -_LARGEST <= cell <= _LARGEST and cell not in self.sentinels:
+            return [float(cell), 0.0] if self.flag_missing else [float(cell)]
+        return [math.nan, 1.0] if self.flag_missing and cell != cell else None
+
 
 class CategoryColumn(Schema):
     """One feature for each category, which is 1 where the folded cell equals it."""
@@ -59,10 +79,27 @@ class CategoryColumn(Schema):
     complete: bool = True
     """False if training had further categories, too rare to get a feature."""
     match_case: bool = False
+    spellings: tuple[str, ...] = ()
+    """How training wrote the categories, for exports, which cannot fold text as Python does."""
 
     @property
     def features(self) -> list[str]:
         return [f"{self.name} = {category or '(missing)'}" for category in self.categories]
+
+    def code(self, cell: object) -> int | None:
+        """The position of a cell's category, if it has one."""
+        return self._codes.get(canonical(fold(cell, match_case=self.match_case)))
+
+    def codes_by_spelling(self) -> dict[str, int]:
+        """Each category as training wrote it, and in the usual letter cases and Unicode forms."""
+        known = [*self.categories, *self.spellings]
+        cased = [case(text) for text in known for case in (str, str.upper, str.title, str.capitalize)]
+        texts = [*cased, *(unicodedata.normalize("NFD", text) for text in known)]
+        return {text: code for text in texts if (code := self.code(text)) is not None}
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {category: code for code, category in enumerate(self.categories)}
 
     def encode(self, table: Table, name: str) -> np.ndarray:
         codes, cells = table.distinct(name, match_case=self.match_case)
@@ -71,6 +108,11 @@ class CategoryColumn(Schema):
         if self.complete and (unseen := sorted(set(cells[positions < 0]) - {""})):
             log.warning(f"{table.origin}: {name!r} has categories unseen in training: {listing(unseen)}.")
         return positions[codes, None] == np.arange(len(self.categories))
+
+    def encode_cell(self, cell: object) -> list[float] | None:
+        if not isinstance(cell, str | int | float | None) or (code := self.code(cell)) is None:
+            return None
+        return [float(n == code) for n in range(len(self.categories))]
 
 
 class DateColumn(Schema):
@@ -86,14 +128,24 @@ class DateColumn(Schema):
     def features(self) -> list[str]:
         return [self.name, *(f"{self.name} {f}({cycle})" for cycle in self.cycles for f in ("sin", "cos"))]
 
+    @property
+    def periods(self) -> list[float]:
+        return list(self.cycles.values())
+
     def encode(self, table: Table, name: str) -> np.ndarray:
         days = read_dates(table, name, self.day_first).checked(table, name, "a date")
-        waves = [
-            f(2 * np.pi * (days % length) / length)
-            for length in self.cycles.values()
-            for f in (np.sin, np.cos)
-        ]
-        return np.stack([days, *waves], axis=1)
+        return np.stack([days, *self._waves(days)], axis=1)
+
+    def encode_cell(self, cell: object) -> list[float] | None:
+        text = cell.isoformat() if isinstance(cell, date) else cell
+        if isinstance(text, str) and _ISO_DATE.fullmatch(text):
+            with suppress(ValueError):
+                days = datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp() / DAY
+                return [days, *self._waves(days)]
+        return None
+
+    def _waves(self, days: Any) -> list[Any]:
+        return [f(2 * np.pi * (days % length) / length) for length in self.periods for f in (np.sin, np.cos)]
 
 
 class TimeColumn(Schema):
@@ -107,11 +159,18 @@ class TimeColumn(Schema):
     def features(self) -> list[str]:
         return [self.name, *(f"{self.name} {f}(day)" for f in ("sin", "cos") if self.is_clock)]
 
+    @property
+    def periods(self) -> list[float]:
+        return [DAY] if self.is_clock else []
+
     def encode(self, table: Table, name: str) -> np.ndarray:
         expected = "a time of day" if self.is_clock else "a duration"
         seconds = read_seconds(table, name, is_clock=self.is_clock).checked(table, name, expected)
         waves = [f(2 * np.pi * seconds / DAY) for f in (np.sin, np.cos) if self.is_clock]
         return np.stack([seconds, *waves], axis=1)
+
+    def encode_cell(self, cell: object) -> list[float] | None:
+        return None
 
 
 Column = Annotated[NumberColumn | CategoryColumn | DateColumn | TimeColumn, Field(discriminator="kind")]

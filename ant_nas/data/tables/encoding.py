@@ -2,9 +2,10 @@
 
 import logging
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import chain
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -97,6 +98,18 @@ class TableEncoding(Schema):
         self._announce_other_units(table.origin, matrix)
         self._announce_empty_columns(table.origin, matrix)
         return matrix
+
+    def encode_row(self, row: Mapping[Any, object]) -> list[float] | None:
+        """As `encode`, without pandas. None if a name or a cell is not plain, or would get a warning."""
+        features = []
+        for column in self.columns:
+            if column.name not in row or (encoded := column.encode_cell(row[column.name])) is None:
+                return None
+            features += encoded
+        moments = zip(features, self.center, self.scale, strict=True)
+        return (
+            None if any(abs(value - center) > _FAR * scale for value, center, scale in moments) else features
+        )
 
     def _by_name(self, table: Table) -> Table:
         """Where the table or the training table had no names, columns are matched by position."""

@@ -33,6 +33,7 @@ VERSION_NAME = re.compile(r"(?i:(^|[\W_])(version|release|firmware)($|[\W_]))|[a
 _TIME_NAME = re.compile(r"(^|[\W_])(year|month|week|day|hour|time|age)s?($|[\W_])")
 _TEXT_NAME = re.compile(r"comment|note|remark|descr|review|message|text")
 _MIN_ROWS_TO_JUDGE = 10
+_SPELLINGS_A_CATEGORY = 8
 _NUMBERS_A_WORD = 5
 """A column with this many distinct numbers for each distinct word holds numbers, however common the words."""
 
@@ -171,9 +172,13 @@ def _category_column(table: Table, name: str, rows: np.ndarray, keep: bool, matc
     common = counts.sort_values(ascending=False, kind="stable").head(MAX_CATEGORIES)
     if len(common) < len(counts):
         log.info(f"Column {name!r} has {len(counts):,} categories; using the {MAX_CATEGORIES} commonest.")
+    is_known = (n_rows > 0).to_numpy() & n_rows.index.isin(common.index)
+    spellings = pd.Series(raw[is_known], n_rows.index[is_known]).map(str)
+    spellings = spellings[spellings != spellings.index].groupby(level=0).head(_SPELLINGS_A_CATEGORY)
     return CategoryColumn(
         name=name,
         categories=tuple(sorted(common.index)),
         complete=len(common) == len(counts),
         match_case=match_case,
+        spellings=tuple(sorted(set(spellings))),
     )

@@ -50,6 +50,12 @@ class LeafContext:
         routers = [branch.router for branch in self.tree.branches_above(self.path)]
         return Cost.total(part.cost for part in [*routers, *self.transformers])
 
+    @property
+    def room(self) -> float:
+        """The bytes that a subtree in place of the leaf's solver may take."""
+        solver = self.tree.node(self.path).own_part
+        return self.blueprint.byte_cap.room(*(part for part in self.tree.root.parts if part is not solver))
+
 
 class Action(ABC):
     """One way to change a leaf. It has no state of its own."""

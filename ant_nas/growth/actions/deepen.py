@@ -25,7 +25,8 @@ class Deepen(Action):
     name = "deepen"
 
     def propose(self, leaf: LeafContext) -> Mapping[str, Architecture]:
-        deepening = leaf.blueprint.deepening(leaf.shape, len(leaf.transformers), leaf.spent, len(leaf.path))
+        index = len(leaf.transformers)
+        deepening = leaf.blueprint.deepening(leaf.shape, index, leaf.spent, len(leaf.path), leaf.room)
         return {"": deepening} if deepening else {}
 
     def initialise(

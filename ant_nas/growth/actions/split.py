@@ -30,7 +30,7 @@ class Split(Action):
 
     def propose(self, leaf: LeafContext) -> Mapping[str, Architecture]:
         levels = _most_levels(leaf)
-        split = leaf.blueprint.split(leaf.shape, leaf.spent, levels) if levels else None
+        split = leaf.blueprint.split(leaf.shape, leaf.spent, levels, leaf.room) if levels else None
         if split is None:
             return {}
         splits = {"": split}

@@ -1,17 +1,17 @@
 """Learned curves of single features, with which a small network can draw sharp thresholds.
 
-Each maps [N, F] to [N, F × (size + 1)]. They compute with the rows last, the one axis that is long enough
-for a CPU's vector instructions.
+Each maps [N, F] to [N, F × (size + 1)].
 """
 
 import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import hardtanh
+
+from ant_nas.model.lowered import operations
 
 
-class Ramps(nn.Module):
+class Ramps(nn.Module, operations.Lowerable):
     """Each curve is a weighted sum of soft steps, and each feature has a gate that can shut it out."""
 
     N_STEPS = 8
@@ -28,16 +28,17 @@ class Ramps(nn.Module):
         self.mix = nn.Parameter(torch.randn(n_features, size, self.N_STEPS) / math.sqrt(self.N_STEPS))
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x.flatten(1).t().contiguous().unsqueeze(1)
-        curves = self.mix @ hardtanh(x * self.slope + self.offset)
-        return (torch.cat([x, curves], dim=1) * (self.GAIN * self.gate)).flatten(0, 1).t()
+        return self.lowered()(x.flatten(1))
+
+    def lowered(self) -> operations.Operation:
+        return operations.Ramps(self.GAIN * self.gate, self.slope, self.offset, self.mix)
 
     def openness(self) -> Tensor:
         """The sum of the gates, which starts as the number of features."""
         return self.GAIN * self.gate.abs().sum()
 
 
-class Waves(nn.Module):
+class Waves(nn.Module, operations.Lowerable):
     """Each curve is a weighted sum of cosines."""
 
     def __init__(self, n_features: int, size: int, frequency: float) -> None:
@@ -48,6 +49,7 @@ class Waves(nn.Module):
         self.mix = nn.Parameter(torch.randn(n_features, 2 * size, size) / math.sqrt(2 * size))
 
     def forward(self, x: Tensor) -> Tensor:
-        x = (x.flatten(1) * self.gain).t().contiguous()
-        waves = self.mix.mT @ torch.cos(x.unsqueeze(1) * self.frequency.mT + self.phase.mT)
-        return torch.cat([x, waves.flatten(0, 1)]).t()
+        return self.lowered()(x.flatten(1))
+
+    def lowered(self) -> operations.Operation:
+        return operations.Waves(self.gain, self.frequency, self.phase, self.mix)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from ant_nas.common.errors import suggest
 from ant_nas.model.modules.registry import Shape
 
-_ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "silu": nn.SiLU, "tanh": nn.Tanh}
+ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "silu": nn.SiLU, "tanh": nn.Tanh}
 
 
 class GlobalAverage(nn.Module):
@@ -33,9 +33,9 @@ def grid_average(shape: Shape, grid: int) -> tuple[nn.Module, int]:
 
 
 def nonlinearity(name: str) -> nn.Module:
-    if name not in _ACTIVATIONS:
-        raise ValueError(f"there is no activation named {name!r}. {suggest(name, _ACTIVATIONS)}")
-    return _ACTIVATIONS[name]()
+    if name not in ACTIVATIONS:
+        raise ValueError(f"there is no activation named {name!r}. {suggest(name, ACTIVATIONS)}")
+    return ACTIVATIONS[name]()
 
 
 def at_least(minimum: int, **values: int) -> None:

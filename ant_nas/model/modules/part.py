@@ -10,12 +10,15 @@ from torch import Tensor, nn
 
 from ant_nas.common.errors import InputError
 from ant_nas.model.costs import Cost
+from ant_nas.model.lowered.lowering import UnknownLayer, lower
+from ant_nas.model.lowered.operations import Operation, run
 from ant_nas.model.modules import registry
 from ant_nas.model.modules.layers import max_pool
 from ant_nas.model.modules.registry import Role, Shape
 from ant_nas.model.modules.spec import Spec
+from ant_nas.model.quantisation import Precision
 
-_costs: dict[tuple[Hashable, ...], Cost] = {}
+_costs: dict[Hashable, Cost] = {}
 
 
 class Part(nn.Module):
@@ -26,6 +29,8 @@ class Part(nn.Module):
     in_shape: Shape
     out_shape: Shape
     module: nn.Module
+    precision: Precision = "float32"
+    """In int8 the weights stay floats, and are rounded on each use."""
 
     def __init__(self, role: Role, spec: Spec, in_shape: Shape, n_outputs: int = 1) -> None:
         super().__init__()
@@ -54,32 +59,44 @@ class Part(nn.Module):
             )
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.module(x)
+        return self.module(x) if self.precision == "float32" else run(self.lowered(self.precision), x)
+
+    def lowered(self, precision: Precision) -> list[Operation]:
+        """What it computes in evaluation mode."""
+        try:
+            operations = lower(self.module, takes_maps=len(self.in_shape) > 1)
+        except UnknownLayer as layer:
+            raise InputError(
+                f"The {self.role} {self.spec.name!r} has the layer {layer}, which ant-nas cannot write as C, "
+                "quantise or count the bytes of. It still exports to ONNX."
+            ) from None
+        return operations if precision == "float32" else [each.quantised() for each in operations]
 
     def train(self, mode: bool = True) -> Self:
         """A module whose parameters are all frozen, such as a pretrained one, keeps its statistics too."""
         trainable = [p.requires_grad for p in self.parameters()]
         return super().train(mode and (any(trainable) or not trainable))
 
+    @property
+    def kind(self) -> Hashable:
+        """Equal for parts that differ only in their weights."""
+        factory = registry.factory(self.role, self.spec.name)
+        return self.role, factory, self.spec.model_dump_json(), self.in_shape, self.out_shape
+
     @cached_property
     def cost(self) -> Cost:
         """Measured once for each kind of module, since a deep tree has thousands of few kinds."""
-        kind = (
-            registry.factory(self.role, self.spec.name),
-            self.spec.model_dump_json(),
-            self.in_shape,
-            self.out_shape,
-        )
-        if kind not in _costs:
+        if (kind := self.kind) not in _costs:
             with evaluating(self):
-                _costs[kind] = Cost.of(self.module, self._example())
+                _costs[kind] = Cost.of(self.module, self.example())
         return _costs[kind]
 
     def _probe(self) -> Shape:
         with evaluating(self):
-            return tuple(self.module(self._example()).shape[1:])
+            return tuple(self.module(self.example()).shape[1:])
 
-    def _example(self) -> Tensor:
+    def example(self) -> Tensor:
+        """A batch of one input."""
         device = next((parameter.device for parameter in self.parameters()), None)
         return torch.zeros(1, *self.in_shape, device=device)
 

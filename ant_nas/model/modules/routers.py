@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
+from ant_nas.model.lowered import operations
 from ant_nas.model.modules import solvers
 from ant_nas.model.modules.layers import GlobalAverage, at_least, convolution, n_channels_of, perceptron
 from ant_nas.model.modules.registry import Shape, register_router
@@ -54,7 +55,7 @@ def conv(
     return network.extend(perceptron((width,), 1, width // 2 + 1, dense_layers - 1, "relu"))
 
 
-class _Stump(nn.Module):
+class _Stump(nn.Module, operations.Lowerable):
     """Each feature has a threshold and a vote. Training mixes them by their votes; inference asks the winner.
 
     The hardened loss is linear in the router's probability, so it drives all votes to one feature.
@@ -71,9 +72,13 @@ class _Stump(nn.Module):
         self.threshold = nn.Parameter(torch.zeros(n_features))
 
     def forward(self, x: Tensor) -> Tensor:
-        logits = self.SLOPE_GAIN * self.slope * (x.flatten(1) - self.threshold)
         if not self.training:
-            return logits.index_select(1, self.votes.argmax(0, keepdim=True))
+            return self.lowered()(x.flatten(1))
+        logits = self.SLOPE_GAIN * self.slope * (x.flatten(1) - self.threshold)
         votes = self.VOTE_GAIN * self.votes
         left, right = ((votes + logsigmoid(side)).logsumexp(1, keepdim=True) for side in (logits, -logits))
         return left - right
+
+    def lowered(self) -> operations.Operation:
+        winner = self.votes.argmax(0, keepdim=True)
+        return operations.Stump(winner, self.SLOPE_GAIN * self.slope[winner], self.threshold[winner])

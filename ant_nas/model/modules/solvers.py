@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from ant_nas.model.lowered import operations
 from ant_nas.model.modules.layers import grid_average, perceptron
 from ant_nas.model.modules.registry import Shape, register_solver
 
@@ -36,7 +37,7 @@ def mlp(
     return perceptron(shape, n_outputs, width, layers, activation)
 
 
-class _Constant(nn.Module):
+class _Constant(nn.Module, operations.Lowerable):
     GAIN = 8.0
     """Adam moves a parameter by about the learning rate a step; a logit has further to go."""
 
@@ -45,4 +46,7 @@ class _Constant(nn.Module):
         self.answer = nn.Parameter(0.01 * torch.randn(n_outputs))
 
     def forward(self, x: Tensor) -> Tensor:
-        return (self.GAIN * self.answer).expand(x.shape[0], -1)
+        return self.lowered()(x)
+
+    def lowered(self) -> operations.Operation:
+        return operations.Constant(self.GAIN * self.answer)

@@ -15,7 +15,7 @@ Tuner: Any = nni_module("nni.tuner").Tuner
 
 _OPTIONS = (
     *("study", "data", "val_data", "test_data", "target", "task", "name", "out"),
-    *("seed", "max_path_params", "max_path_macs", "teacher", "set"),
+    *("seed", "max_path_params", "max_path_macs", "max_bytes", "precision", "teacher", "set"),
 )
 
 

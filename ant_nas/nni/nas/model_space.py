@@ -94,6 +94,8 @@ class ANTSpace(ModelSpace):
         self._seed = derive(self._problem.study.settings.seed, 0)
         if self._settings.grow_from:
             raise InputError("ANTSpace cannot hold a saved tree. Use grow_from with a search or OptunaTuner.")
+        if self._settings.max_bytes:
+            raise InputError("ANTSpace cannot keep within max_bytes. Use it with a search or OptunaTuner.")
         shape = preprocessing.inputs.shape
         likelihood = likelihood_for(preprocessing)
         self._layout = Layout(self._settings, shape, likelihood)

@@ -26,7 +26,7 @@ _N_RANGES = 3
 _MIN_ROWS = 200
 _MAX_ROWS = 2_500
 _MAX_ANSWERS = 2**23
-"""A trace holds every leaf's answer to every row."""
+"""A trace computes every leaf's answer to every row, and each finished trial waits for it."""
 
 
 class NodeProfile(Schema):
@@ -61,7 +61,7 @@ class Profile(Schema):
         trace = Trace.of(tree, rows)
         y = rows.y.cpu()
         targets = preprocessing.targets
-        errors = tree.likelihood.errors(trace.at(trace.answers), y).numpy()
+        errors = trace.at(trace.errors)
         if isinstance(targets, Classes):
             bins = y.numpy()
             n_bins = len(targets.labels)
@@ -78,29 +78,23 @@ class Profile(Schema):
             here = trace.passes(path)
             details = dict[str, Any]()
             if path not in folded.ends:
-                details["turns"] = np.histogram(trace.left_probability(path)[here], N_BINS, (0, 1))[
-                    0
-                ].tolist()
+                details["turns"] = np.histogram(trace.left_probability(path), N_BINS, (0, 1))[0].tolist()
             elif here.any():
                 details["error"] = float(errors[here].mean())
                 if isinstance(inputs, ImageEncoding):
-                    details["pictures"] = [_png(rows, n, inputs) for n in _typical(trace, y, bins, here)]
+                    details["pictures"] = [_png(rows, n, inputs) for n in _typical(trace, bins, here)]
                 else:
                     details["ranges"] = _ranges(rows, here, inputs)
             nodes[path] = NodeProfile(
                 n_rows=here.sum(), mix=np.bincount(bins[here], minlength=n_bins).tolist(), **details
             )
-        unlikely = trace.at(trace.answers, trace.mixture.log_reach.argmin(1).numpy())
-        worst = tree.likelihood.errors(unlikely, y).mean().item()
+        worst = float(trace.at(trace.errors, trace.least_likely).mean())
         return cls(metric=tree.likelihood.metric, least_likely_error=worst, nodes=nodes, **about)
 
 
-def _typical(trace: Trace, y: torch.Tensor, bins: np.ndarray, here: np.ndarray) -> list[int]:
+def _typical(trace: Trace, bins: np.ndarray, here: np.ndarray) -> list[int]:
     """The rows that a leaf is surest of, with the classes in proportion."""
-    joint = trace.at(
-        trace.mixture.log_reach + trace.tree.likelihood.log_prob(trace.mixture.outputs, y)
-    ).numpy()
-    ranked = [int(n) for n in np.argsort(-joint, kind="stable") if here[n]]
+    ranked = [int(n) for n in np.argsort(-trace.log_joint, kind="stable") if here[n]]
     counts = np.bincount(bins[here])
     chosen = list[int]()
     taken = np.zeros_like(counts)

@@ -1,0 +1,1 @@
+"""A model as one C99 file and its header."""

@@ -1,0 +1,168 @@
+"""Filling the C templates. A user's text reaches them only as escaped string literals or as numbers."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from ant_nas.common.errors import InputError
+from ant_nas.common.files import refuse_to_replace, write_file
+from ant_nas.data.images.encoding import ImageEncoding
+from ant_nas.data.normaliser import TableNormaliser
+from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.data.tables.columns import CategoryColumn, Column, NumberColumn
+from ant_nas.data.tables.encoding import TableEncoding
+from ant_nas.data.tables.numbers import MISSING
+from ant_nas.export.c import constants
+from ant_nas.export.c.workspace import Workspace, place
+from ant_nas.export.size import Size
+from ant_nas.model import quantisation
+from ant_nas.model.lowered.program import Program
+from ant_nas.model.tree import Tree
+
+_SIGNATURE = "/* Written by ant-nas. Export the model again rather than editing this file. */"
+_VALUES_A_LINE = {"f": 6, "i": 20, "u": 16}
+_ROOM_FOR_ZEROS = 24
+"""A category such as 12 may be given as +12.000000."""
+
+
+@dataclass(frozen=True)
+class _Run:
+    """A column or, if they are plain numbers, several in a row."""
+
+    column: Column
+    first_input: int
+    first_feature: int
+    first_sentinel: int
+    length: int = 1
+
+
+def write_c(trees: Sequence[Tree], preprocessing: Preprocessing, path: Path) -> Path:
+    """Write the C file, and beside it the header. Return the header."""
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_. -]*", path.stem):
+        raise InputError(
+            f"{path}: the file's name starts every name in C. Begin it with a letter, and use only ASCII "
+            "letters, digits, _ and -."
+        )
+    header = path.with_suffix(".h")
+    refuse_to_replace(header, "export under another name", is_own=_is_own_header)
+    program = Program.of(trees)
+    if program.kernels[-1].steps.stop > (limit := np.iinfo(constants.STEP).max):
+        raise InputError(f"A C file holds at most {limit:,} routers, transformers and solvers.")
+    context = {
+        "signature": _SIGNATURE,
+        "header": header.name,
+        "prefix": re.sub(r"[\W_]+", "_", path.stem).rstrip("_"),
+        "program": program,
+        "arrays": _arrays(program, preprocessing),
+        "names": constants.names(preprocessing),
+        "workspace": Workspace.of(program),
+        "size": Size.of(trees, preprocessing),
+        "classifies": preprocessing.targets.task == "classification",
+        "n_outputs": trees[0].likelihood.n_outputs,
+        **_input_context(preprocessing.inputs),
+    }
+    templates = _templates()
+    texts = {
+        file: templates.get_template(f"model{file.suffix.lower()}.jinja").render(context)
+        for file in (path, header)
+    }
+    for file, text in texts.items():
+        write_file(file, text)
+    return header
+
+
+def _is_own_header(path: Path) -> bool:
+    return path.read_bytes().startswith(_SIGNATURE.encode())
+
+
+def _arrays(program: Program, preprocessing: Preprocessing) -> constants.Arrays:
+    """The widest types come first, so that the struct has no gaps."""
+    arrays = constants.preprocessing_arrays(preprocessing) | constants.tree_arrays(
+        program.roots, program.spreads
+    )
+    for n, kernel in enumerate(program.kernels):
+        arrays |= {
+            f"{kernel.role}{n}_{name}": array for name, array in constants.kernel_arrays(kernel).items()
+        }
+    return dict(sorted(arrays.items(), key=lambda item: -item[1].itemsize))
+
+
+def _input_context(inputs: ImageEncoding | TableEncoding) -> dict[str, Any]:
+    if isinstance(inputs, ImageEncoding):
+        return {
+            "image": inputs.shape,
+            "n_inputs": int(np.prod(inputs.shape)),
+            "white": constants.white_byte(inputs),
+        }
+    categorical = [column for column in inputs.columns if isinstance(column, CategoryColumn)]
+    texts = [*MISSING, *(text for column in categorical for text in constants.folded_categories(column))]
+    return {
+        "image": None,
+        "n_inputs": len(inputs.columns),
+        "n_features": len(inputs.center),
+        "runs": _runs(inputs.columns),
+        "limit": TableNormaliser.LIMIT,
+        "text_room": max(map(len, texts)) + _ROOM_FOR_ZEROS,
+    }
+
+
+def _runs(columns: Sequence[Column]) -> list[_Run]:
+    runs: list[_Run] = []
+    feature = 0
+    sentinel = 0
+    for n, column in enumerate(columns):
+        if runs and _is_plain(column) and _is_plain(runs[-1].column):
+            runs[-1] = replace(runs[-1], length=runs[-1].length + 1)
+        else:
+            runs.append(_Run(column, n, feature, sentinel))
+        feature += len(column.features)
+        sentinel += len(column.sentinels) if isinstance(column, NumberColumn) else 0
+    return runs
+
+
+def _is_plain(column: Column) -> bool:
+    return isinstance(column, NumberColumn) and not column.flag_missing and not column.sentinels
+
+
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("ant_nas.export.c"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"c_type": _type, "c_values": _values, "c_float": _float, "c_string": _string}
+    environment.globals |= {
+        "place": place,
+        "operation_arrays": constants.operation_arrays,
+        "quantisation": quantisation,
+    }
+    return environment
+
+
+def _type(array: np.ndarray) -> str:
+    return "float" if array.dtype == np.float32 else f"{array.dtype}_t"
+
+
+def _float(value: float) -> str:
+    return f"{np.float32(value)!s}f"
+
+
+def _values(array: np.ndarray) -> str:
+    words = (
+        [_float(value) for value in array.flat] if array.dtype == np.float32 else list(map(str, array.flat))
+    )
+    step = _VALUES_A_LINE[array.dtype.kind]
+    return ",\n".join(", ".join(words[start : start + step]) for start in range(0, len(words), step))
+
+
+def _string(text: str) -> str:
+    """Its UTF-8 bytes, in octal unless they mean nothing to the preprocessor or the compiler."""
+    escaped = re.sub(rb"[^\w .,:;=+<>()\[\]%&#@!'-]", lambda match: b"\\%03o" % ord(match[0]), text.encode())
+    return f'"{escaped.decode()}"'

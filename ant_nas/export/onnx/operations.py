@@ -1,0 +1,89 @@
+"""Each operation as ONNX operators."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from ant_nas.export.onnx.builder import Builder, Operand, Value
+from ant_nas.model.lowered import operations as ops
+from ant_nas.model.lowered.program import Kernel
+from ant_nas.model.quantisation import LEVELS, ROUNDING_SHIFT, SMALLEST_RANGE
+
+FOR_ONE_STEP = (ops.Convolution, ops.Affine, ops.Ramps, ops.Waves)
+"""These cannot take each row's constants from another step."""
+
+
+@dataclass(frozen=True)
+class KernelWriter:
+    op: Builder
+    kernel: Kernel
+    steps: Value | None = None
+    """Which of the kernel's steps each row takes, [N]. If None, all take the first."""
+
+    def write(self, x: Value, n_operations: int | None = None) -> Value:
+        for operation, shape in zip(self.kernel.operations[:n_operations], self.kernel.shapes, strict=False):
+            if isinstance(operation, ops.Product) and operation.scale is not None:
+                x = rounded(self.op, x, len(shape))
+            x = self._operation(operation, x, len(shape))
+        return x
+
+    def _own(self, stacked: Tensor) -> Operand:
+        return stacked[0] if self.steps is None else self.op("Gather", stacked, self.steps)
+
+    def _operation(self, operation: ops.Operation, x: Value, rank: int) -> Value:
+        op = self.op
+        match operation:
+            case ops.Dense(weight=weight, bias=bias) if self.steps is None:
+                return op("Gemm", x, weight[0], bias[0], transB=1)
+            case ops.Dense(weight=weight, bias=bias):
+                product = op("MatMul", op("Unsqueeze", x, [1]), self._own(weight.mT))
+                return op("Add", op("Flatten", product), self._own(bias))
+            case ops.Convolution(weight=weight, bias=bias, stride=stride, padding=padding):
+                return op("Conv", x, weight[0], bias[0], strides=stride, pads=2 * padding)
+            case ops.Affine(factor, shift):
+                shape = [-1] + [1] * (rank - 1)
+                return op("Add", op("Mul", x, factor.view(shape)), shift.view(shape))
+            case ops.Activation("silu"):
+                return op("Mul", x, op("Sigmoid", x))
+            case ops.Activation("gelu"):
+                return op("Mul", op("Mul", x, op("Add", op("Erf", op("Div", x, 2**0.5)), 1.0)), 0.5)
+            case ops.Activation(function):
+                return op(function.capitalize(), x)
+            case ops.Pool(mode, window, stride):
+                return op(
+                    "MaxPool" if mode == "max" else "AveragePool", x, kernel_shape=window, strides=stride
+                )
+            case ops.Mean():
+                return op("ReduceMean", x, [2, 3], keepdims=0)
+            case ops.Flatten():
+                return op("Flatten", x)
+            case ops.Ramps(gate, slope, offset, mix):
+                x = self._by_feature(x)
+                steps = op("Clip", op("Add", op("Mul", x, slope[0]), offset[0]), -1.0, 1.0)
+                gated = op("Mul", op("Concat", x, op("MatMul", mix[0], steps), axis=1), gate[0])
+                return op("Transpose", op("Flatten", gated, axis=2))
+            case ops.Waves(gain, frequency, phase, mix):
+                x = op("Mul", x, gain[0])
+                cosines = op("Cos", op("Add", op("Mul", self._by_feature(x), frequency[0].mT), phase[0].mT))
+                waves = op("Flatten", op("MatMul", mix[0].mT, cosines), axis=2)
+                return op("Concat", x, op("Transpose", waves), axis=1)
+            case ops.Stump(feature, slope, threshold):
+                chosen = op(
+                    "Gather" if self.steps is None else "GatherElements", x, self._own(feature), axis=1
+                )
+                return op("Mul", op("Sub", chosen, self._own(threshold)), self._own(slope))
+            case ops.Constant(answer):
+                return op("Expand", self._own(answer), op("Concat", op("Shape", x, end=1), [1], axis=0))
+        raise NotImplementedError(operation.kind)
+
+    def _by_feature(self, x: Value) -> Value:
+        """[N, F] to [F, 1, N]."""
+        return self.op("Unsqueeze", self.op("Transpose", x), [1])
+
+
+def rounded(op: Builder, x: Value, rank: int) -> Value:
+    """As `round_inputs`. The graph gives an int8 model's answers, but computes them in floats."""
+    largest = op("Max", op("ReduceMax", op("Abs", x), list(range(1, rank + 1))), SMALLEST_RANGE)
+    shifted = op("Add", op("Mul", x, op("Div", float(LEVELS), largest)), ROUNDING_SHIFT)
+    steps = op("Sub", op("Floor", shifted), ROUNDING_SHIFT // 1)
+    return op("Mul", steps, op("Div", largest, float(LEVELS)))

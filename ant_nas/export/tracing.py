@@ -1,0 +1,56 @@
+"""Exports that torch traces. They take any module, but have operators of their own for every node."""
+
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.export.graph import Graph
+from ant_nas.model.mixture import Inference
+from ant_nas.model.tree import Tree
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+
+def trace(
+    trees: Sequence[Tree], preprocessing: Preprocessing, inference: Inference
+) -> torch.export.ExportedProgram:
+    graph = Graph(trees, preprocessing, inference).eval().requires_grad_(False)
+    example = torch.zeros(3, *preprocessing.inputs.shape)
+    with quiet_torch():
+        return torch.export.export(graph, (example,), dynamic_shapes=[{0: torch.export.Dim("batch")}])
+
+
+def as_onnx(program: torch.export.ExportedProgram, description: dict[str, Any]) -> "ModelProto":
+    from ant_nas.export.onnx.branches import skip_empty_sides
+
+    names: dict[str, Any] = {f"{end}_names": [description[end]["name"]] for end in ("input", "output")}
+    with quiet_torch():
+        exported = torch.onnx.export(program, dynamic_shapes=[{0: "batch"}], verbose=False, **names)
+    assert exported is not None
+    model = exported.model_proto
+    for node in model.graph.node:
+        node.ClearField("metadata_props")  # stack traces, with the paths of the exporting machine
+    skip_empty_sides(model.graph)
+    return model
+
+
+@contextmanager
+def quiet_torch() -> Iterator[None]:
+    """The exporters warn about their own internals, which users can do nothing about."""
+    loggers = {
+        logger: logger.level for logger in map(logging.getLogger, ("torch.onnx", "onnxscript", "onnx_ir"))
+    }
+    try:
+        for logger in loggers:
+            logger.setLevel(logging.ERROR)
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        for logger, level in loggers.items():
+            logger.setLevel(level)

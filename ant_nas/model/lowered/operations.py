@@ -1,0 +1,198 @@
+"""The operations that modules are lowered to. Each runs in torch, which defines what an export must do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Literal, Self
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ant_nas.model.quantisation import round_bias, round_inputs, round_weight, weight_scales
+
+Pair = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Operation(ABC):
+    """Its fields that are tensors are its constants. Inputs are vectors [N, F] or maps [N, C, H, W]."""
+
+    @abstractmethod
+    def __call__(self, x: Tensor) -> Tensor: ...
+
+    @property
+    def kind(self) -> str:
+        return type(self).__name__.lower()
+
+    @property
+    def constants(self) -> dict[str, Tensor]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in values.items() if isinstance(value, Tensor)}
+
+    def quantised(self) -> Self:
+        """Most operations have few constants and little arithmetic, and stay in float32."""
+        return self
+
+    @staticmethod
+    def stack(alike: Sequence["Operation"]) -> "Operation":
+        """One operation whose constants have a first axis, with an entry for each of `alike`."""
+        constants = [each.constants for each in alike]
+        stacked = {name: torch.stack([each[name].detach() for each in constants]) for name in constants[0]}
+        return replace(alike[0], **stacked)
+
+
+class Lowerable(ABC):
+    """A built-in layer that is not one of torch's."""
+
+    @abstractmethod
+    def lowered(self) -> Operation:
+        """What it computes in evaluation mode."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Product(Operation):
+    """A layer of weights [outputs, inputs, ...]."""
+
+    weight: Tensor
+    bias: Tensor
+    scale: Tensor | None = None
+    """In int8, the value of one step of each output's weights."""
+
+    @abstractmethod
+    def _apply(self, x: Tensor) -> Tensor: ...
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self._apply(x if self.scale is None else round_inputs(x))
+
+    def quantised(self) -> Self:
+        scale = weight_scales(self.weight)
+        return replace(self, weight=round_weight(self.weight, scale), bias=round_bias(self.bias), scale=scale)
+
+    def followed_by(self, affine: "Affine") -> Self:
+        factors = affine.factor.view(-1, *[1] * (self.weight.ndim - 1))
+        return replace(self, weight=self.weight * factors, bias=self.bias * affine.factor + affine.shift)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dense(Product):
+    def _apply(self, x: Tensor) -> Tensor:
+        return functional.linear(x, self.weight, self.bias)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Convolution(Product):
+    stride: Pair
+    padding: Pair
+
+    def _apply(self, x: Tensor) -> Tensor:
+        return functional.conv2d(x, self.weight, self.bias, self.stride, self.padding)
+
+
+@dataclass(frozen=True)
+class Affine(Operation):
+    """A batch norm that has no product before it to fold into."""
+
+    factor: Tensor
+    shift: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        shape = [-1] + [1] * (x.ndim - 2)
+        return x * self.factor.view(shape) + self.shift.view(shape)
+
+
+@dataclass(frozen=True)
+class Activation(Operation):
+    function: Literal["relu", "gelu", "silu", "tanh"]
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return getattr(functional, self.function)(x)
+
+
+@dataclass(frozen=True)
+class Pool(Operation):
+    mode: Literal["max", "avg"]
+    window: Pair
+    stride: Pair
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return getattr(functional, f"{self.mode}_pool2d")(x, self.window, self.stride)
+
+
+@dataclass(frozen=True)
+class Mean(Operation):
+    """A map to the mean of each channel."""
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return x.mean((2, 3))
+
+
+@dataclass(frozen=True)
+class Flatten(Operation):
+    """A map to a vector, one channel after another."""
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return x.flatten(1)
+
+
+@dataclass(frozen=True)
+class Ramps(Operation):
+    """Each feature and then its curves, times its gate. The rows go last, where there are enough of them for
+    a CPU's vector instructions."""
+
+    gate: Tensor
+    """[F, 1, 1]"""
+    slope: Tensor
+    offset: Tensor
+    """Both [F, steps, 1]."""
+    mix: Tensor
+    """[F, curves, steps]"""
+
+    def __call__(self, x: Tensor) -> Tensor:
+        x = x.t().contiguous().unsqueeze(1)
+        curves = self.mix @ functional.hardtanh(x * self.slope + self.offset)
+        return (torch.cat([x, curves], dim=1) * self.gate).flatten(0, 1).t()
+
+
+@dataclass(frozen=True)
+class Waves(Operation):
+    """All the features times their gains, and then each one's curves."""
+
+    gain: Tensor
+    """[F]"""
+    frequency: Tensor
+    phase: Tensor
+    """Both [F, 1, cosines]."""
+    mix: Tensor
+    """[F, cosines, curves]"""
+
+    def __call__(self, x: Tensor) -> Tensor:
+        x = (x * self.gain).t().contiguous()
+        waves = self.mix.mT @ torch.cos(x.unsqueeze(1) * self.frequency.mT + self.phase.mT)
+        return torch.cat([x, waves.flatten(0, 1)]).t()
+
+
+@dataclass(frozen=True)
+class Stump(Operation):
+    """A threshold on one feature. Each constant is [1]."""
+
+    feature: Tensor
+    slope: Tensor
+    threshold: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self.slope * (x.index_select(1, self.feature) - self.threshold)
+
+
+@dataclass(frozen=True)
+class Constant(Operation):
+    answer: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self.answer.expand(x.shape[0], -1)
+
+
+def run(operations: Sequence[Operation], x: Tensor) -> Tensor:
+    for operation in operations:
+        x = operation(x)
+    return x

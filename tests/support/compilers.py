@@ -1,0 +1,100 @@
+"""Compiling an exported model with a small driver, and running it on this machine or on a Cortex-M4."""
+
+import re
+import shutil
+import subprocess
+
+import numpy as np
+
+from tests.support.services import need
+
+WARNINGS = [
+    "-Wall",
+    "-Wextra",
+    "-Wpedantic",
+    "-Wconversion",
+    "-Wshadow",
+    "-Wdouble-promotion",
+    "-Wcast-qual",
+    "-Werror",
+]
+SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+CORTEX_M4 = ["-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"]
+
+DRIVER = """
+#include <math.h>
+#include <stdio.h>
+#include "model.h"
+int main(void) {
+    const %s rows[][MODEL_N_INPUTS] = {%s};
+    for (unsigned n = 0; n < sizeof rows / sizeof rows[0]; n++) {
+        float output[MODEL_N_OUTPUTS];
+        printf("%%d %%d", model_predict(rows[n], NULL), model_predict(rows[n], output));
+        for (int k = 0; k < MODEL_N_OUTPUTS; k++) printf(" %%.8e", (double)output[k]);
+        printf("\\n");
+    }
+    return 0;
+}
+"""
+RESET = """
+extern void _start(void);
+static void reset(void) {
+    *(volatile unsigned *)0xE000ED88 |= 0xF << 20; /* switch the FPU on */
+    _start();
+}
+__attribute__((section(".vectors"), used)) static const void *const vectors[] = {(void *)0x20400000, reset};
+"""
+
+
+def call(folder, program, *arguments):
+    command = [need(shutil.which(program), program), *map(str, arguments)]
+    done = subprocess.run(command, cwd=folder, capture_output=True, timeout=300)
+    assert done.returncode == 0, done.stderr.decode()[:3000]
+    return done.stdout.decode()
+
+
+def literal(text):
+    return '"' + "".join(f"\\{byte:03o}" for byte in text.encode()) + '"'
+
+
+def write_driver(folder, rows):
+    """`rows` are images, or a table's cells, of which text goes through `model_category`."""
+
+    def cell(column, value):
+        if isinstance(value, str):
+            return f"model_category({column}, {literal(value)})"
+        return str(value).replace("nan", "NAN").replace("inf", "INFINITY")
+
+    are_images = isinstance(rows, np.ndarray) and rows.ndim == 4
+    rows = rows.reshape(len(rows), -1) if are_images else rows
+    text = ",\n".join("{" + ",".join(cell(*each) for each in enumerate(row)) + "}" for row in rows)
+    (folder / "main.c").write_text(DRIVER % ("uint8_t" if are_images else "float", text))
+
+
+def answers(text):
+    """The classes and the outputs that the driver printed."""
+    table = np.loadtxt(text.splitlines(), ndmin=2)
+    assert (table[:, 0] == table[:, 1]).all(), "the class depends on whether outputs are asked for"
+    return table[:, 0].astype(int), table[:, 2:]
+
+
+def run_here(folder, rows, *flags):
+    write_driver(folder, rows)
+    call(folder, "gcc", "-std=c99", *WARNINGS, *flags, "-c", "model.c")
+    call(folder, "gcc", *flags, "main.c", "model.o", "-lm", "-o", "main")
+    return answers(call(folder, folder / "main"))
+
+
+def run_on_cortex_m4(folder, rows):
+    write_driver(folder, rows)
+    (folder / "reset.c").write_text(RESET)
+    call(folder, "arm-none-eabi-gcc", *CORTEX_M4, "-std=c99", "-Os", *WARNINGS, "-c", "model.c")
+    linking = ["--specs=rdimon.specs", "-Wl,--section-start=.vectors=0", "-lm", "-o", "main.elf"]
+    call(folder, "arm-none-eabi-gcc", *CORTEX_M4, "main.c", "reset.c", "model.o", *linking)
+    machine = ["-machine", "mps2-an386", "-nographic", "-nic", "none", "-semihosting", "-kernel", "main.elf"]
+    return answers(call(folder, "qemu-system-arm", *machine))
+
+
+def section_bytes(folder, *prefixes):
+    sections = re.findall(r"^(\S+) +(\d+)", call(folder, "size", "-A", "model.o"), re.MULTILINE)
+    return sum(int(size) for name, size in sections if name.startswith(prefixes))

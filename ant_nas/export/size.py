@@ -13,7 +13,7 @@ from ant_nas.model.nodes import Node
 from ant_nas.model.quantisation import Precision
 from ant_nas.model.tree import Tree
 
-_LITERAL_BYTES = 512
+_LITERAL_BYTES = 640
 """Kept free for the numbers in the code and for alignment, which depend on the compiler."""
 _POINTER_BYTES = 8
 _N_FOLLOWERS = {"transformer": 1, "router": 2, "solver": 0}

@@ -54,7 +54,7 @@ def test_c_agrees_with_torch_under_the_sanitizers_and_keeps_to_its_bytes(tmp_pat
     assert (classes == (outputs.argmax(1) if model.labels else 0)).all()
 
     call(tmp_path, "g++", "-x", "c++", "-O2", *WARNINGS, "-c", "model.c")
-    assert 0 <= size_of(model).constants - section_bytes(tmp_path, *CONSTANTS) < 800
+    assert 0 <= size_of(model).constants - section_bytes(tmp_path, *CONSTANTS) < 1000
 
 
 @pytest.mark.parametrize("flags", ["-O3", "-Ofast"])

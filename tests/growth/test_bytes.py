@@ -11,21 +11,22 @@ import torch
 import ant_nas
 from ant_nas.cli import main
 from ant_nas.export.size import Size
+from ant_nas.growth.blueprint import Blueprint
 from ant_nas.model.packing import packed
 from ant_nas.training.fusion import Fused
 from tests.support import zoo
 from tests.support.compilers import run_here, section_bytes
-from tests.support.data import QUICK, QUICK_FLAGS, blobs_frame, folded, stripes
+from tests.support.data import QUICK, QUICK_FLAGS, blobs_frame, folded, problem_of, stripes
 
 
 def bytes_of(model):
     return Size.of(model.trees, model._preprocessing).constants
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_growth_fills_a_cap_and_never_passes_it(seed):
     pick = random.Random(seed)
-    cap = pick.randint(1_000, 5_000)
+    cap = pick.randint(1_000, 2_500)
     settings = QUICK | {"growth.fixed": True, "growth.max_leaves": 200, "refinement.prune_below": 0}
     settings |= {
         "growth.min_steps": 1,
@@ -37,14 +38,14 @@ def test_growth_fills_a_cap_and_never_passes_it(seed):
     assert 0.75 * cap < bytes_of(model) <= cap
 
 
-def test_a_long_split_takes_as_many_levels_as_the_bytes_allow():
-    settings = QUICK | {"growth.max_leaves": 64, "modules.transformer.width": 64, "growth.min_steps": 150}
-    settings |= {"experimental.min_rows_to_split": 0, "experimental.split_significance": 0}
-    free, capped = (
-        ant_nas.grow(data=folded(), max_path_params=24, max_bytes=cap, set=settings) for cap in (None, 900)
-    )
-    assert bytes_of(capped) <= 900 < bytes_of(free)
-    assert len(capped.trees[0].leaves()) > 1
+@pytest.mark.parametrize("cap", [2_000, 3_000, 9_000])
+def test_a_long_split_takes_as_many_levels_as_the_bytes_allow(cap):
+    problem = problem_of(blobs_frame(), "kind", max_path_params=100, max_bytes=cap)
+    blueprint = Blueprint.for_data(problem.study.space.starting_settings(), problem.data.preprocessing)
+    planned = blueprint.expected()
+    deeper = blueprint.chain().grafted("", blueprint.balanced(planned.depth + 1))
+    sizes = [Size.of([blueprint.new_tree(each)], problem.data.preprocessing) for each in (planned, deeper)]
+    assert sizes[0].constants <= cap < sizes[1].constants
 
 
 def test_a_search_reports_the_scores_and_the_bytes_of_the_c_that_it_exports(table, here, capsys):

@@ -55,9 +55,8 @@ class Table:
         frame = pd.DataFrame(values)
         named = names is not None or not all(isinstance(name, int) for name in frame.columns)
         frame = frame.set_axis(distinct_names(names or list(frame.columns)), axis=1)
-        if foreign := {
-            name: t.newbyteorder("=") for name, t in frame.dtypes.items() if not getattr(t, "isnative", True)
-        }:
+        dtypes = {name: dtype for name, dtype in frame.dtypes.items() if isinstance(dtype, np.dtype)}
+        if foreign := {name: dtype.newbyteorder("=") for name, dtype in dtypes.items() if not dtype.isnative}:
             frame = frame.astype(foreign)
         return cls(origin, frame.set_axis(pd.RangeIndex(first_row, first_row + len(frame))), named)
 

@@ -24,6 +24,8 @@ class Placed:
     out_shape: Shape
     source: str
     target: str
+    reads_features: bool
+    """Whether its input is the step's own."""
 
     @property
     def n_in(self) -> int:
@@ -44,7 +46,7 @@ def place(kernel: Kernel) -> list[Placed]:
     ):
         stays = isinstance(operation, _IN_PLACE) and source in writable
         target = source if stays else next(buffer for buffer in writable if buffer != source)
-        placed.append(Placed(operation, in_shape, out_shape, source, target))
+        placed.append(Placed(operation, in_shape, out_shape, source, target, reads_features=not placed))
         source = target
     return placed
 

@@ -18,7 +18,7 @@ class KernelWriter:
     op: Builder
     kernel: Kernel
     steps: Value | None = None
-    """Which of the kernel's steps each row takes, [N]. If None, all take the first."""
+    """Which of the kernel's steps each row takes, [N, 1]. If None, all take the first."""
 
     def write(self, x: Value, n_operations: int | None = None) -> Value:
         for operation, shape in zip(self.kernel.operations[:n_operations], self.kernel.shapes, strict=False):
@@ -28,16 +28,19 @@ class KernelWriter:
         return x
 
     def _own(self, stacked: Tensor) -> Operand:
-        return stacked[0] if self.steps is None else self.op("Gather", stacked, self.steps)
+        """Each row's vector of constants."""
+        return (
+            stacked[0] if self.steps is None else self.op("Flatten", self.op("Gather", stacked, self.steps))
+        )
 
     def _operation(self, operation: ops.Operation, x: Value, rank: int) -> Value:
         op = self.op
         match operation:
-            case ops.Dense(weight=weight, bias=bias) if self.steps is None:
-                return op("Gemm", x, weight[0], bias[0], transB=1)
             case ops.Dense(weight=weight, bias=bias):
-                product = op("MatMul", op("Unsqueeze", x, [1]), self._own(weight.mT))
-                return op("Add", op("Flatten", product), self._own(bias))
+                if self.steps is None:
+                    return op("Gemm", x, weight[0], bias[0], transB=1)
+                weights, biases = (op("Gather", each, self.steps) for each in (weight.mT, bias.unsqueeze(1)))
+                return op("Flatten", op("Add", op("MatMul", op("Unsqueeze", x, [1, 2]), weights), biases))
             case ops.Convolution(weight=weight, bias=bias, stride=stride, padding=padding):
                 return op("Conv", x, weight[0], bias[0], strides=stride, pads=2 * padding)
             case ops.Affine(factor, shift):

@@ -5,6 +5,7 @@ So this writes as few as it can.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -81,17 +82,23 @@ def _answer(op: Builder, tree: Tree, x: Value, *, classifies: bool) -> Value:
     program = Program.of([tree])
     kernels = {kernel.role: kernel for kernel in program.kernels}
     solvers = kernels["solver"]
-    leaves = None
-    if routers := kernels.get("router"):
-        *before, last = routers.operations
-        is_linear = isinstance(last, Dense) and not any(each.constants for each in before)
-        leaves = (
-            _route_at_once(op, routers, solvers, x)
-            if is_linear
-            else _route_by_level(op, routers, solvers, x, tree.depth)
-        )
-    outputs = KernelWriter(op, solvers, leaves).write(x)
-    return op("Softmax", op("Div", outputs, program.spreads[0])) if classifies else outputs
+    leaves = _route(op, kernels["router"], solvers, x, tree.depth) if tree.depth else None
+    if not classifies:
+        return KernelWriter(op, solvers, leaves).write(x)
+    *before, last = solvers.operations
+    (spread,) = program.spreads
+    if not isinstance(last, Dense):
+        return op("Softmax", op("Div", KernelWriter(op, solvers, leaves).write(x), spread))
+    last = replace(last, weight=last.weight / spread, bias=last.bias / spread)
+    return op("Softmax", KernelWriter(op, replace(solvers, operations=(*before, last)), leaves).write(x))
+
+
+def _route(op: Builder, routers: Kernel, solvers: Kernel, x: Value, depth: int) -> Value:
+    """Which of the solvers each row reaches, [N, 1]."""
+    *before, last = routers.operations
+    if isinstance(last, Dense) and not any(operation.constants for operation in before):
+        return _route_at_once(op, routers, solvers, x)
+    return _route_by_level(op, routers, solvers, x, depth)
 
 
 def _route_at_once(op: Builder, routers: Kernel, solvers: Kernel, x: Value) -> Value:
@@ -121,7 +128,7 @@ def _route_at_once(op: Builder, routers: Kernel, solvers: Kernel, x: Value) -> V
         target_nodeids=range(n_routers, n_routers + n_solvers),
         target_weights=[float(n) for n in range(n_solvers)],
     )
-    return op("Squeeze", op("Cast", leaves, to=TensorProto.INT64), [1])
+    return op("Cast", leaves, to=TensorProto.INT64)
 
 
 def _route_by_level(op: Builder, routers: Kernel, solvers: Kernel, x: Value, depth: int) -> Value:
@@ -129,12 +136,12 @@ def _route_by_level(op: Builder, routers: Kernel, solvers: Kernel, x: Value, dep
     n_routers = len(routers.steps)
     at_solvers = torch.arange(n_routers, n_routers + len(solvers.steps))
     followers = torch.cat([_followers(routers, solvers), at_solvers.unsqueeze(1).expand(-1, 2)])
-    nodes = op("Expand", [0], op("Shape", x, end=1))
+    nodes = op("Expand", [0], op("Concat", op("Shape", x, end=1), [1], axis=0))
     for level in range(depth):
         steps = op("Min", nodes, [n_routers - 1]) if level else None
         goes_right = op("Less", KernelWriter(op, routers, steps).write(x), 0.0)
         sides = op("Cast", goes_right, to=TensorProto.INT64)
-        nodes = op("Squeeze", op("GatherElements", op("Gather", followers, nodes), sides, axis=1), [1])
+        nodes = op("Gather", followers.flatten(), op("Add", op("Mul", nodes, [2]), sides))
     return op("Sub", nodes, [n_routers])
 
 

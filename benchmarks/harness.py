@@ -66,6 +66,21 @@ def search(out: Path, *flags: object, environment: Mapping[str, str] = {}) -> tu
     return json.loads((out / "result.json").read_text()), time.perf_counter() - started
 
 
+def kept(path: Path, measure: Callable[[], Any]) -> Any:
+    """What `measure` gives, from a JSON file if an earlier invocation got that far."""
+    if not path.exists():
+        content = json.dumps(measure())
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content)
+    return json.loads(path.read_text())
+
+
+def apart(function: Callable[..., Any], *arguments: object) -> Any:
+    """Call a function in a process of its own, whose peak memory is then the function's."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
 def held_out(data: Dataset) -> list[Rows]:
     return [data.validation] + ([] if data.selection is data.validation else [data.selection])
 

@@ -14,19 +14,16 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 from harness import command_line, print_machine, print_table
-from specimens import balanced_tree, noise
+from specimens import as_model, balanced_tree, noise
 
 import ant_nas
-from ant_nas.predictor.scoring import leaf_shares
-from ant_nas.predictor.serialization import Member
 
 N_INPUTS = 2_000
 
 
 def untrained() -> ant_nas.Model:
     problem = noise(200)
-    tree = balanced_tree(problem)
-    return ant_nas.Model([Member(tree, leaf_shares(tree, problem.data.train))], problem.data.preprocessing)
+    return as_model(balanced_tree(problem), problem)
 
 
 def measure(name: str, model: ant_nas.Model) -> list[object]:

@@ -5,19 +5,16 @@
 Each measurement has a process of its own. Memory is its peak, less what it held after its imports.
 """
 
-import json
 import resource
 import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stdout
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import command_line, print_machine, print_table
+from harness import apart, command_line, kept, print_machine, print_table
 
 import ant_nas
 from ant_nas.cli import main
@@ -72,24 +69,15 @@ def cost(work: Callable[[Path], None], path: Path, warm_up: Path) -> tuple[float
     return time.perf_counter() - started, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
 
 
-def apart(function: Callable, *arguments: object):
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
-
-
 def row(name: str, out: Path) -> list[str]:
     path, warm_up = out / f"{SHAPES[name][0]}.csv", out / "small.csv"
     for file, shape in [(warm_up, (100, 20)), (path, SHAPES[name])]:
         if not file.with_suffix("").exists():
             apart(prepare, file, shape)
-    result = path.with_suffix(".json")
-    if not result.exists():
-        result.write_text(
-            json.dumps(
-                [apart(cost, work, path, warm_up) for work in (with_pandas, to_tensors, to_predictions)]
-            )
-        )
-    (seconds, memory), *ours = json.loads(result.read_text())
+    works = (with_pandas, to_tensors, to_predictions)
+    (seconds, memory), *ours = kept(
+        path.with_suffix(".json"), lambda: [apart(cost, work, path, warm_up) for work in works]
+    )
     return [
         name,
         f"{seconds:.2f} s, {memory:.0f} MB",

@@ -3,12 +3,14 @@
 import numpy as np
 import torch
 
+from ant_nas import Model
 from ant_nas.config.problem import Problem, load_problem
 from ant_nas.growth.actions.split import halve
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.modules.spec import Spec
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.scoring import likelihood_for
+from ant_nas.predictor.scoring import leaf_shares, likelihood_for
+from ant_nas.predictor.serialization import Member
 from ant_nas.training.loop import place
 
 BLOCK = Spec(name="conv").with_options(width=32, layers=2)
@@ -44,3 +46,20 @@ def balanced_tree(problem: Problem) -> Tree:
     rows = problem.data.train
     halve(tree.root, rows.x(torch.arange(min(512, len(rows)))))
     return tree
+
+
+def as_model(tree: Tree, problem: Problem) -> Model:
+    return Model([Member(tree, leaf_shares(tree, problem.data.train))], problem.data.preprocessing)
+
+
+def exiting_model() -> tuple[Model, np.ndarray]:
+    """A model and its images. After each of three blocks, half of the images that are left take an exit."""
+    node = Architecture(edge=(BLOCK.with_options(width=96),), solver=GAP)
+    for width in (64, 32, 16):
+        edge = (BLOCK.with_options(width=width, downsample=True, pool_early=True),)
+        node = Architecture(edge=edge, router=GAP, left=Architecture(solver=GAP), right=node)
+    problem = noise(128)
+    rows = problem.data.train
+    tree = build(node, problem)
+    halve(tree.root, rows.x(torch.arange(len(rows))))
+    return as_model(tree, problem), rows.inputs.numpy()

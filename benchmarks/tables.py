@@ -6,14 +6,13 @@
 Each finished run is written to DIR/results, and the same command goes on where it stopped.
 """
 
-import json
 import shutil
 from functools import partial
 from pathlib import Path
 from statistics import fmean, geometric_mean
 from typing import Any
 
-from harness import absolute, command_line, error_of, print_machine, print_table, run_all, search
+from harness import absolute, command_line, error_of, kept, print_machine, print_table, run_all, search
 from tabular.catalog import TABLES, csv_file
 from tabular.peers import PEERS, peer_error
 
@@ -32,15 +31,12 @@ def run_search(table: str, file: Path, seed: int, model: str, limit: str, out: P
 
 
 def measure(table: str, file: Path, seed: int, model: str, limit: str, out: Path) -> dict[str, Any]:
-    path = out / "results" / f"{table}-{seed}-{model}.json"
-    if not path.exists():
+    def run() -> dict[str, Any]:
         if model in PEERS:
-            run = {"error": peer_error(model, TABLES[table].problem(file, seed), file)}
-        else:
-            run = run_search(table, file, seed, model, limit, out)
-        path.parent.mkdir(exist_ok=True)
-        path.write_text(json.dumps(run))
-    return json.loads(path.read_text())
+            return {"error": peer_error(model, TABLES[table].problem(file, seed), file)}
+        return run_search(table, file, seed, model, limit, out)
+
+    return kept(out / "results" / f"{table}-{seed}-{model}.json", run)
 
 
 def formatted(table: str, error: float) -> str:

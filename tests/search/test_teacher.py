@@ -24,7 +24,7 @@ TAUGHT = {key: value for key, value in QUICK.items() if key != "teacher"} | {
 
 
 def truth(frame):
-    return np.sin(3 * frame["a"]) * np.cos(2 * frame["b"]) + (frame["soil"] == "clay")
+    return np.sin(3 * frame["a"]) + np.abs(frame["b"]) + (frame["soil"] == "clay")
 
 
 def waves(n=400, seed=0):

@@ -2,7 +2,7 @@
 
     python benchmarks/large.py --out DIR
 
-The table is synthetic. Its baseline is scikit-learn's histogram boosting, with its defaults, on the same rows.
+The table is synthetic. The baseline is scikit-learn's histogram boosting, with its defaults.
 """
 
 import resource

@@ -112,7 +112,7 @@ def table_rows(page, heading):
 
 def test_the_tables_of_keys_have_exactly_the_keys_of_a_study():
     documented = {name for names, _ in table_rows("studies.md", "## Keys") for name in names}
-    others = {"format", "on_gpu", "recipes.fast", "recipes.paper", "experimental."}
+    others = {"format", "on_gpu", "taught", "recipes.fast", "recipes.paper", "experimental."}
     assert documented - others == set(keys_of(StudySettings)) - {"recipes"}
 
 

@@ -63,5 +63,5 @@ def few_rows_in(data: object) -> Sequence[Mapping[Any, object]] | None:
     """A dict, a Series or a short list of dicts, as rows."""
     if isinstance(data, pd.Series):
         data = dict(zip(data.index, data.tolist(), strict=True)) if data.index.is_unique else None
-    rows = data if isinstance(data, list) else [data]
+    rows: list[Any] = data if isinstance(data, list) else [data]
     return rows if 0 < len(rows) <= MAX_ROWS and all(isinstance(row, Mapping) for row in rows) else None

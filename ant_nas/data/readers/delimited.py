@@ -84,8 +84,8 @@ def read_body(
     """`top` is what has been read of the file so far."""
     sample = [cells for number, cells in numbered_rows(top, dialect) if number >= header.first_row]
     marks = shown_marks(chain.from_iterable(sample))
-    decimal = options.settings.decimal or (next(iter(marks)) if len(marks) == 1 else "")
-    mark = _MARKS.get(decimal, _NO_MARK)
+    shown = min(marks) if len(marks) == 1 else ""
+    mark = _MARKS.get(options.settings.decimal or shown, _NO_MARK)
     lines = dialect.tidy(chain(top[header.first_row - 1 :], file.lines))
     body = _Body(file, lines, dialect, header, mark, _plain_columns(header, sample, mark, options))
     return Sheet(str(file.path), header, body.pieces(), marks)

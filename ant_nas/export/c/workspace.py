@@ -39,7 +39,7 @@ class Placed:
 def place(kernel: Kernel) -> list[Placed]:
     """A router must leave the features as they are, for the steps that follow it."""
     writable = _SPARES if kernel.role == "router" else (FEATURES, _SPARES[0])
-    placed = []
+    placed: list[Placed] = []
     source = FEATURES
     for operation, in_shape, out_shape in zip(
         kernel.operations, kernel.shapes, kernel.shapes[1:], strict=False

@@ -46,7 +46,7 @@ def stacked_model(
     answers = [_answer(op, tree, x, classifies=not isinstance(targets, Quantities)) for tree in trees]
     answer = op("Mean", *answers) if len(answers) > 1 else answers[0]
     if isinstance(targets, Quantities):
-        op("Add", op("Mul", answer, np.float32(targets.scale)), np.float32(targets.center))
+        op("Add", op("Mul", answer, torch.tensor(targets.scale)), torch.tensor(targets.center))
     op.name_last(description["output"]["name"])
     inputs, outputs = (
         [

@@ -48,6 +48,8 @@ class Throughput:
     """One training step of the tree that growth is expected to reach."""
     cpu_row_seconds: float
     """One row's inference on the CPU, where finished models run."""
+    build_seconds: float
+    """Making that tree's modules, which for hundreds of leaves is no longer negligible."""
 
     @classmethod
     def measure(cls, settings: TreeSettings, data: Dataset) -> Self:
@@ -57,7 +59,9 @@ class Throughput:
         expected = blueprint.expected()
         stopwatch = _Stopwatch(device)
         with seeded(0, device):
+            started = time.perf_counter()
             tree = load_origin(settings, data.preprocessing) or blueprint.new_tree(expected)
+            build_seconds = time.perf_counter() - started
             place(tree, device)
             source = training_source(data, settings)
             schedule = Schedule(n_steps=6, n_checks=1)
@@ -66,7 +70,14 @@ class Throughput:
                 loss = tree_loss(tree, data.n_training_rows, settings)
                 train(tree, source, loss, lambda: 0.0, settings.training, schedule, after_step=stopwatch.lap)
         row_seconds = _cpu_row_seconds(tree, data.train)
-        return cls(settings, data.n_training_rows, len(expected.edge), stopwatch.fastest_lap, row_seconds)
+        return cls(
+            settings,
+            data.n_training_rows,
+            len(expected.edge),
+            stopwatch.fastest_lap,
+            row_seconds,
+            build_seconds,
+        )
 
     def budget(self, seconds: float, share: float) -> Budget:
         """The budget under which a tree takes about `share` of `seconds`, or more if that is too little."""

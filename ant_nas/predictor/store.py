@@ -37,6 +37,12 @@ def save(folder: Path, members: Sequence[Member], preprocessing: Preprocessing) 
 def load(path: Path) -> tuple[list[Member], Preprocessing]:
     """Open a model's folder, or the best model of a run's folder."""
     folder = find(path)
+    manifest, weights = read_checked(folder)
+    return deserialize(manifest, weights, folder / MANIFEST), manifest.preprocessing
+
+
+def read_checked(folder: Path) -> tuple[Manifest, bytes]:
+    """A model's two files, if they are whole. This is quick, unlike building a deep tree from them."""
     manifest = read_manifest(folder)
     try:
         weights = (folder / manifest.weights).read_bytes()
@@ -46,7 +52,7 @@ def load(path: Path) -> tuple[list[Member], Preprocessing]:
         raise InputError(
             f"{folder / manifest.weights} is damaged: it does not match its checksum. Copy it again."
         )
-    return deserialize(manifest, weights, folder / MANIFEST), manifest.preprocessing
+    return manifest, weights
 
 
 def find(path: Path) -> Path:

@@ -38,7 +38,7 @@ def publish_best(run: Run, ensemble: EnsembleSettings) -> list[TrialResult]:
         labels = [each.label for each in chosen]
         if labels == run.outer.get("best"):
             with suppress(InputError):
-                store.load(run.folder.best)
+                store.read_checked(store.find(run.folder.best))
                 break
         members = []
         for each in chosen:

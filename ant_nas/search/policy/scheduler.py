@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 _SAME_BUDGET = 2.5
 """An invocation keeps to an earlier budget whose effort is within this factor of the one it would choose."""
 _CLOSING_SECONDS = 2.0
+_CLOSING_BUILDS = 12
+"""Saving, drawing and reopening the last tree take about as long as building it this often."""
 """For writing the results, besides scoring."""
 _ANY = IntDistribution(0, 1_000_000)
 
@@ -98,6 +100,7 @@ class Scheduler:
             scoring = throughput.scoring_seconds(len(data.validation) + 3 * len(data.selection))
             scoring += throughput.cpu_scoring_seconds(self._job.n_test_rows * self._settings.ensemble.size)
             scoring += throughput.refit_seconds(data, seconds) * self._settings.ensemble.size
+            scoring += _CLOSING_BUILDS * throughput.build_seconds
         return budget, self._job.started + seconds - min(seconds / 3, _CLOSING_SECONDS + scoring)
 
     def _agree_on(self, wanted: Budget) -> Budget:

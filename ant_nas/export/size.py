@@ -13,8 +13,8 @@ from ant_nas.model.nodes import Node
 from ant_nas.model.quantisation import Precision
 from ant_nas.model.tree import Tree
 
-_LITERAL_BYTES = 640
-"""Kept free for the numbers in the code and for alignment, which depend on the compiler."""
+_LITERAL_BYTES = 1024
+"""Kept free in each tree for the numbers in the code and for alignment, which depend on the compiler."""
 _POINTER_BYTES = 8
 _N_FOLLOWERS = {"transformer": 1, "router": 2, "solver": 0}
 
@@ -42,7 +42,7 @@ def fixed_bytes(preprocessing: Preprocessing, n_trees: int = 1) -> int:
     """What a model holds besides its parts: the preprocessing, the names, and each tree's calibration."""
     texts = [text for group in names(preprocessing).values() for text in group]
     arrays = preprocessing_arrays(preprocessing) | tree_arrays([0] * n_trees, [1] * n_trees)
-    return _total(arrays) + sum(map(_text_bytes, texts)) + _LITERAL_BYTES
+    return _total(arrays) + sum(map(_text_bytes, texts)) + n_trees * _LITERAL_BYTES
 
 
 def subtree_bytes(node: Node, precision: Precision) -> int:

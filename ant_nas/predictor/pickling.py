@@ -39,7 +39,7 @@ def _restore_objects(
     members: list[Member], preprocessing: Preprocessing
 ) -> tuple[list[Member], Preprocessing]:
     """The first release pickled its objects. Building them again gives them what they have gained since."""
-    preprocessing = Preprocessing.model_validate(preprocessing.model_dump())
+    preprocessing = Preprocessing.model_validate(preprocessing.model_dump(warnings=False))
     if all(name in registry.names(role) for role, name in modules_in(members)):
         members = deserialize(*serialize(members, preprocessing), _SOURCE)
     return members, preprocessing

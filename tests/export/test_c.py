@@ -8,6 +8,7 @@ from torch import nn
 
 import ant_nas
 from ant_nas.export.size import Size
+from ant_nas.model.lowered.lowering import UnknownLayer, lower
 from ant_nas.model.modules import registry
 from tests.support import zoo
 from tests.support.compilers import (
@@ -61,8 +62,9 @@ def test_c_agrees_with_torch_under_the_sanitizers_and_keeps_to_its_bytes(tmp_pat
     zoo.assert_agrees(outputs, model, zoo.inputs_for(kind))
     assert (classes == (outputs.argmax(1) if model.labels else 0)).all()
 
-    call(tmp_path, "g++", "-x", "c++", "-O2", *WARNINGS, "-c", "model.c")
-    assert 0 <= size_of(model).constants - section_bytes(tmp_path, *CONSTANTS) < 1000
+    call(tmp_path, "g++", "-x", "c++", *WARNINGS, "-fsyntax-only", "model.c")
+    call(tmp_path, "gcc", "-O2", *WARNINGS, "-c", "model.c")
+    assert 0 <= size_of(model).constants - section_bytes(tmp_path, *CONSTANTS) < 1200 * len(model.trees)
 
 
 @pytest.mark.parametrize("flags", ["-O3", "-Ofast"])
@@ -159,6 +161,7 @@ def test_what_c_cannot_do_is_refused_before_anything_is_written(tmp_path):
     (tmp_path / "mine.h").write_text("int mine;")
     for name, options, message in [
         ("mine.c", {}, r"mine\.h exists already"),
+        ("math.c", {}, "would hide C's own header"),
         ("2.c", {}, "Begin it with a letter"),
         ('a".c', {}, "Begin it with a letter"),
         ("a.c", {"inference": "multi"}, "follows a single path"),
@@ -194,3 +197,15 @@ def test_the_sketch_of_the_guide_runs(tmp_path):
     row = {"moisture": 0, "light": 1, "soil": "clay"}
     assert label == model.predict(row)[0]
     assert float(probability) == pytest.approx(model.predict_proba(row).max(), abs=1e-4)
+
+
+def test_the_smallest_model_compiles_without_warnings(tmp_path):
+    settings = QUICK | {"modules.transformer.width": 1, "growth.fixed": True, "growth.max_leaves": 2}
+    model = ant_nas.grow(data=blobs_frame(60)[["a", "b"]], target="b", precision="int8", set=settings)
+    model.export(tmp_path / "model.c")
+    assert run_here(tmp_path, [[1.5]], "-Os")[1][0] == pytest.approx(model.predict({"a": 1.5}), abs=1e-4)
+
+
+def test_a_weight_that_a_hook_computes_is_not_lowered():
+    with pytest.raises(UnknownLayer):
+        lower(nn.utils.spectral_norm(nn.Linear(2, 2)), takes_maps=False)

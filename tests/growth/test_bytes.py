@@ -26,7 +26,7 @@ def bytes_of(model):
 @pytest.mark.parametrize("seed", range(6))
 def test_growth_fills_a_cap_and_never_passes_it(seed):
     pick = random.Random(seed)
-    cap = pick.randint(1_000, 2_500)
+    cap = pick.randint(1_500, 2_800)
     settings = QUICK | {"growth.fixed": True, "growth.max_leaves": 200, "refinement.prune_below": 0}
     settings |= {
         "growth.min_steps": 1,
@@ -38,7 +38,7 @@ def test_growth_fills_a_cap_and_never_passes_it(seed):
     assert 0.75 * cap < bytes_of(model) <= cap
 
 
-@pytest.mark.parametrize("cap", [2_000, 3_000, 9_000])
+@pytest.mark.parametrize("cap", [2_400, 3_400, 9_000])
 def test_a_long_split_takes_as_many_levels_as_the_bytes_allow(cap):
     problem = problem_of(blobs_frame(), "kind", max_path_params=100, max_bytes=cap)
     blueprint = Blueprint.for_data(problem.study.space.starting_settings(), problem.data.preprocessing)
@@ -53,14 +53,13 @@ def test_a_search_reports_the_scores_and_the_bytes_of_the_c_that_it_exports(tabl
     test = blobs_frame(80, seed=1)
     test.to_csv("test.csv", index=False)
     assert (
-        main(["search", *flags, "--test-data", "test.csv", "--max-bytes", "1.5KiB", "--precision", "int8"])
-        == 0
+        main(["search", *flags, "--test-data", "test.csv", "--max-bytes", "2KiB", "--precision", "int8"]) == 0
     )
     best = json.loads((here / "run/result.json").read_text())["best"]
     assert f"As C in int8, it has {best['bytes']:,} bytes" in capsys.readouterr().out
     assert main(["export", "run", "--output", "model.c"]) == 0
     outputs = run_here(here, test.drop(columns="kind").to_numpy().tolist(), "-O2")[1]
-    assert section_bytes(here, ".rodata", ".data") <= best["bytes"] <= 1536
+    assert section_bytes(here, ".rodata", ".data") <= best["bytes"] <= 2048
     truth = outputs[np.arange(80), [["ant", "bee", "wasp"].index(kind) for kind in test.kind]]
     assert -np.log(truth).mean() == pytest.approx(best["test"]["single"]["nll"], rel=1e-4)
     assert best["test"]["single"]["error"] < 0.1

@@ -37,7 +37,7 @@ def new_rows():
     """With a missing cell of each kind, an unseen category, other spellings and wild numbers."""
     frame = mixed_frame(40, seed=1)
     frame.loc[0, ["a", "day", "opens"]] = None
-    frame.loc[1:5, "town"] = ["Paris", "NEW YORK", "ÉCOLE", "N/A", "mcallen"]
+    frame.loc[1:7, "town"] = ["Paris", "NEW YORK", "ÉCOLE", "N/A", "mcallen", " McAllen", " ?"]
     frame.loc[6:8, "b"] = [1e30, -np.inf, -3e4]
     return frame
 

@@ -65,7 +65,7 @@ def names(preprocessing: Preprocessing) -> dict[str, list[str]]:
 
 def white_byte(encoding: ImageEncoding) -> int:
     """The byte for white: the training pixels' own if they could be bytes, as the digits' 16, or else 255."""
-    could_be_bytes = encoding.black >= 0 and encoding.white in range(2, 256)
+    could_be_bytes = encoding.black >= 0 and encoding.white in range(15, 256)
     return int(encoding.white) if could_be_bytes else 255
 
 

@@ -25,6 +25,7 @@ from ant_nas.model.lowered.program import Program
 from ant_nas.model.tree import Tree
 
 _SIGNATURE = "/* Written by ant-nas. Export the model again rather than editing this file. */"
+_STANDARD_HEADERS = ("math.h", "stdint.h", "string.h")
 _VALUES_A_LINE = {"f": 6, "i": 20, "u": 16}
 _ROOM_FOR_ZEROS = 24
 """A category such as 12 may be given as +12.000000."""
@@ -49,6 +50,8 @@ def write_c(trees: Sequence[Tree], preprocessing: Preprocessing, path: Path) -> 
             "letters, digits, _ and -."
         )
     header = path.with_suffix(".h")
+    if header.name.lower() in _STANDARD_HEADERS:
+        raise InputError(f"{header.name} would hide C's own header of that name. Export under another name.")
     refuse_to_replace(header, "export under another name", is_own=_is_own_header)
     program = Program.of(trees)
     if program.kernels[-1].steps.stop > (limit := np.iinfo(constants.STEP).max):

@@ -52,6 +52,7 @@ def _features(op: Builder, column: Column, cells: Value) -> list[Value]:
         if (missing := column.code("")) is not None:
             codes |= {case(word): missing for word in sorted(MISSING) for case in (str, str.upper, str.title)}
             codes |= {"NaN": missing, "NaT": missing}
+        codes |= {f" {text}": code for text, code in codes.items()}  # as in a file with ", " between cells
         found = op(
             "LabelEncoder",
             cells,

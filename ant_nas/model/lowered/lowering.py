@@ -83,6 +83,8 @@ def affine_of(norm: Any) -> ops.Affine:
 
 
 def _weights_of(layer: Any) -> dict[str, Any]:
+    if not isinstance(layer.weight, nn.Parameter):  # a hook computes it, as in weight norm
+        raise UnknownLayer(layer)
     bias = layer.weight.new_zeros(len(layer.weight)) if layer.bias is None else layer.bias
     return {"weight": layer.weight, "bias": bias}
 

@@ -54,6 +54,7 @@ def test_a_stored_run_reports_and_resumes_its_unfinished_tree(stored, caplog):
 
 
 @pytest.mark.parametrize(("model", "data"), MODELS[1:3])
+@pytest.mark.filterwarnings("error")
 def test_a_pickled_model_predicts_what_it_did_and_can_be_stored_again(stored, model, data):
     opened = pickle.loads((stored / f"{model}.pickle").read_bytes())
     opened.save("again")

@@ -16,6 +16,7 @@ from ant_nas.config.study import StudyConfig, StudySettings
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
 from ant_nas.growth.origin import origin_digest
+from ant_nas.growth.settings import NO_TEACHER
 from ant_nas.training.settings import ExperimentalSettings
 
 _MAY_CHANGE = {
@@ -59,7 +60,8 @@ class Identity(Schema):
 
         A key that the run has no record of takes its plain default, not the recipe's or the bundled study's.
         """
-        if self.given == _given_digest(study):
+        is_untaught = "teacher" not in self.settings and study.settings.teacher == NO_TEACHER
+        if self.given == _given_digest(study, unless="teacher" if is_untaught else None):
             return _rebuilt(study, self.settings, self.space_origin)
         asked = {
             key: value
@@ -112,8 +114,13 @@ def _is_retired(key: str) -> bool:
     return section == "experimental" and name not in ExperimentalSettings.model_fields
 
 
-def _given_digest(study: StudyConfig) -> str:
-    given = [layer if isinstance(layer, str) else _binding(layer) for layer in study.given]
+def _given_digest(study: StudyConfig, unless: str | None = None) -> str:
+    given = [
+        layer
+        if isinstance(layer, str)
+        else {key: value for key, value in _binding(layer).items() if key != unless}
+        for layer in study.given
+    ]
     return hashlib.sha256(json.dumps(given, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 

@@ -34,7 +34,9 @@ def test_bundled_studies_start_from_their_own_modules_and_all_their_space_builds
     assert start.modules.transformer.completed("transformer") == study.settings.modules.transformer.completed(
         "transformer"
     )
-    assert {"router", "solver"} < {name.partition(".")[0] for name in study.space.start()}
+    searched = {name.partition(".")[0] for name in study.space.start()}
+    assert "transformer" in searched
+    assert ({"router", "solver"} < searched) == (study.settings.teacher == "none"), "a pack is linear"
     assert ("training.learning_rate" in study.space.start()) == (recipe == "fast")
     for params in samples(study.space, 6):
         shape = (3, 9, 8) if study.settings.data.kind == "images" else (5,)

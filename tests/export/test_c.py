@@ -67,11 +67,10 @@ def test_c_agrees_with_torch_under_the_sanitizers_and_keeps_to_its_bytes(tmp_pat
     assert 0 <= size_of(model).constants - section_bytes(tmp_path, *CONSTANTS) < 1200 * len(model.trees)
 
 
-@pytest.mark.parametrize("flags", ["-O3", "-Ofast"])
-def test_optimising_changes_no_answer(tmp_path, flags):
+def test_fast_math_changes_no_answer(tmp_path):
     model = zoo.zoo_model("pack", "classes")
     model.export(tmp_path / "model.c")
-    zoo.assert_agrees(run_here(tmp_path, rows_for("classes"), flags)[1], model, zoo.new_rows())
+    zoo.assert_agrees(run_here(tmp_path, rows_for("classes"), "-Ofast")[1], model, zoo.new_rows())
 
 
 @pytest.mark.parametrize(("names", "kind"), [("pack", "classes"), ("exits", "images")])

@@ -32,7 +32,7 @@ def column_feed(card, columns):
 @pytest.mark.parametrize(
     ("names", "kind", "precision"),
     [(*case, "float32") for case in zoo.CASES if case[0] != "edges+chain"]
-    + [(*case, "int8") for case in zoo.CASES if case[0] not in ("edges", "edges+chain")],
+    + [(*case, "int8") for case in zoo.CASES if case[0] not in TRACED],
 )
 def test_onnx_agrees_with_torch_on_pixels_and_on_raw_columns(tmp_path, names, kind, precision):
     model = zoo.zoo_model(names, kind, precision)

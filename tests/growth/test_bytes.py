@@ -38,9 +38,9 @@ def test_growth_fills_a_cap_and_never_passes_it(seed):
     assert 0.75 * cap < bytes_of(model) <= cap
 
 
-@pytest.mark.parametrize("cap", [2_400, 3_400, 9_000])
+@pytest.mark.parametrize("cap", [4_000, 7_000, 30_000])
 def test_a_long_split_takes_as_many_levels_as_the_bytes_allow(cap):
-    problem = problem_of(blobs_frame(), "kind", max_path_params=100, max_bytes=cap)
+    problem = problem_of(blobs_frame(), "kind", max_path_params=600, max_bytes=cap)
     blueprint = Blueprint.for_data(problem.study.space.starting_settings(), problem.data.preprocessing)
     planned = blueprint.expected()
     deeper = blueprint.chain().grafted("", blueprint.balanced(planned.depth + 1))

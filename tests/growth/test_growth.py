@@ -159,10 +159,11 @@ def test_caps_hold_for_every_path(data, measure, cap):
     assert 0 < model.costs[measure]["max_path"] <= cap
 
 
-def test_under_a_tight_cap_the_default_root_of_a_table_is_no_bottleneck():
-    settings = load_study("tabular", {"max_path_params": 1200}).settings
+@pytest.mark.parametrize(("teacher", "widths"), [("none", [17, 17]), ("auto", [22])])
+def test_under_a_tight_cap_the_default_root_of_a_table_is_no_bottleneck(teacher, widths):
+    settings = load_study("tabular", {"max_path_params": 1200, "teacher": teacher}).settings
     edge = Blueprint(settings, (16,), Categorical(26)).root().edge
-    assert [spec.options["width"] for spec in edge] == [17, 17]
+    assert [spec.options["width"] for spec in edge] == widths
     assert edge[0].options["dropout"] < 0.03
 
 
@@ -201,7 +202,9 @@ def test_sparsity_shuts_the_gates_of_features_that_are_noise():
     settings = {"growth.actions": [], "modules.transformer.width": 32, "refinement.min_steps": 300}
     gates = {}
     for sparsity in (0, 0.5):
-        model = ant_nas.grow(data=(x, x[:, 2] > 0.3), set=settings | {"training.sparsity": sparsity})
+        model = ant_nas.grow(
+            data=(x, x[:, 2] > 0.3), teacher="none", set=settings | {"training.sparsity": sparsity}
+        )
         gates[sparsity] = model.trees[0].root.edge[0].module[0].gate.detach().abs().flatten()
     noise = [0, 1, 3, 4, 5]
     assert gates[0.5][noise].max() < 0.1 * gates[0.5][2]

@@ -5,6 +5,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from ant_nas.model.costs import Cost
 from ant_nas.model.modules import registry
+from ant_nas.model.modules.experts import TEACHER
 from ant_nas.model.modules.part import Part
 from ant_nas.model.modules.spec import Spec
 
@@ -12,7 +13,7 @@ BUILT_IN = [
     (role, name)
     for role in ("router", "transformer", "solver")
     for name in registry.names(role)
-    if registry.provider(role, name) is None
+    if registry.provider(role, name) is None and name != TEACHER
 ]
 
 

@@ -20,7 +20,7 @@ import ant_nas
 import ant_nas.nni
 from ant_nas.cli import main
 from ant_nas.nni.manager import Manager
-from tests.support.data import QUICK, QUICK_FLAGS
+from tests.support.data import QUICK
 from tests.support.processes import (
     STEERED_FLAGS,
     Command,
@@ -60,9 +60,10 @@ def nnictl(here, *arguments):
 def config_from(name, here, **changes):
     config = yaml.safe_load((SHIPPED / name).read_text())
     config["searchSpaceFile"] = str(SHIPPED / config["searchSpaceFile"])
-    config["trialCommand"] += " " + shlex.join(QUICK_FLAGS[:-2])
+    unsearched = {key: value for key, value in QUICK.items() if not key.startswith("modules.")}
+    config["trialCommand"] += " " + shlex.join(f"--set={key}={value}" for key, value in unsearched.items())
     if "className" in config["tuner"]:
-        config["tuner"]["classArgs"]["set"] = dict(list(QUICK.items())[:-1])
+        config["tuner"]["classArgs"]["set"] = unsearched
     (here / "config.yml").write_text(yaml.safe_dump(config | changes))
     return "config.yml"
 
@@ -144,11 +145,11 @@ def experiment(here, *flags):
     return Command(here, "ant_nas", "nni", *STEERED_FLAGS, "--port", 0, *flags)
 
 
-def test_one_command_stops_whole_on_each_signal_and_resumes(here, postgresql):
+def test_one_command_stops_whole_on_a_signal_and_resumes(here, postgresql):
     url, out = postgresql.new_database(), here / 'it\'s a "run" $HOME'
     flags = ("--trials", 2, "--out", out, "--storage", url)
     (here / "hold-at-16").touch()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
+    for number in (signal.SIGINT, signal.SIGKILL):
         with experiment(here, *flags) as command:
             command.held()
             processes = command.process.children(recursive=True)

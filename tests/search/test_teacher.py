@@ -24,7 +24,7 @@ TAUGHT = {key: value for key, value in QUICK.items() if key != "teacher"} | {
 
 
 def truth(frame):
-    return np.sin(3 * frame["a"]) + np.abs(frame["b"]) + (frame["soil"] == "clay")
+    return np.sin(5 * frame["a"]) + np.abs(frame["b"]) + (frame["soil"] == "clay")
 
 
 def waves(n=400, seed=0):
@@ -126,13 +126,13 @@ def test_a_deep_tree_that_is_taught_beats_a_chain_under_the_same_cap():
         "refinement.epochs": 0,
         "growth.max_leaves": 128,
     }
-    options = {"data": waves(), "target": "y", "max_path_params": 200, "teacher": Oracle()}
+    options = {"data": waves(), "target": "y", "max_path_params": 120, "teacher": Oracle()}
     tree = ant_nas.grow(**options, set=settings | {"refinement.refit_steps": 0})
     chain = ant_nas.grow(
         **options, set=settings | {"refinement.refit_steps": 0, "growth.actions": ["deepen"]}
     )
     assert len(tree.trees[0].leaves()) >= 8
-    assert tree.costs["n_params"]["max_path"] <= 200
+    assert tree.costs["n_params"]["max_path"] <= 120
     errors = [model.evaluate(waves(seed=1))["single"]["mse"] for model in (tree, chain)]
     assert errors[0] < 0.8 * errors[1]
 

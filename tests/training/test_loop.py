@@ -167,7 +167,7 @@ def test_adamw_takes_the_steps_of_torchs_own():
     ours = nn.ModuleList([nn.Linear(3, 2), nn.Linear(3, 2)])
     theirs = copy.deepcopy(ours)
     own, reference = (
-        AdamW(list(ours.parameters()), 0.3),
+        AdamW(list(ours.parameters()), 0.3, 0.999),
         torch.optim.AdamW(theirs.parameters(), 0.1, weight_decay=0.3),
     )
     for step, x in enumerate(torch.randn(7, 5, 3)):

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 from PIL import Image
+from scipy import sparse
 
 from ant_nas.common.errors import InputError
 from ant_nas.data.examples import Examples, Images
@@ -73,7 +74,7 @@ def as_frame(x: Any, origin: str) -> pd.DataFrame | None:
         return pd.DataFrame([x.tolist()], columns=x.index)
     is_records = isinstance(x, list) and x and all(isinstance(row, Mapping) for row in x)
     is_structured = isinstance(x, np.ndarray) and x.dtype.names
-    if not (is_records or is_structured or isinstance(x, Mapping)):
+    if sparse.issparse(x) or not (is_records or is_structured or isinstance(x, Mapping)):
         return None
     is_row = isinstance(x, Mapping) and not any(map(pd.api.types.is_list_like, x.values()))
     try:

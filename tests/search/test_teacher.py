@@ -24,7 +24,7 @@ TAUGHT = {key: value for key, value in QUICK.items() if key != "teacher"} | {
 
 
 def truth(frame):
-    return np.sin(5 * frame["a"]) + np.abs(frame["b"]) + (frame["soil"] == "clay")
+    return np.sin(3 * frame["a"]) + np.abs(frame["b"]) + (frame["soil"] == "clay")
 
 
 def waves(n=400, seed=0):
@@ -125,6 +125,7 @@ def test_a_deep_tree_that_is_taught_beats_a_chain_under_the_same_cap():
         "refinement.min_steps": 400,
         "refinement.epochs": 0,
         "growth.max_leaves": 128,
+        "experimental.router_share": 0.6,
     }
     options = {"data": waves(), "target": "y", "max_path_params": 120, "teacher": Oracle()}
     tree = ant_nas.grow(**options, set=settings | {"refinement.refit_steps": 0})

@@ -1,6 +1,6 @@
 """What splits buy under a cap: a search, beside the same search that may only deepen.
 
-    python benchmarks/splits.py --out DIR --data letter.csv --target letter --max-path-params 1200 --time 5m
+    python benchmarks/splits.py --out DIR --study mnist --data MNIST --max-path-params 2500 --time 10m
 
 Flags that are not listed below go to `ant-nas search`. The baseline's transformers get the whole cap.
 """

@@ -27,9 +27,9 @@ log = logging.getLogger(__name__)
 _SAME_BUDGET = 2.5
 """An invocation keeps to an earlier budget whose effort is within this factor of the one it would choose."""
 _CLOSING_SECONDS = 2.0
+"""For writing the results, besides scoring."""
 _CLOSING_BUILDS = 12
 """Saving, drawing and reopening the last tree take about as long as building it this often."""
-"""For writing the results, besides scoring."""
 _ANY = IntDistribution(0, 1_000_000)
 
 

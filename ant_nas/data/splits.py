@@ -27,7 +27,7 @@ class Splitter:
             held = self._stratified(rows, n_held, self.classes[rows])
         else:
             held = self._random().permutation(rows)[:n_held]
-        return np.setdiff1d(rows, held), np.sort(held)
+        return np.sort(np.setdiff1d(rows, held, assume_unique=True)), np.sort(held)
 
     def can_split(self, rows: np.ndarray) -> bool:
         keys = self.times if self.times is not None else self.groups

@@ -58,11 +58,13 @@ class Sheet:
     def _without_gaps(self, frame: pd.DataFrame, *, is_last: bool) -> pd.DataFrame:
         empty = frame.index
         repeats = frame.index
-        for n, name in enumerate(self.header.cells):
+        is_text = (frame.dtypes == np.dtype(object)).tolist()
+        # Columns of numbers go first, since they rule most rows out without a loop.
+        for n in sorted(range(len(self.header.cells)), key=is_text.__getitem__):
             if len(empty):
                 empty = empty[_is_empty(frame[n].loc[empty])]
             if len(repeats):
-                repeats = repeats[_equals(frame[n].loc[repeats], name)]
+                repeats = repeats[_equals(frame[n].loc[repeats], self.header.cells[n])]
         if not len(empty) and not len(repeats):
             return frame
         frame = frame.drop(index=empty.union(repeats))

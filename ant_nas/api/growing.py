@@ -1,6 +1,7 @@
 """Growing one tree, with no database."""
 
 import math
+import os
 import time as clock
 from collections.abc import Sequence
 from dataclasses import replace
@@ -37,9 +38,14 @@ def grow(
     seed: int | None = None,
     max_path_params: int | None = None,
     max_path_macs: int | None = None,
+    max_mean_macs: int | None = None,
     max_bytes: int | str | None = None,
     precision: Precision | None = None,
     teacher: Any = None,
+    backbone: str | os.PathLike[str] | None = None,
+    metric: Any = None,
+    weight: Any = None,
+    class_weight: str | None = None,
     set: Overrides = None,
 ) -> Model:
     """Grow and refine one tree in the study's own configuration, or `ensemble.size` trees from as many seeds.
@@ -58,10 +64,15 @@ def grow(
         seed: What training's randomness derives from. By default 0.
         max_path_params: A cap on the parameters of every path.
         max_path_macs: A cap on the multiply-accumulates of every path.
+        max_mean_macs: A cap on the mean multiply-accumulates of the validation inputs' paths.
         max_bytes: A cap on all the constants of the model as C, in bytes or as text such as "64KB".
         precision: What the model is trained, scored and sized for: "float32", the default, or "int8".
         teacher: For tables: "auto" trains one, "none" does without, and a saved model's folder or a fitted
             object with `predict_proba` or `predict` is your own. By default "auto", as the study has it.
+        backbone: For images: a pretrained timm model to start from, by its name or its folder.
+        metric: What ranks trees in place of the NLL: a name such as "roc_auc", or a scikit-learn scorer.
+        weight: How much each row counts: a column's name, or a number for each row of `data`.
+        class_weight: "balanced" makes every class count the same in all.
         set: Dotted keys of the study and their values, as a mapping or as "KEY=VALUE" strings.
 
     Returns:
@@ -94,7 +105,7 @@ def _grow(options: SearchOptions, started: float) -> Model:
     deadline = math.inf
     refit_seconds = 0.0
     if study.time:
-        throughput = Throughput.measure(settings, data)
+        throughput = Throughput.measure(settings, data, started + study.time)
         deadline = started + study.time - throughput.scoring_seconds(2 * data.n_held_out)
         refit_seconds = throughput.refit_seconds(data, study.time / n_trees)
         seconds = study.time * (1 - study.experimental.teacher_share if data.synthetic else 1)

@@ -15,8 +15,8 @@ from ant_nas.model.quantisation import Precision
 _KEYS = {
     "target": "data.target",
     "task": "data.task",
-    **{name: name for name in ("trials", "time", "seed", "precision")},
-    **{name: name for name in ("max_path_params", "max_path_macs", "max_bytes")},
+    **{name: name for name in ("trials", "time", "seed", "precision", "backbone")},
+    **{name: name for name in ("max_path_params", "max_path_macs", "max_mean_macs", "max_bytes")},
 }
 """The options that stand for a key of the study."""
 
@@ -42,9 +42,14 @@ class SearchOptions:
     seed: int | None = None
     max_path_params: int | None = None
     max_path_macs: int | None = None
+    max_mean_macs: int | None = None
     max_bytes: int | str | None = None
     precision: Precision | None = None
     teacher: Any = None
+    backbone: str | os.PathLike[str] | None = None
+    metric: Any = None
+    weight: Any = None
+    class_weight: str | None = None
     set: Overrides = None
 
     def overrides(self) -> dict[str, Any]:

@@ -124,6 +124,7 @@ def _add_search(parser: argparse.ArgumentParser, *, workers: bool = True) -> Cal
     )
     add("--max-path-params", type=_positive, metavar="N", help="cap on every path's parameters")
     add("--max-path-macs", type=_positive, metavar="N", help="cap on every path's multiply-accumulates")
+    add("--max-mean-macs", type=_positive, metavar="N", help="cap on their mean; easy images exit early")
     add("--max-bytes", metavar="64KB", help="cap on all the constants of the model as C")
     add("--precision", choices=_PRECISIONS, help="what to train, score and size for; default: float32")
 
@@ -138,6 +139,7 @@ def _add_search(parser: argparse.ArgumentParser, *, workers: bool = True) -> Cal
     add("--device", default="auto", metavar="auto|cpu|cuda|cuda:0,1|mps", help="default: auto")
     add("--seed", type=int, metavar="N", help="default: 0")
     add("--teacher", metavar="auto|none|MODEL", help="what labels synthetic rows of a table; default: auto")
+    add("--backbone", metavar="NAME|DIR", help="a pretrained timm model, such as resnet18.a1_in1k")
     _add_overrides(add)
     _add_plugin(parser)
     return add

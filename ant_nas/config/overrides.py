@@ -21,19 +21,18 @@ def collect_overrides(settings: Overrides, options: Mapping[str, Any]) -> dict[s
     for item in [settings] if isinstance(settings, str | Mapping) else settings or ():
         overrides = merge(overrides, nest(_plain(item) if isinstance(item, Mapping) else _assignment(item)))
     DataSettings.parse(overrides.get("data", {}), "--set data")  # before an option can replace a bad value
-    for key in ("grow_from", "space"):
-        if isinstance(overrides.get(key), os.PathLike):
-            overrides[key] = os.fspath(overrides[key])
     given = {key: value for key, value in options.items() if value is not None}
     return merge(overrides, nest(_plain(given)))
 
 
 def _plain(value: Any) -> Any:
-    """NumPy's scalars and arrays, as a grid search gives them, become Python's."""
+    """NumPy's scalars and arrays, as a grid search gives them, become Python's. Paths become text."""
     if isinstance(value, Mapping):
         return {key: _plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return type(value)(map(_plain, value))
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
 
 

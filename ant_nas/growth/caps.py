@@ -61,6 +61,7 @@ else:
 class CapSettings(_CapKeys):
     """One key for each measure, such as `max_path_params`, and one for the bytes."""
 
+    max_mean_macs: int | None = Field(None, ge=1)
     max_bytes: ByteSize | None = Field(None, ge=1)
 
     @property

@@ -14,6 +14,7 @@ from ant_nas.growth.checkpoint import Snapshot
 from ant_nas.growth.history import History
 from ant_nas.growth.machine import Growth
 from ant_nas.growth.settings import TreeSettings
+from ant_nas.model.mixture import Inference
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import Scores, leaf_shares, score_both
 from ant_nas.predictor.serialization import Member
@@ -38,6 +39,7 @@ class FittedTree:
     history: History
     selection: Rows
     """The rows that rank trees."""
+    inference: Inference = "single"
 
     @cached_property
     def member(self) -> Member:
@@ -47,6 +49,11 @@ class FittedTree:
     def validation(self) -> dict[str, Scores]:
         """The scores on `selection`, for both inference modes."""
         return score_both([self.tree], self.selection)
+
+    @property
+    def objective(self) -> float:
+        """What the outer study minimises."""
+        return self.validation[self.inference]["nll"]
 
 
 def fit_tree(
@@ -91,7 +98,7 @@ def fit_tree(
         tree, data, settings, schedule, seed, deadline=deadline, after_step=after_step, state=state
     )
     history = history.model_copy(update={"refinements": (*history.refinements, refinement)})
-    return FittedTree(tree, history, data.selection)
+    return FittedTree(tree, history, data.selection, settings.inference)
 
 
 def evaluate_candidate(

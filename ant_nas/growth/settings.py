@@ -60,6 +60,7 @@ class TreeSettings(CapSettings, FitSettings):
     modules: ModuleSettings
     growth: GrowthSettings
     teacher: str = Field(NO_TEACHER, min_length=1)
+    backbone: str | None = Field(None, min_length=1)
     grow_from: str | None = Field(None, min_length=1)
 
     def for_data(self, data: Dataset) -> Self:

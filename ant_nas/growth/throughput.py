@@ -1,5 +1,6 @@
 """Measuring how fast this machine trains, to fit the recipe to the time."""
 
+import math
 import time
 from dataclasses import dataclass
 from typing import Self
@@ -52,7 +53,7 @@ class Throughput:
     """Making that tree's modules, which for hundreds of leaves is no longer negligible."""
 
     @classmethod
-    def measure(cls, settings: TreeSettings, data: Dataset) -> Self:
+    def measure(cls, settings: TreeSettings, data: Dataset, deadline: float = math.inf) -> Self:
         settings = settings.for_data(data)
         device = data.train.device
         blueprint = Blueprint.for_data(settings, data.preprocessing)

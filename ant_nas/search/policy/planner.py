@@ -28,6 +28,8 @@ class NewTrial:
 class NewFinal:
     tree: TreeKey
     seconds: float
+    rung: Budget | None = None
+    """Set if this is a round of successive halving, and not the long refinement."""
 
 
 @dataclass(frozen=True)

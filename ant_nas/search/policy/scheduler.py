@@ -90,7 +90,7 @@ class Scheduler:
         if not seconds:
             return Budget(), math.inf
         try:
-            throughput = Throughput.measure(space.starting_settings(), data)
+            throughput = Throughput.measure(space.starting_settings(), data, self._job.started + seconds)
         except Exception as error:  # the trials will record it, and smaller trees may work
             log.warning(f"The training speed could not be measured: {describe_failure(error)}")
             budget = Budget(seconds=round(seconds / 4, 1))
@@ -130,5 +130,6 @@ class Scheduler:
     def _add_final(self, move: NewFinal) -> QueuedTrial:
         params = move.tree._asdict()
         seed = derive(self._settings.seed, *move.tree)
-        record = TrialRecord(budget=Budget(effort=self._budget.effort), seed=seed, tree=move.tree)
+        budget = move.rung or Budget(effort=self._budget.effort)
+        record = TrialRecord(budget=budget, seed=seed, tree=move.tree)
         return self._queue.add("final", params, dict.fromkeys(params, _ANY), record)

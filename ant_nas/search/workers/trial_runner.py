@@ -65,12 +65,12 @@ class TrialRunner(Callback):
         trials = outer_trials(context.queue.entries())
         self._settings = context.job.study.space.configure(trials[entry.tree.trial].trial.params)
         self._budget = entry.record.budget
-        self._is_final = entry.kind == "final"
+        self._is_final = entry.kind == "final" and self._budget.seconds is None
         own_deadline = self._started + (self._budget.seconds or math.inf)
         self._deadline = min(deadline, own_deadline)
         self._is_hurried = deadline < own_deadline
         self._has_one_objective = context.job.study.settings.second_objective is None
-        is_prunable = self._has_one_objective and not self._is_final
+        is_prunable = self._has_one_objective and entry.kind == "trial"
         self._tuner = Tuner(trials, self._budget, n_objectives=1) if is_prunable else None
         self._curve = dict(entry.trial.intermediate_values)
         self._checkpoint = self._run.folder.checkpoint(entry.label)
@@ -183,7 +183,7 @@ class TrialRunner(Callback):
             validation=fitted.validation,
             seconds=self._seconds,
         )
-        values = [deployed["nll"]]
+        values = [fitted.objective]
         if second := context.job.study.settings.second_objective:
             values.append(fitted.tree.costs(fitted.member.shares)[second]["max_path"])
         with context.queue.holding(entry, context.token):

@@ -1,16 +1,22 @@
 """The object that `grow` and `load` return."""
 
 import os
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from ant_nas.common.errors import InputError
 from ant_nas.common.files import write_file
+from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.export.writer import InputForm, export
 from ant_nas.model.mixture import Inference
 from ant_nas.model.quantisation import Precision
 from ant_nas.model.torch_state import torch_defaults
+from ant_nas.predictor.importance import permutation_importance
 from ant_nas.predictor.predictor import Predictor, check_inference
+from ant_nas.predictor.rules import exact_rules
 from ant_nas.report.tree.picture import draw
 from ant_nas.report.tree.profile import Profile
 from ant_nas.report.tree.text import draw_text
@@ -29,6 +35,39 @@ class Model(Predictor):
     """
 
     __module__ = "ant_nas"  # so that pickles name no private module
+
+    @torch_defaults()
+    def importance(self, data: Any, *, inference: Inference = "single", repeats: int = 5) -> pd.DataFrame:
+        """Measure how much the model relies on each column of a table, by shuffling one column at a time.
+
+        Args:
+            data: Inputs with their targets, best of all ones that the model was not trained on. Of more than
+                10,000 rows, an even sample is used.
+            inference: "single" follows one path, and "multi" mixes all the leaves.
+            repeats: How often each column is shuffled. The shuffles are seeded.
+
+        Returns:
+            A row for each column, indexed by its name, the most important first. `importance` is the mean
+            rise in NLL, `std` its deviation over the shuffles, and `error_increase` or `mse_increase` the
+            mean rise in error. Columns that the model does not read have zeros.
+
+        Example:
+            >>> list(model.importance(wine))
+            ['importance', 'std', 'error_increase']
+        """
+        check_inference(inference)
+        preprocessing = self._preprocessing
+        if not isinstance(preprocessing.inputs, TableEncoding):
+            raise InputError(
+                "importance ranks a table's columns, and this model is for images. "
+                "To see which images go where, use model.draw(path, data=...) or model.explain(data)."
+            )
+        if not isinstance(repeats, Integral) or repeats < 1:
+            raise InputError(f"repeats must be a whole number of at least 1, got {repeats!r}.")
+        rows = preprocessing.labelled(preprocessing.read(data))
+        if len(rows) < 2:
+            raise InputError("importance shuffles each column among the rows, so it needs at least two.")
+        return permutation_importance(self.trees, preprocessing.inputs, rows, inference, repeats)
 
     @torch_defaults()
     def export(
@@ -88,7 +127,8 @@ class Model(Predictor):
 
     @torch_defaults()
     def __repr__(self) -> str:
-        return "\n\n".join(draw_text(member) for member in self._members)
+        texts = (draw_text(member, exact_rules(member.tree, self._preprocessing)) for member in self._members)
+        return "\n\n".join(texts)
 
     @torch_defaults()
     def _repr_svg_(self) -> str:

@@ -8,10 +8,14 @@ import torch
 
 from ant_nas.data.examples import Examples, Images
 from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.data.rows import Rows
+from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.data.tables.table import Table
 from ant_nas.data.targets import Classes, Quantities
 from ant_nas.model.costs import MEASURES
 from ant_nas.model.tree import Tree
+from ant_nas.predictor.reasons import reasons_of
+from ant_nas.predictor.rules import rules_of
 from ant_nas.predictor.trace import Trace, node_name
 
 CORRECT = "correct"
@@ -32,7 +36,9 @@ class Explanation:
     """A row for each input: its `leaf`, the prediction, `n_params` and `macs`. With targets, also the truth,
     a `verdict`, and the node to `blame`."""
     routers: pd.DataFrame
-    """A row for each router on each input's path: `node`, `p_left` and `turn`."""
+    """A row for each router on each input's path: `node`, `p_left` and `turn`; the cell that is the main
+    `reason` for that turn; the `rule` by which the router sends inputs left, and its `agreement` with the
+    router if it is a surrogate. The last three are missing where there is none."""
     leaves: pd.DataFrame
     """A row for each input and each leaf: the probability to `reach` it, and what it would have said."""
     nodes: pd.DataFrame | None
@@ -65,14 +71,15 @@ def explain(tree: Tree, preprocessing: Preprocessing, examples: Examples) -> Exp
             **_answers(targets, np.concatenate(trace.predictions), trace.confidence.flatten()),
         }
     )
+    routers = _routers(trace, preprocessing, rows)
     if table is None:
-        return Explanation(inputs, _routers(trace, numbers), leaves, None)
+        return Explanation(inputs, routers, leaves, None)
     present = targets.present(table)
     verdicts, blamed = _judge(trace)
     verdicts[~present] = blamed[~present] = None
     truths = {f"true_{name}": table.frame.iloc[:, n].to_numpy() for n, name in enumerate(targets.columns)}
     inputs = inputs.assign(**truths, verdict=verdicts, blame=blamed)
-    return Explanation(inputs, _routers(trace, numbers), leaves, _tally(trace, verdicts, blamed, present))
+    return Explanation(inputs, routers, leaves, _tally(trace, verdicts, blamed, present))
 
 
 def _known_targets(targets: Classes | Quantities, table: Table | None, n_rows: int) -> torch.Tensor:
@@ -97,19 +104,26 @@ def _answers(
     return {f"predicted_{name}": column for name, column in zip(targets.columns, values.T, strict=True)}
 
 
-def _routers(trace: Trace, numbers: np.ndarray) -> pd.DataFrame:
+def _routers(trace: Trace, preprocessing: Preprocessing, rows: Rows) -> pd.DataFrame:
+    encoding = preprocessing.inputs
+    reasons = reasons_of(trace, encoding, rows) if isinstance(encoding, TableEncoding) else {}
+    rules = rules_of(trace, preprocessing, rows)
     tables = []
     for path in trace.branches:
         here = trace.passes(path)
+        rule = rules.get(path)
         columns = {
-            "row": numbers[here],
+            "row": here.nonzero()[0] + 1,
             "node": node_name(path),
             "p_left": trace.left_probability(path),
             "turn": np.where(trace.passes(path + "L")[here], "L", "R"),
+            "reason": np.array(reasons.get(path, [None] * here.sum()), object),
+            "rule": np.full(here.sum(), rule.text if rule else None, object),
+            "agreement": rule.agreement if rule and rule.agreement else np.nan,
         }
         tables.append(pd.DataFrame(columns))
     if not tables:
-        return pd.DataFrame(columns=["row", "node", "p_left", "turn"])
+        return pd.DataFrame(columns=["row", "node", "p_left", "turn", "reason", "rule", "agreement"])
     return pd.concat(tables).sort_values("row", kind="stable", ignore_index=True)
 
 

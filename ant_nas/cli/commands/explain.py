@@ -48,6 +48,12 @@ def _story(explanation: Explanation, row: int) -> Iterator[str]:
     yield f"Input {row}{f' ({own.file})' if 'file' in own else ''}: {_answer(own)}"
     for router in explanation.routers[explanation.routers["row"] == row].itertuples():
         yield f"  router {router.node}: left with probability {router.p_left:.3f}, so it goes {router.turn}"
+        if pd.notna(router.reason):
+            yield f"    most of all because {router.reason}"
+        if pd.notna(router.rule) and pd.notna(router.agreement):
+            yield f"    roughly, L if {router.rule} ({router.agreement:.0%} agreement on these inputs)"
+        elif pd.notna(router.rule):
+            yield f"    L if {router.rule}"
     yield f"  leaf {own.leaf}: its path has {own.n_params:,} parameters, {own.macs:,} multiply-accumulates"
     others = explanation.leaves[(explanation.leaves["row"] == row) & (explanation.leaves["leaf"] != own.leaf)]
     for _, other in others.nlargest(_N_LEAVES_SHOWN, "reach").iterrows():
@@ -75,7 +81,12 @@ def _shown(value: Any) -> str:
 def _one_table(explanation: Explanation) -> pd.DataFrame:
     """A row for each input, with columns such as `p_left@root` and `prediction@LR`."""
     table = explanation.inputs
-    for part, node in [(explanation.routers.drop(columns="turn"), "node"), (explanation.leaves, "leaf")]:
+    routers = explanation.routers
+    for part, node in [
+        (routers[["row", "node", "p_left"]], "node"),
+        (explanation.leaves, "leaf"),
+        (routers[["row", "node", "reason"]].dropna(), "node"),
+    ]:
         if len(part):
             wide = part.pivot(index="row", columns=node)
             table = table.join(wide.set_axis(["@".join(names) for names in wide.columns], axis=1), on="row")

@@ -1,9 +1,10 @@
 """A tree in plain text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from ant_nas.model.modules.part import Part
 from ant_nas.model.nodes import Branch, Leaf, Node, NodePath
+from ant_nas.predictor.rules import Rule
 from ant_nas.predictor.serialization import Member
 from ant_nas.report.tree.folding import FoldedTree
 
@@ -21,7 +22,7 @@ def describe_part(part: Part) -> str:
     )
 
 
-def draw_text(member: Member) -> str:
+def draw_text(member: Member, rules: Mapping[NodePath, Rule]) -> str:
     tree = member.tree
     shares = dict(zip(tree.leaves(), member.shares, strict=True))
     ends = FoldedTree.of(tree).ends
@@ -35,7 +36,8 @@ def draw_text(member: Member) -> str:
         elif end := ends.get(path):
             yield f"{end.n_leaves:,} leaves (up to {end.cost['n_params']:,} parameters on a path)"
         elif isinstance(node, Branch):
-            yield f"router {describe_part(node.router)}"
+            rule = f": L if {rules[path].text}" if path in rules else ""
+            yield f"router {describe_part(node.router)}{rule}"
             for turn, corner, margin in [("L", "├─", "│  "), ("R", "└─", "   ")]:
                 share = sum(s for leaf, s in shares.items() if leaf.startswith(path + turn))
                 first, *rest = lines(node.child(turn), path + turn)

@@ -1,0 +1,75 @@
+"""From a table's encoded features back to words about the user's own columns, in their units."""
+
+from functools import lru_cache
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from ant_nas.data.tables.columns import CategoryColumn, Column
+from ant_nas.data.tables.encoding import TableEncoding
+from ant_nas.data.tables.times import DAY
+
+_USUAL_DIGITS = 4
+
+
+def feature_slices(encoding: TableEncoding) -> list[slice]:
+    """Where each column's features lie among all."""
+    ends = accumulate((len(column.features) for column in encoding.columns), initial=0)
+    return [slice(start, stop) for start, stop in pairwise(ends)]
+
+
+def plain_features(encoding: TableEncoding) -> dict[int, tuple[Column, int]]:
+    """The column of each feature, and its position in it. The sines and cosines of cycles are left out."""
+    return {
+        features.start + n: (column, n)
+        for column, features in zip(encoding.columns, feature_slices(encoding), strict=True)
+        for n in range(1 if column.kind in ("date", "time") else len(column.features))
+    }
+
+
+def is_flag(column: Column, position: int) -> bool:
+    """Whether a plain feature is 1 for a category or for a missing cell, and otherwise 0."""
+    return column.kind == "category" or position > 0
+
+
+def flag_text(column: Column, position: int, *, is_set: bool = True) -> str:
+    """Such as "colour is not red" or "age is missing"."""
+    state = _as_written(column)[position] if column.kind == "category" else ""
+    return f"{column.name} {'is' if is_set else 'is not'} {state or 'missing'}"
+
+
+def number_text(value: float, digits: int = _USUAL_DIGITS) -> str:
+    """To so many significant digits, and whole if it has more. Years get no separator."""
+    if not 10 ** (digits - 1) <= abs(value) < 1e15:
+        return f"{value:.{digits}g}"
+    return f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:.0f}"
+
+
+def value_text(column: Column, value: float, digits: int = _USUAL_DIGITS) -> str:
+    """The first feature of a number, a date or a time, as the user would write it."""
+    if column.kind == "date":
+        return str(np.datetime64(round(value * DAY / 60), "m")).removesuffix("T00:00").replace("T", " ")
+    if column.kind == "time":
+        minutes, seconds = divmod(round(abs(value)), 60)
+        return f"{'-' if value < 0 else ''}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+    if column.kind == "number" and column.per_cent:
+        return f"{number_text(100 * value, digits)}%"
+    unit = column.unit if column.kind == "number" else ""
+    return f"{number_text(value, digits)} {unit}".rstrip()
+
+
+def cell_text(column: Column, features: np.ndarray) -> str:
+    """One cell, from its column's features: "age is 42"."""
+    if column.kind == "category":
+        return (
+            flag_text(column, int(features.argmax())) if features.any() else f"{column.name} is rare or new"
+        )
+    value = float(features[0])
+    return f"{column.name} is {'missing' if np.isnan(value) else value_text(column, value, digits=6)}"
+
+
+@lru_cache(maxsize=256)
+def _as_written(column: CategoryColumn) -> list[str]:
+    """The categories in the training file's spelling, since the encoding holds them folded."""
+    spellings = {column.code(text): text for text in reversed(column.spellings)}
+    return [category and spellings.get(n, category) for n, category in enumerate(column.categories)]

@@ -1,0 +1,148 @@
+"""What a router does, as a rule about the user's own columns."""
+
+import math
+
+import numpy as np
+import torch
+
+from ant_nas.common.schema import Schema
+from ant_nas.data.normaliser import TableNormaliser
+from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.data.rows import Rows
+from ant_nas.data.tables.columns import Column
+from ant_nas.data.tables.encoding import TableEncoding
+from ant_nas.model.lowered.operations import Stump
+from ant_nas.model.nodes import Branch, NodePath
+from ant_nas.model.tree import Tree
+from ant_nas.predictor.cells import flag_text, is_flag, plain_features, value_text
+from ant_nas.predictor.trace import Trace
+
+_MIN_ROWS_A_SIDE = 15
+_MAX_ROWS = 2_500
+_MAX_FEATURES = 48
+_MIN_AGREEMENT = 0.7
+_MIN_GAIN = 0.03
+"""The agreement that a second condition must add."""
+
+
+class Rule(Schema):
+    """When a router sends an input left."""
+
+    conditions: tuple[str, ...]
+    joint: str = "and"
+    agreement: float | None = None
+    """For a surrogate rule, the share of inputs that it sends as the router does, averaged over the two
+    sides, so that chance is a half. None for a rule that is exact."""
+
+    @property
+    def text(self) -> str:
+        return f" {self.joint} ".join(self.conditions)
+
+
+def exact_rules(tree: Tree, preprocessing: Preprocessing) -> dict[NodePath, Rule]:
+    """The rules that can be read off a tree without data: thresholds on untransformed columns."""
+    encoding = preprocessing.inputs
+    rules = {}
+    for path, node in tree.root.walk():
+        if (
+            isinstance(node, Branch)
+            and node.router.spec.name == "axis"
+            and isinstance(encoding, TableEncoding)
+        ):
+            is_transformed = any(each.transformers for each in [*tree.branches_above(path), node])
+            if not is_transformed and (rule := _threshold_rule(node, encoding)):
+                rules[path] = rule
+    return rules
+
+
+def rules_of(trace: Trace, preprocessing: Preprocessing, rows: Rows) -> dict[NodePath, Rule]:
+    """The exact rules and, as in CART, a surrogate for each other router that the rows show enough of."""
+    rules = exact_rules(trace.tree, preprocessing)
+    encoding = preprocessing.inputs
+    if not isinstance(encoding, TableEncoding):
+        return rules
+    plain = plain_features(encoding)
+    for path in (path for path in trace.branches if path not in rules):
+        here = trace.passes(path).nonzero()[0]
+        here = here[:: max(1, math.ceil(len(here) / _MAX_ROWS))]
+        goes_left = trace.passes(path + "L")[here]
+        if min(goes_left.sum(), (~goes_left).sum()) < _MIN_ROWS_A_SIDE:
+            continue
+        features = rows.raw(torch.as_tensor(here, device=rows.device)).cpu().numpy()
+        features = np.where(np.isnan(features), encoding.center, features)  # as the model fills gaps
+        if rule := _surrogate_rule(features[:, list(plain)], goes_left, list(plain.values())):
+            rules[path] = rule
+    return rules
+
+
+def _threshold_rule(branch: Branch, encoding: TableEncoding) -> Rule | None:
+    """None if the router asks about the phase of a cycle, or sends every possible input one way."""
+    (stump,) = branch.router.lowered("float32")
+    assert isinstance(stump, Stump)
+    feature = int(stump.feature)
+    bent = stump.threshold.item()
+    if (plain := plain_features(encoding).get(feature)) is None or abs(bent) >= TableNormaliser.LIMIT:
+        return None
+    standard = bent / math.sqrt(1 - (bent / TableNormaliser.LIMIT) ** 2)
+    threshold = encoding.center[feature] + encoding.scale[feature] * standard
+    if is_flag(*plain) and not 0 < threshold < 1:
+        return None
+    digits = 4 + max(0, int(math.log10(max(1, abs(threshold) / encoding.scale[feature]))))
+    return Rule(conditions=(_condition(*plain, threshold, digits, is_above=stump.slope.item() > 0),))
+
+
+def _surrogate_rule(
+    features: np.ndarray, goes_left: np.ndarray, plain: list[tuple[Column, int]]
+) -> Rule | None:
+    """One condition, or two where the second earns its place."""
+    from sklearn.tree import DecisionTreeClassifier  # slow to import, and predicting never needs it
+
+    gaps = np.abs(features[goes_left].mean(0) - features[~goes_left].mean(0)) / (features.std(0) + 1e-30)
+    candidates = np.argsort(-gaps, kind="stable")[:_MAX_FEATURES]
+    features = features[:, candidates]
+    best = None
+    needed = _MIN_AGREEMENT
+    for n_leaves in (2, 3):
+        surrogate = DecisionTreeClassifier(
+            max_leaf_nodes=n_leaves,
+            min_samples_leaf=_MIN_ROWS_A_SIDE,
+            class_weight="balanced",
+            random_state=0,
+        ).fit(features, goes_left)
+        says_left = surrogate.predict(features)
+        agreement = (says_left[goes_left].mean() + (~says_left[~goes_left]).mean()) / 2
+        if agreement >= needed:
+            best = surrogate.tree_, agreement
+            needed = agreement + _MIN_GAIN
+    if best is None:
+        return None
+
+    nodes, agreement = best
+    leaves = {n: bool(nodes.value[n, 0].argmax()) for n in range(nodes.node_count) if nodes.feature[n] < 0}
+    conditions = []
+    for n in (n for n in range(nodes.node_count) if n not in leaves):
+        above = nodes.children_right[n]
+        is_above = leaves[above] if above in leaves else not leaves[nodes.children_left[n]]
+        threshold, digits = _roundest(features[:, nodes.feature[n]], nodes.threshold[n])
+        conditions.append(
+            _condition(*plain[candidates[nodes.feature[n]]], threshold, digits, is_above=is_above)
+        )
+    joint = "or" if sum(leaves.values()) > 1 else "and"
+    return Rule(conditions=tuple(conditions), joint=joint, agreement=agreement)
+
+
+def _roundest(values: np.ndarray, threshold: float) -> tuple[float, int]:
+    """The number of fewest digits that parts the values as `threshold` does, and its digits."""
+    below = values[values <= threshold].max()
+    above = values[values > threshold].min()
+    for digits in range(1, 9):
+        for number in (float(f"{each:.{digits}g}") for each in (threshold, below)):
+            if below <= np.float32(number) < above:
+                return number, max(4, digits)
+    return threshold, 9
+
+
+def _condition(column: Column, position: int, threshold: float, digits: int, *, is_above: bool) -> str:
+    if is_flag(column, position):
+        return flag_text(column, position, is_set=is_above)
+    return f"{column.name} {'>' if is_above else '≤'} {value_text(column, threshold, digits)}"

@@ -30,6 +30,8 @@ class Rows:
     normaliser: Normaliser
     table: Table | None = None
     """What `inputs` was encoded from. It is kept only for a user's own teacher, which reads the cells."""
+    weights: Tensor | None = None
+    """How much each row counts, [N], all above 0. None means that all count the same."""
 
     @classmethod
     def of(cls, inputs: np.ndarray, y: np.ndarray | None, normaliser: Normaliser) -> Self:
@@ -48,7 +50,12 @@ class Rows:
 
     def take(self, positions: Tensor | np.ndarray) -> Self:
         chosen = torch.as_tensor(positions, device=self.device)
-        return replace(self, index=self.index[chosen], y=self.y[chosen])
+        weights = None if self.weights is None else self.weights[chosen]
+        return replace(self, index=self.index[chosen], y=self.y[chosen], weights=weights)
+
+    def mean(self, values: Tensor) -> Tensor:
+        """The weighted mean of one value for each row."""
+        return values.mean() if self.weights is None else (values * self.weights).sum() / self.weights.sum()
 
     def thinned(self, limit: int) -> Self:
         """At most `limit` rows, evenly spaced."""
@@ -57,7 +64,8 @@ class Rows:
     def to(self, device: torch.device, inputs: Tensor) -> Self:
         """These rows on a device. If `inputs` is still on the CPU, each batch is copied over."""
         normaliser = copy.deepcopy(self.normaliser).to(device)
-        return type(self)(inputs, self.index.to(device), self.y.to(device), normaliser)
+        weights = None if self.weights is None else self.weights.to(device)
+        return type(self)(inputs, self.index.to(device), self.y.to(device), normaliser, weights=weights)
 
     def raw(self, positions: Tensor) -> Tensor:
         return self.inputs.index_select(0, self.index[positions].to(self.inputs.device)).to(self.device)
@@ -70,6 +78,8 @@ class Rows:
         """A digest of all the targets and of the inputs or, past 256 MB, an even sample of them."""
         sample = self.thinned(max(1, 2**28 // self.inputs[0].nbytes))
         digest = hashlib.sha256(self.y.contiguous().numpy().data)
+        if self.weights is not None:
+            digest.update(self.weights.numpy().tobytes())
         for chunk in sample.chunks():
             digest.update(sample.raw(chunk).numpy().tobytes())
         return digest.hexdigest()[:16]

@@ -87,6 +87,12 @@ class Categorical(Likelihood):
     """Outputs are class logits, and targets are class numbers [N] or, if soft, probabilities [N, K]."""
 
     metric = "error"
+    positive: int | None = None
+    """Of two classes, the one that is looked for."""
+
+    def __init__(self, n_outputs: int, positive: int = 1) -> None:
+        super().__init__(n_outputs)
+        self.positive = positive if n_outputs == 2 else None
 
     def head(self) -> nn.Module:
         return nn.Identity()
@@ -133,14 +139,21 @@ class Gaussian(Likelihood):
     """
 
     metric = "mse"
+    centers: tuple[float, ...] = (0.0,)
 
-    def __init__(self, scales: Sequence[float]) -> None:
+    def __init__(self, scales: Sequence[float], centers: Sequence[float] = (0.0,)) -> None:
         super().__init__(len(scales))
+        self.centers = tuple(centers)
         self.scales = tuple(scales)
         self._log_normaliser = sum(math.log(scale * math.sqrt(math.tau)) for scale in scales)
 
     def head(self) -> nn.Module:
         return LeafVariance(self.n_outputs)
+
+    def in_own_units(self, standardised: Tensor) -> Tensor:
+        """Targets [N, n_outputs] as the user has them, in double precision on the CPU."""
+        values = standardised.cpu().double()
+        return values * values.new_tensor(self.scales) + values.new_tensor(self.centers)
 
     @staticmethod
     def set_variance(head: nn.Module, variance: Tensor) -> None:

@@ -166,11 +166,12 @@ class Predictor:
             data: Inputs with their targets.
 
         Returns:
-            For `multi` and for `single`: `nll`, and `error` (a fraction) or `mse`.
+            For `multi` and for `single`: `nll`, and either `error` (a fraction), `balanced_error`,
+            `roc_auc`, `average_precision` and `f1`, or `mse`, `rmse`, `mae` and `r2`.
 
         Example:
-            >>> sorted(model.evaluate(wine)["single"])
-            ['error', 'nll']
+            >>> list(model.evaluate(wine)["single"])
+            ['nll', 'error', 'balanced_error', 'roc_auc', 'average_precision', 'f1']
         """
         return score_both(self.trees, self._preprocessing.labelled(self._preprocessing.read(data)))
 

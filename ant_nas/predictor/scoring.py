@@ -14,14 +14,18 @@ from ant_nas.model.mixture import INFERENCE_MODES, Inference, Mixture
 from ant_nas.model.modules.part import evaluating
 from ant_nas.model.packing import packed
 from ant_nas.model.tree import Tree
+from ant_nas.predictor.metrics import METRICS, Metric, Scores, measure
+from ant_nas.predictor.predictions import Predictions
 
-Scores = dict[str, float]
-"""`nll`, and `error` or `mse`."""
+_LEAST_PROBABILITY = 1e-8
+_LEAST_VARIANCE = 1e-10
 
 
 def likelihood_for(preprocessing: Preprocessing) -> Likelihood:
     targets = preprocessing.targets
-    return Categorical(len(targets.labels)) if isinstance(targets, Classes) else Gaussian(targets.scale)
+    if isinstance(targets, Classes):
+        return Categorical(len(targets.labels))
+    return Gaussian(targets.scale, targets.center)
 
 
 def scan(
@@ -45,23 +49,40 @@ def average(trees: Sequence[Tree], x: Tensor, inference: Inference) -> Mixture:
     return Mixture.average([tree(x, inference) for tree in trees])
 
 
-def score(trees: Sequence[Tree], rows: Rows, inference: Inference) -> Scores:
+def predictions_of(trees: Sequence[Tree], rows: Rows, inference: Inference) -> Predictions:
     trees = [packed(tree) for tree in trees]
     likelihood = trees[0].likelihood
 
     def step(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         mixture = average(trees, x, inference)
-        return mixture.log_prob(likelihood, y), likelihood.errors(mixture.expectation(likelihood), y)
+        return mixture.expectation(likelihood), mixture.log_prob(likelihood, y)
 
-    log_prob, errors = (values.cpu().double().mean().item() for values in scan(trees, rows, step, inference))
-    return {"nll": -log_prob, likelihood.metric: errors}
+    return Predictions.of(likelihood, rows, *scan(trees, rows, step, inference))
 
 
-def score_both(trees: Sequence[Tree], rows: Rows) -> dict[str, Scores]:
+def predictions_of_targets(likelihood: Likelihood, rows: Rows, targets: Tensor) -> Predictions:
+    """From soft targets, such as a teacher gives."""
+    if rows.y.is_floating_point():
+        mean, variance = targets.chunk(2, dim=1)
+        outputs = torch.cat([mean, variance.clamp(min=_LEAST_VARIANCE).log()], dim=1)
+    else:
+        outputs = targets.clamp(min=_LEAST_PROBABILITY).log()
+    log_probs = likelihood.log_prob(outputs.unsqueeze(1), rows.y)[:, 0]
+    return Predictions.of(likelihood, rows, likelihood.expectation(outputs), log_probs)
+
+
+def score(trees: Sequence[Tree], rows: Rows, inference: Inference) -> Scores:
+    """Only `nll`, and `error` or `mse`, which are cheap enough to take during training."""
+    predictions = predictions_of(trees, rows, inference)
+    return {name: METRICS[name](predictions) for name in ("nll", trees[0].likelihood.metric)}
+
+
+def score_both(trees: Sequence[Tree], rows: Rows, chosen: Metric | None = None) -> dict[str, Scores]:
+    """All the metrics, and the `chosen` one, in both inference modes."""
     if all(tree.depth == 0 for tree in trees):  # without routers the two modes are one computation
-        scores = score(trees, rows, "single")
+        scores = measure(predictions_of(trees, rows, "single"), chosen)
         return {inference: dict(scores) for inference in INFERENCE_MODES}
-    return {inference: score(trees, rows, inference) for inference in INFERENCE_MODES}
+    return {mode: measure(predictions_of(trees, rows, mode), chosen) for mode in INFERENCE_MODES}
 
 
 def leaf_shares(tree: Tree, rows: Rows, inference: Inference = "single") -> list[float]:

@@ -5,19 +5,63 @@ from typing import Any
 
 from ant_nas.export.size import Size
 from ant_nas.model.costs import MEASURES
+from ant_nas.predictor.metrics import METRICS
 
 Figures = Mapping[str, Mapping[str, float]]
 
-_METRICS = {"error": ("error", "{:.2%}"), "mse": ("MSE", "{:.4g}"), "nll": ("NLL", "{:.4f}")}
+_PERCENTAGES = ("error", "balanced_error")
+_IN_OWN_UNITS = ("mse", "rmse", "mae")
+
+
+def verdict(result: Mapping[str, Any]) -> list[str]:
+    """How good the model of a `result.json` is, against what, and at what cost. `warnings` are not here."""
+    best = result["best"]
+    if not best:
+        return []
+    inference = result["inference"]
+    split = "test" if best["test"] else "validation"
+    scores = best[split][inference]
+    choices = (result.get("metric"), "error", "rmse", "mse")
+    metric = next(name for name in choices if name in scores)
+    rows = f"the {result['rows']['test']:,} test rows" if best["test"] else "the validation rows"
+    own = f"On {rows}, the model has {error_text(metric, scores[metric])}"
+    if ends := (best.get("confidence") or {}).get(metric):
+        own += f" (95% confidence: {metric_value(metric, ends[0])} to {metric_value(metric, ends[1])})"
+    sentences = [own + "."]
+    trivial = "the same class" if result["task"] == "classification" else "the mean"
+    for key, subject in (("baseline", f"Always answering {trivial}"), ("teacher", "The teacher")):
+        rival = (result.get(key) or {}).get(split) or {}
+        if metric in rival:
+            sentences.append(f"{subject} has {error_text(metric, rival[metric])}.")
+    cost = f"A prediction takes {best['macs'][inference]:,.0f} multiply-accumulates"
+    return [*sentences, cost + (" on average." if inference == "single" and best["leaves"] > 1 else ".")]
+
+
+def metric_noun(metric: str) -> str:
+    """Such as "ROC AUC". A user's scorer goes by its own name."""
+    return METRICS[metric].noun if metric in METRICS else metric
+
+
+def metric_value(metric: str, value: float) -> str:
+    if metric in _PERCENTAGES:
+        return f"{value:.2%}"
+    if metric in _IN_OWN_UNITS:
+        return f"{value:,.0f}" if 1_000 <= abs(value) < 1e9 else f"{value:.4g}"
+    return f"{value:.4f}"
 
 
 def figure_rows(scores: Mapping[str, Figures | None], costs: Figures) -> list[tuple[str, str, str]]:
     """A name, the single-path figure and the multi-path one. `scores` has both modes' for each split."""
     rows = [
-        (f"{split} {name}".strip(), pattern.format(modes["single"][key]), pattern.format(modes["multi"][key]))
+        (
+            f"{split} {metric_noun(key)}".strip(),
+            metric_value(key, modes["single"][key]),
+            metric_value(key, modes["multi"][key]),
+        )
         for split, modes in scores.items()
-        for key, (name, pattern) in _METRICS.items()
-        if modes and key in modes["single"]
+        if modes
+        for key in sorted(modes["single"], key=lambda key: key == "nll")
+        if key in modes["multi"]
     ]
     for key in costs:
         rows.append((MEASURES[key].noun, f"{costs[key]['single']:,.0f}", f"{costs[key]['multi']:,.0f}"))
@@ -32,8 +76,7 @@ def short_number(value: float) -> str:
 
 def error_text(metric: str, value: float) -> str:
     """Such as "error 1.20%" or "MSE 3.141"."""
-    name, pattern = _METRICS[metric]
-    return f"{name} {pattern.format(value)}"
+    return f"{metric_noun(metric)} {metric_value(metric, value)}"
 
 
 def teacher_sentence(teacher: Mapping[str, Any] | None, metric: str) -> str:

@@ -20,8 +20,12 @@ from ant_nas.data.rows import Rows
 from ant_nas.export.size import Size
 from ant_nas.model.costs import MEASURES
 from ant_nas.predictor import store
+from ant_nas.predictor.baseline import baseline_predictions
+from ant_nas.predictor.confidence import confidence_intervals
+from ant_nas.predictor.metrics import Scores, measure, plain_metric
 from ant_nas.predictor.predictor import Predictor
-from ant_nas.predictor.scoring import score_both
+from ant_nas.predictor.scoring import predictions_of, score_both
+from ant_nas.search.cautions import never_predicted, no_better_than_baseline
 from ant_nas.search.policy.selection import choose, pareto_front
 from ant_nas.search.run.folder import FORMAT
 from ant_nas.search.run.queue import QueuedTrial, TrialQueue, outer_trials, results_of
@@ -70,6 +74,10 @@ def write_results(run: Run, problem: Problem, started: float) -> dict[str, Any]:
     write_file(run.folder.table, to_csv(trials_table(entries)))
     states = Counter(entry.state for entry in entries if entry.kind == "trial")
     best = _describe_best(run, chosen, model, data, test) if model else None
+    baseline = _describe_baseline(problem)
+    cautions = []
+    if model and best:
+        best["confidence"], cautions = _judge(model, best, baseline, problem)
     result = {
         "format": FORMAT,
         "study": study.name,
@@ -84,8 +92,11 @@ def write_results(run: Run, problem: Problem, started: float) -> dict[str, Any]:
             "pruned": states[TrialState.PRUNED],
             "failed": states[TrialState.FAIL],
         },
+        "metric": None,
         "best": best,
+        "baseline": baseline,
         "teacher": _describe_teacher(run, problem),
+        "warnings": cautions,
     }
     if study.settings.second_objective:
         result["pareto"] = [_describe_pareto_point(each) for each in pareto_front(results_of(entries))]
@@ -138,6 +149,29 @@ def _describe_size(model: Predictor, data: Dataset) -> dict[str, int | None]:
     return {"bytes": size.constants, "working_bytes": size.working}
 
 
+def _judge(
+    model: Predictor, best: dict[str, Any], baseline: dict[str, Any], problem: Problem
+) -> tuple[dict[str, list[float]], list[str]]:
+    """The confidence intervals of the test scores, and the warnings."""
+    inference = problem.study.settings.inference
+    split = "test" if problem.test else "validation"
+    predictions = predictions_of(model.trees, problem.test or problem.data.selection, inference)
+    confidence = confidence_intervals(predictions) if problem.test else {}
+    metric = plain_metric(model.task)
+    cautions = no_better_than_baseline(metric, best[split][inference], confidence, baseline[split], split)
+    if model.labels:
+        cautions += never_predicted(predictions, model.labels, split)
+    return confidence, cautions
+
+
+def _describe_baseline(problem: Problem) -> dict[str, Scores | None]:
+    splits = {"validation": problem.data.selection, "test": problem.test}
+    return {
+        split: measure(baseline_predictions(problem.data, rows)) if rows else None
+        for split, rows in splits.items()
+    }
+
+
 def _describe_teacher(run: Run, problem: Problem) -> dict[str, Any] | None:
     if problem.teacher is None:
         return None
@@ -153,7 +187,7 @@ def _describe_pareto_point(each: TrialResult) -> dict[str, Any]:
         "trial": each.tree.trial,
         "model": f"models/{each.label}",
         "val_nll": each.nll,
-        **{measure: each.record.path_cost(measure) for measure in MEASURES},
+        **{cost: each.record.path_cost(cost) for cost in MEASURES},
     }
 
 

@@ -78,7 +78,7 @@ def test_regression_has_a_column_for_each_target_and_mse(table, run):
     run("search", "--data", table, "--target", "b", "a", "--trials", 1, "--set", "split.test=0", *QUICK_FLAGS)
     assert run("predict", "runs/blobs", "--data", table).out.startswith("b,a\n")
     best = json.loads((table.parent / "runs/blobs/result.json").read_text())["best"]
-    assert (best["test"], list(best["validation"]["single"])) == (None, ["nll", "mse"])
+    assert (best["test"], list(best["validation"]["single"])) == (None, ["nll", "mse", "rmse", "mae", "r2"])
 
 
 def test_digits_is_learned_in_one_trial(here, run):

@@ -12,7 +12,7 @@ from ant_nas.cli.tables import figures_table
 from ant_nas.common.durations import format_duration
 from ant_nas.common.errors import count
 from ant_nas.common.secrets import hide_passwords
-from ant_nas.report.figures import size_sentence, teacher_sentence
+from ant_nas.report.figures import size_sentence, teacher_sentence, verdict
 
 
 def run(arguments: Namespace) -> None:
@@ -43,7 +43,9 @@ def _summary(result: SearchResult, plugins: list[str]) -> str:
     subject = f"an ensemble of {n_trees} trees" if n_trees > 1 else f"the tree of trial {best['trial']}"
     lines = [
         f"\nSearched for {format_duration(summary['seconds'])}. Trials: {trials}.",
-        f"The best model is {subject}, with {count(best['leaves'], 'leaf', 'leaves')}:\n",
+        *verdict(summary),
+        *(f"Warning: {sentence}" for sentence in summary["warnings"]),
+        f"\nThe best model is {subject}, with {count(best['leaves'], 'leaf', 'leaves')}:\n",
         f"{result.model!r}\n",
         figures_table({"test": best["test"], "validation": best["validation"]}, result.model.costs),
     ]

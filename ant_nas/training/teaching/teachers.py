@@ -17,11 +17,12 @@ from ant_nas.data.tables.table import Table
 from ant_nas.data.targets import Quantities
 from ant_nas.model.likelihoods import Likelihood
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.scoring import Scores, likelihood_for
+from ant_nas.predictor.metrics import Scores, measure
+from ant_nas.predictor.predictions import Predictions
+from ant_nas.predictor.scoring import likelihood_for, predictions_of_targets
 from ant_nas.training.failures import describe_failure
 
 _ROWS_AT_ONCE = 512
-_LEAST_PROBABILITY = 1e-8
 _LEAST_VARIANCE = 1e-5
 
 
@@ -32,21 +33,11 @@ class Teacher(ABC):
     def label(self, rows: Rows) -> Tensor:
         """Soft targets for the rows. It does not look at their own."""
 
+    def predictions(self, rows: Rows) -> Predictions:
+        return predictions_of_targets(self.likelihood, rows, self.label(rows))
+
     def score(self, rows: Rows) -> Scores:
-        likelihood = self.likelihood
-        targets = self.label(rows)
-        if rows.y.is_floating_point():
-            mean, variance = targets.chunk(2, dim=1)
-            outputs = torch.cat([mean, variance.log()], dim=1)
-        else:
-            outputs = targets.clamp(min=_LEAST_PROBABILITY).log()
-        return {
-            "nll": -likelihood.log_prob(outputs.unsqueeze(1), rows.y).double().mean().item(),
-            likelihood.metric: likelihood.errors(likelihood.expectation(outputs), rows.y)
-            .double()
-            .mean()
-            .item(),
-        }
+        return measure(self.predictions(rows))
 
 
 class OwnTeacher(Teacher):

@@ -1,0 +1,30 @@
+"""The trivial model, which gives every row the same answer."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from ant_nas.data.dataset import Dataset
+from ant_nas.data.rows import Rows
+from ant_nas.model.likelihoods import Gaussian
+from ant_nas.predictor.predictions import Predictions
+from ant_nas.predictor.scoring import likelihood_for, predictions_of_targets
+
+
+def baseline_predictions(data: Dataset, rows: Rows) -> Predictions:
+    """The shares of the classes in the training rows, or their targets' means and variances."""
+    likelihood = likelihood_for(data.preprocessing)
+    train = data.train
+    weights = None if train.weights is None else train.weights.cpu().numpy()
+    y = train.y.cpu()
+    if not isinstance(likelihood, Gaussian):
+        counts = np.bincount(y.numpy(), weights, minlength=likelihood.n_outputs)
+        shares = torch.from_numpy(counts / counts.sum())
+        return predictions_of_targets(likelihood, rows, shares.expand(len(rows), -1))
+    mean = np.average(y.numpy(), axis=0, weights=weights)
+    variance = np.average(np.square(y.numpy() - mean), axis=0, weights=weights)
+    moments = torch.from_numpy(np.concatenate([mean, variance]))
+    predictions = predictions_of_targets(likelihood, rows, moments.expand(len(rows), -1))
+    own_mean = np.average(likelihood.in_own_units(y).numpy(), axis=0, weights=weights)
+    return replace(predictions, answers=np.broadcast_to(own_mean, predictions.answers.shape))

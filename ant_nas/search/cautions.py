@@ -1,0 +1,42 @@
+"""What a user must be told about a model whose scores look better than it is."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ant_nas.common.errors import count, listing
+from ant_nas.predictor.metrics import Metric, Scores
+from ant_nas.predictor.predictions import Predictions
+
+_ENOUGH_TO_MISS = 3
+"""A class with fewer rows than this may be missed by chance."""
+
+
+def no_better_than_baseline(
+    metric: Metric, scores: Scores, confidence: Mapping[str, Sequence[float]], baseline: Scores, split: str
+) -> list[str]:
+    """A sentence, unless the model's whole confidence interval is on the good side of the baseline."""
+    if metric.name not in scores or metric.name not in baseline:
+        return []
+    trivial = metric.loss(baseline[metric.name])
+    value = scores[metric.name]
+    if metric.loss(value) >= trivial:
+        degree = "no better"
+    elif max(map(metric.loss, confidence.get(metric.name, [value]))) >= trivial:
+        degree = "not clearly better"
+    else:
+        return []
+    return [f"By its {split} {metric.noun}, the model is {degree} than giving every row the same answer."]
+
+
+def never_predicted(predictions: Predictions, labels: Sequence[object], split: str) -> list[str]:
+    counts = np.bincount(predictions.truth, minlength=len(labels))
+    missed = np.setdiff1d(np.flatnonzero(counts >= _ENOUGH_TO_MISS), predictions.decisions)
+    if not len(missed):
+        return []
+    names = listing([repr(labels[n]) for n in missed], 5)
+    return [
+        f"The model never predicts {names}, which is the truth in "
+        f"{count(int(counts[missed].sum()), f'{split} row')}. "
+        "If a rare class matters, search with --metric balanced_error or --metric f1."
+    ]

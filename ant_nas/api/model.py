@@ -122,7 +122,8 @@ class Model(Predictor):
         if path.suffix.lower() not in (".svg", ".png"):
             raise InputError(f"{path}: the name must end in .svg or .png.")
         rows = None if data is None else preprocessing.labelled(preprocessing.read(data))
-        canvas = draw(member, None if rows is None else Profile.of(member.tree, preprocessing, rows))
+        profile = None if rows is None else Profile.of(member.tree, preprocessing, rows)
+        canvas = draw(member, profile, exact_rules(member.tree, preprocessing))
         write_file(path, canvas.svg() if path.suffix.lower() == ".svg" else canvas.png())
 
     @torch_defaults()
@@ -132,7 +133,8 @@ class Model(Predictor):
 
     @torch_defaults()
     def _repr_svg_(self) -> str:
-        return draw(self._members[0]).svg()
+        first = self._members[0]
+        return draw(first, rules=exact_rules(first.tree, self._preprocessing)).svg()
 
 
 def load(path: str | os.PathLike[str]) -> Model:

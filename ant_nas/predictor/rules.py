@@ -38,6 +38,12 @@ class Rule(Schema):
     def text(self) -> str:
         return f" {self.joint} ".join(self.conditions)
 
+    @property
+    def sentence(self) -> str:
+        if self.agreement is None:
+            return f"L if {self.text}"
+        return f"roughly, L if {self.text} ({self.agreement:.0%} agreement)"
+
 
 def exact_rules(tree: Tree, preprocessing: Preprocessing) -> dict[NodePath, Rule]:
     """The rules that can be read off a tree without data: thresholds on untransformed columns."""

@@ -32,6 +32,8 @@ class Trace:
     """[N, L]"""
     predictions: np.ndarray
     """What each leaf says: its likeliest class [N, L], or its standardised means [N, L, T]."""
+    answers: np.ndarray
+    """The class probabilities [N, C], or the standardised means [N, T], at each row's own leaf."""
     confidence: np.ndarray
     """For classes, the probability of each prediction, [N, L]."""
     errors: np.ndarray
@@ -45,11 +47,12 @@ class Trace:
     def of(cls, tree: Tree, rows: Rows) -> Self:
         fast = packed(tree)
         likelihood = tree.likelihood
-        has_routers = tree.depth > 0
+        paths = list(tree.leaves())
+        is_cheap = len(tree.in_shape) == 1  # a second pass over images, to route them, would not be
 
         def step(x: Tensor, y: Tensor) -> list[Tensor]:
             log_reach, outputs = fast(x)
-            leaf = fast.root.route(x)[0] if has_routers else x.new_zeros(len(x), dtype=torch.long)
+            leaf = fast.root.route(x)[0] if is_cheap and len(paths) > 1 else _likelier_leaf(log_reach, paths)
             own = torch.arange(len(x), device=x.device), leaf
             answers = likelihood.expectation(outputs)
             confidence, classes = answers.max(-1)
@@ -57,6 +60,7 @@ class Trace:
                 leaf,
                 log_reach,
                 classes.int() if isinstance(likelihood, Categorical) else answers.clone(),
+                answers[own],
                 confidence,
                 likelihood.errors(answers, y.unsqueeze(1)).float(),
                 likelihood.hits(outputs, outputs[own], y),
@@ -85,7 +89,7 @@ class Trace:
 
     def under(self, path: NodePath) -> slice:
         """The leaves at or below a node."""
-        return slice(*(bisect.bisect_left(self.leaves, path + end) for end in ("", "S")))  # L < R < S
+        return _under(self.leaves, path)
 
     def passes(self, path: NodePath) -> np.ndarray:
         """Which rows pass through a node, bool [N]."""
@@ -97,3 +101,16 @@ class Trace:
         here = torch.from_numpy(self.passes(branch))
         left, right = (self.log_reach[here, self.under(branch + turn)].double().logsumexp(1) for turn in "LR")
         return (left - right).sigmoid().numpy()
+
+
+def _under(leaves: list[NodePath], path: NodePath) -> slice:
+    return slice(*(bisect.bisect_left(leaves, path + end) for end in ("", "S")))  # L < R < S
+
+
+def _likelier_leaf(log_reach: Tensor, leaves: list[NodePath], path: NodePath = "") -> Tensor:
+    """The leaf [N] that the likelier turns lead to from a node. A tie goes left."""
+    under = _under(leaves, path)
+    if leaves[under.start] == path:
+        return log_reach.new_full((len(log_reach),), under.start, dtype=torch.long)
+    left, right = (log_reach[:, _under(leaves, path + turn)].logsumexp(1) for turn in "LR")
+    return torch.where(left >= right, *(_likelier_leaf(log_reach, leaves, path + turn) for turn in "LR"))

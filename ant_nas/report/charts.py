@@ -1,29 +1,34 @@
 """The report's charts, as inline SVG."""
 
 import io
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from itertools import accumulate
 from typing import Any, Concatenate, ParamSpec
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, PercentFormatter
 
 from ant_nas.growth.history import History
+from ant_nas.report.curves import Calibration, PrecisionRecall, Residuals
 from ant_nas.report.tree.canvas import FAINT
-from ant_nas.report.tree.picture import ROUTER, SOLVER, TRANSFORMER
+from ant_nas.report.tree.picture import CLASS_COLORS, ROUTER, SOLVER, TRANSFORMER
 from ant_nas.search.run.records import TrialResult
 
 P = ParamSpec("P")
 _STYLE: Any = {"svg.fonttype": "none", "text.parse_math": False, "font.size": 9, "legend.frameon": False}
+_MAX_NAME = 28
 
 
 def _chart(plot: Callable[Concatenate[Axes, P], None]) -> Callable[P, str]:
     @wraps(plot)
     def render(*args: P.args, **kwargs: P.kwargs) -> str:
-        with matplotlib.rc_context(_STYLE):
+        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing from")  # the browser draws the text
             figure = Figure((5, 2.9), layout="constrained")
             text = io.StringIO()
             axes = figure.subplots()
@@ -33,6 +38,47 @@ def _chart(plot: Callable[Concatenate[Axes, P], None]) -> Callable[P, str]:
         return text.getvalue()[text.getvalue().index("<svg") :]
 
     return render
+
+
+@_chart
+def precision_and_recall(axes: Axes, classes: Sequence[PrecisionRecall]) -> None:
+    lines = []
+    for each, color in zip(classes, CLASS_COLORS, strict=False):
+        lines += axes.step([0, *each.recalls], [each.precisions[0], *each.precisions], color=color)
+        if each.precision is not None:
+            axes.plot(each.recall, each.precision, "o", color=color, clip_on=False)
+    names = [_name(each.label) for each in classes]
+    if len(classes) == 1:
+        lines.append(axes.axhline(classes[0].share, color=FAINT, linestyle=":"))
+        names.append("guessing")
+    axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1.02), ylim=(0, 1.03))
+    _in_per_cent(axes)
+    axes.legend(lines, names)
+
+
+@_chart
+def calibration(axes: Axes, curve: Calibration) -> None:
+    axes.plot(curve.predicted, curve.observed, "o-", color=TRANSFORMER, markersize=4)
+    _diagonal(axes, [*curve.predicted, *curve.observed])
+    if curve.label is None:
+        axes.set(xlabel="probability given to the predicted class", ylabel="share that were right")
+    else:
+        axes.set(xlabel=f"probability given to {_name(curve.label)}", ylabel="share that were so")
+    _in_per_cent(axes)
+
+
+@_chart
+def truth_against_prediction(axes: Axes, sample: Residuals) -> None:
+    _predictions_against(axes, sample, sample.actual, "true value")
+    _diagonal(axes, [*sample.predicted, *sample.actual])
+
+
+@_chart
+def residuals(axes: Axes, sample: Residuals) -> None:
+    _predictions_against(
+        axes, sample, np.subtract(sample.actual, sample.predicted).tolist(), "truth − prediction"
+    )
+    axes.axhline(0, color=FAINT, linestyle=":")
 
 
 @_chart
@@ -77,6 +123,30 @@ def error_against_cost(axes: Axes, results: Sequence[TrialResult], metric: str) 
     if metric == "error":
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.legend()
+
+
+def _predictions_against(axes: Axes, sample: Residuals, values: Sequence[float], name: str) -> None:
+    axes.plot(sample.predicted, values, "o", color=TRANSFORMER, markersize=3, alpha=0.4, markeredgewidth=0)
+    axes.set(xlabel=f"predicted {_name(sample.target)}", ylabel=name)
+    axes.locator_params(axis="x", nbins=5)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter("{x:,.9g}")
+
+
+def _diagonal(axes: Axes, values: Sequence[float]) -> None:
+    ends = min(values), max(values)
+    axes.plot(ends, ends, ":", color=FAINT)
+
+
+def _in_per_cent(axes: Axes) -> None:
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+
+
+def _name(text: str) -> str:
+    """A user's text, cut to fit a chart."""
+    text = "".join(character if character.isprintable() else " " for character in text)
+    return text if len(text) <= _MAX_NAME else text[: _MAX_NAME - 1] + "…"
 
 
 def _macs(result: TrialResult) -> int:

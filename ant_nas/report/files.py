@@ -4,11 +4,21 @@ from pathlib import Path
 
 from ant_nas.common.files import refuse_to_replace, write_json
 from ant_nas.data.dataset import Dataset
+from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.growth.fitting import FittedTree
+from ant_nas.predictor.importance import permutation_importance
 from ant_nas.report.tree.profile import Profile
 from ant_nas.search.run.folder import OTHER_FOLDER, RunFolder, read_json
 from ant_nas.search.run.queue import QueuedTrial
 from ant_nas.search.run.run import Run
+
+_MAX_COLUMNS_SHUFFLED = 128
+_MIN_ROWS_SHUFFLED = 200
+_MAX_ROWS_SHUFFLED = 1_000
+_MAX_MACS_SHUFFLED = 3e9
+_N_COLUMNS_KEPT = 10
+_NEGLIGIBLE = 0.01
+"""As a share of the greatest importance."""
 
 
 def report_path(folder: RunFolder) -> Path:
@@ -28,12 +38,31 @@ def write_profile(run: Run, entry: QueuedTrial, fitted: FittedTree, data: Datase
     """A tree that was pruned in mid-refinement is not kept, so it needs none."""
     if fitted.history.refinements:
         profile = Profile.of(fitted.tree, data.preprocessing, data.selection)
+        importance = _quick_importance(fitted, data)
+        profile = profile.model_copy(update={"importance": importance})
         write_json(_profile_path(run.folder, entry.label), profile.model_dump())
 
 
 def read_profile(folder: RunFolder, label: str) -> Profile | None:
     path = _profile_path(folder, label)
     return Profile.parse(read_json(path), f"{path} is damaged") if path.exists() else None
+
+
+def _quick_importance(fitted: FittedTree, data: Dataset) -> dict[str, float]:
+    """Empty for images, and where a pass for each column would hold the search up."""
+    encoding = data.preprocessing.inputs
+    if not isinstance(encoding, TableEncoding) or len(encoding.columns) > _MAX_COLUMNS_SHUFFLED:
+        return {}
+    macs = fitted.tree.costs(fitted.member.shares)["macs"]["single"]
+    n_rows = min(_MAX_ROWS_SHUFFLED, int(_MAX_MACS_SHUFFLED / max(1, macs * len(encoding.columns))))
+    if n_rows < _MIN_ROWS_SHUFFLED:
+        return {}
+    rows = data.selection.thinned(n_rows)
+    rises = permutation_importance([fitted.tree], encoding, rows, "single", repeats=1)["importance"]
+    return {
+        str(name): rise
+        for name, rise in rises[rises > _NEGLIGIBLE * max(0, rises.max())].head(_N_COLUMNS_KEPT).items()
+    }
 
 
 def _profile_path(folder: RunFolder, label: str) -> Path:

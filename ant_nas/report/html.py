@@ -14,15 +14,22 @@ from optuna.trial import TrialState
 from ant_nas.common.durations import format_duration
 from ant_nas.common.errors import InputError, count
 from ant_nas.common.files import write_file
+from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.data.targets import Classes
 from ant_nas.model.costs import MEASURES
+from ant_nas.model.likelihoods import Categorical
+from ant_nas.model.tree import Tree
 from ant_nas.predictor import store
+from ant_nas.predictor.metrics import METRICS
 from ant_nas.predictor.trace import node_name
-from ant_nas.report import charts
-from ant_nas.report.figures import error_text, figure_rows, size_sentence, teacher_sentence
+from ant_nas.report import charts, figures
+from ant_nas.report.comparison import Comparison
 from ant_nas.report.files import read_profile, refuse_other_report, report_path
 from ant_nas.report.tree.folding import FoldedTree
 from ant_nas.report.tree.growth import replay
+from ant_nas.report.tree.outline import Outline
 from ant_nas.report.tree.picture import draw
+from ant_nas.report.tree.text import node_error
 from ant_nas.search.run.folder import read_json
 from ant_nas.search.run.queue import QueuedTrial, TrialQueue, outer_trials, results_of
 from ant_nas.search.run.run import Run
@@ -31,6 +38,7 @@ from ant_nas.training.failures import describe_failure
 log = logging.getLogger(__name__)
 
 MIN_TRIALS_FOR_IMPORTANCE = 5
+_MIN_LEAVES_FOR_OUTLINE = 9
 
 
 def try_to_write_report(run: Run) -> None:
@@ -56,31 +64,30 @@ def write_report(run: Run) -> Path:
     label = Path(best["models"][0]).name
     completed = results_of(entries)
     is_current = run.outer.get("best", [None])[0] == label  # not if a resumed search has found a better one
-    member = store.load(folder.best if is_current else folder.model(label))[0][0]
+    (member, *_), preprocessing = store.load(folder.best if is_current else folder.model(label))
     history = folder.read_history(label)
     profile = read_profile(folder, label)
     metric = member.tree.likelihood.metric
     minutes = _minutes_searched(entries)
     scores = {"test": best["test"], "validation": best["validation"]}
 
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("ant_nas.report"), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    environment.globals.update(
-        count=count, duration=format_duration, error_text=error_text, node_name=node_name
-    )
-    page = environment.get_template("report.html").render(
+    page = _template().render(
         result=result,
         best=best,
-        headline=best["test"] or best["validation"],
-        figures=figure_rows(scores, {measure: best[measure] for measure in MEASURES if measure in best}),
-        size=size_sentence(best) if best.get("bytes") else None,
-        teacher=teacher_sentence(result.get("teacher"), metric),
+        verdict=figures.verdict(result),
+        positive=_positive_label(member.tree, preprocessing),
+        comparison=Comparison.of(result),
+        figures=figures.figure_rows(
+            scores, {measure: best[measure] for measure in MEASURES if measure in best}
+        ),
+        size=figures.size_sentence(best) if best.get("bytes") else None,
+        teacher=figures.teacher_sentence(result.get("teacher"), metric),
         total_seconds=60 * max(minutes.values()),
-        metric=metric,
         profile=profile,
         picture=draw(member, profile).svg(),
         ends=FoldedTree.of(member.tree).ends,
+        outline=Outline.of(member, profile) if len(member.shares) >= _MIN_LEAVES_FOR_OUTLINE else None,
+        actions={attempt.action for decision in history.decisions for attempt in decision.attempts},
         steps=list(replay(history)),
         pruned=[path for refinement in history.refinements for path in refinement.pruned],
         learning_curve=charts.learning_curve(history),
@@ -91,6 +98,39 @@ def write_report(run: Run) -> Path:
     )
     write_file(report_path(folder), page)
     return report_path(folder)
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("ant_nas.report"), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters["whole"] = "{:,.0f}".format
+    environment.globals.update(
+        charts=charts,
+        count=count,
+        duration=format_duration,
+        error_text=figures.error_text,
+        metric_noun=figures.metric_noun,
+        metric_value=figures.metric_value,
+        metrics=METRICS,
+        node_error=node_error,
+        node_name=node_name,
+        short_number=figures.short_number,
+    )
+    return environment.get_template("report.html")
+
+
+def _positive_label(tree: Tree, preprocessing: Preprocessing) -> str | None:
+    """Of two classes, the one that precision and F1 are about."""
+    likelihood = tree.likelihood
+    targets = preprocessing.targets
+    if (
+        isinstance(likelihood, Categorical)
+        and isinstance(targets, Classes)
+        and likelihood.positive is not None
+    ):
+        return str(targets.labels[likelihood.positive])
+    return None
 
 
 def _minutes_searched(entries: Sequence[QueuedTrial]) -> dict[str, float]:

@@ -8,13 +8,19 @@ import urllib.request
 from pathlib import Path
 
 import pytest
+import torch
 from playwright.sync_api import expect, sync_playwright
 
 import ant_nas
 from ant_nas.cli import main
-from tests.support.data import LINEAR_LEAVES, QUICK, blobs_frame, folded
+from ant_nas.predictor import store
+from ant_nas.predictor.scoring import leaf_shares, likelihood_for
+from ant_nas.predictor.serialization import Member
+from ant_nas.report.tree.profile import Profile
+from tests.support.data import FIXTURES, LINEAR_LEAVES, QUICK, blobs_frame, folded, problem_of
 from tests.support.processes import Command, listening, steered_search
 from tests.support.services import free_port, need
+from tests.support.trees import deep_tree
 
 pytestmark = pytest.mark.xdist_group("browser")
 expect.set_options(timeout=60_000)
@@ -47,17 +53,25 @@ def regression_run(tmp_path_factory):
     return ant_nas.run_search(data=folded(), trials=8, out=tmp_path_factory.mktemp("folded"), set=settings)
 
 
+def markup_frame():
+    return blobs_frame().replace("ant", MARKUP).rename(columns={"a": f"a{MARKUP}"})
+
+
 @pytest.fixture(scope="module")
 def markup_run(tmp_path_factory):
-    frame = blobs_frame().replace("ant", MARKUP).rename(columns={"a": f"a{MARKUP}"})
     return ant_nas.run_search(
-        data=frame,
+        data=markup_frame(),
         target="kind",
         name=f"*[{MARKUP}",
         trials=1,
         out=tmp_path_factory.mktemp("markup"),
         set=QUICK,
     )
+
+
+def fits_a_phone(page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    return page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
 @pytest.mark.parametrize("name", ["image_run", "table_run", "regression_run"])
@@ -69,11 +83,16 @@ def test_the_report_shows_the_run_offline(page, request, name):
     assert [url for url in requests if not url.startswith("data:")] == [uri]
     scores = (best["test"] or best["validation"])["single"]
     expect(page.locator(".tiles")).to_contain_text(
-        f"{scores['error']:.2%}" if "error" in scores else f"{scores['mse']:.4g}"
+        f"{scores['error']:.2%}" if "error" in scores else f"{scores['rmse']:.4g}"
     )
+    expect(page.locator("#verdict")).to_contain_text("Always answering")
+    expect(page.locator("#comparison th", has_text="baseline")).to_be_visible()
+    expect(page.locator("#answers")).to_contain_text("Residuals" if "mse" in scores else "Calibration")
+    expect(page.locator("#columns")).to_have_count(int(name != "image_run"))
+    assert fits_a_phone(page)
     expect(page.locator("#tree svg text", has_text="parameters on path")).to_have_count(best["leaves"])
     expect(page.locator("#paths tr")).to_have_count(best["leaves"] + 1)
-    expect(page.locator(".chart svg")).to_have_count(3)
+    expect(page.locator(".chart svg")).to_have_count(5)
     assert (page.locator("#tree image").count() > 0) == (name == "image_run")
     assert (page.locator("#search meter").count() > 0) == (name == "regression_run")
 
@@ -91,8 +110,47 @@ def test_users_text_stays_text_in_a_report_written_again(page, markup_run):
     assert main(["report", str(markup_run.out)]) == 0
     page.goto((markup_run.out / "report.html").as_uri())
     expect(page.locator("h1")).to_have_text(f"*[{MARKUP}")
-    expect(page.locator("#tree")).to_contain_text(f"a{MARKUP}")
+    expect(page.locator("#tree")).to_contain_text(MARKUP)
+    expect(page.locator("#classes")).to_contain_text(MARKUP)
+    expect(page.locator("#columns")).to_contain_text(f"a{MARKUP}")
     assert page.locator("img").count() == 0
+    assert fits_a_phone(page)
+
+
+def test_a_tree_of_many_leaves_unfolds_to_the_last(page, markup_run, tmp_path):
+    out = shutil.copytree(markup_run.out, tmp_path / "run")
+    problem = problem_of(markup_frame(), "kind")
+    rows, preprocessing = problem.data.train, problem.data.preprocessing
+    tree = deep_tree(0, rows.x(torch.arange(len(rows))), likelihood_for(preprocessing), depth=9)
+    store.save(out / "best", [Member(tree, leaf_shares(tree, rows))], preprocessing)
+    profile = Profile.of(tree, preprocessing, rows)
+    (out / markup_run.summary["best"]["models"][0] / "profile.json").write_text(profile.model_dump_json())
+    assert main(["report", str(out)]) == 0
+
+    page.goto((out / "report.html").as_uri())
+    leaves = page.locator("#outline div.entry:visible")
+    assert len(tree.leaves()) > 64 > page.locator("#tree svg text", has_text="parameters on path").count()
+    expect(page.locator("#outline summary:visible")).to_have_count(7)
+    page.locator("#outline summary:visible").last.click()
+    expect(page.locator("#outline .entry:visible")).to_have_count(9)
+    page.get_by_role("button", name="Unfold all").click()
+    assert [text.split()[0] for text in leaves.all_inner_texts()] == list(tree.leaves())
+    expect(page.locator("#outline summary").first).to_contain_text(profile.nodes[""].rule.text)
+    assert page.locator("img").count() == 0
+    assert fits_a_phone(page)
+    page.get_by_role("button", name="Fold all", exact=True).click()
+    expect(page.locator("#outline summary:visible")).to_have_count(1)
+
+
+@pytest.mark.parametrize("name", ["run", "finished-run"])
+def test_a_run_of_the_first_release_gets_a_verdict_from_what_it_has(page, name, tmp_path):
+    out = shutil.copytree(FIXTURES / "format-1" / name, tmp_path / name)
+    assert main(["report", str(out)]) == 0
+    page.goto((out / "report.html").as_uri())
+    expect(page.locator("#verdict")).to_contain_text("the model has")
+    expect(page.locator("#comparison th")).to_have_count(2)
+    expect(page.locator("#tree svg")).to_be_visible()
+    expect(page.locator("#answers")).to_have_count(0)
 
 
 def address_of(dashboard):

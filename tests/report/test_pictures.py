@@ -2,9 +2,13 @@ from itertools import combinations
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
+import torch
 from PIL import Image
+from sklearn.metrics import average_precision_score, precision_score, recall_score
 
+from ant_nas.predictor.trace import Trace
 from ant_nas.report.tree.canvas import Box, Label, Line
 from ant_nas.report.tree.picture import draw
 from ant_nas.report.tree.profile import Profile
@@ -47,6 +51,52 @@ def test_a_profile_counts_what_the_model_does():
             assert node.error == pytest.approx((why.inputs.verdict[here] != "correct").mean())
     unlikely = why.leaves.loc[why.leaves.groupby("row").reach.idxmin()]
     assert profile.least_likely_error == pytest.approx(np.mean(unlikely.prediction.to_numpy() != frame.kind))
+
+
+def profile_of(model, data):
+    preprocessing = model._preprocessing
+    return Profile.of(model.trees[0], preprocessing, preprocessing.labelled(preprocessing.read(data)))
+
+
+def test_a_leafs_range_is_that_of_its_predictions_and_residuals_are_in_the_targets_units():
+    frame = blobs_frame().assign(price=lambda frame: 1_000 * np.exp(frame.a))
+    model = random_model(problem_of(frame, "price"), 2)
+    profile = profile_of(model, frame)
+    predictions = pd.Series(model.predict(frame))
+    for path, own in predictions.groupby(model.explain(frame).inputs.leaf):
+        assert profile.nodes[path].predictions == pytest.approx((own.min(), own.max()), rel=1e-4)
+    assert profile.residuals.predicted == pytest.approx(list(predictions), rel=1e-4, abs=0.1)
+    assert profile.residuals.actual == pytest.approx(list(frame.price), rel=1e-4, abs=0.1)
+    assert profile.nodes[""].error == pytest.approx(model.evaluate(frame)["single"]["mse"], rel=1e-4)
+
+
+def test_the_curves_of_two_classes_are_of_the_rarer():
+    frame = blobs_frame(100).replace("bee", "wasp")
+    model = random_model(problem_of(frame, "kind"), 2)
+    curves = profile_of(model, frame).curves
+    (curve,) = curves.classes
+    is_ant, says_ant, scores = (
+        frame.kind == "ant",
+        model.predict(frame) == "ant",
+        model.predict_proba(frame)[:, 0],
+    )
+    assert (curve.label, curve.n_rows) == ("ant", is_ant.sum())
+    assert curve.recall == pytest.approx(recall_score(is_ant, says_ant))
+    assert (curve.precision or 0) == pytest.approx(precision_score(is_ant, says_ant, zero_division=0))
+    area = np.diff([0, *curve.recalls]) @ curve.precisions
+    assert area == pytest.approx(average_precision_score(is_ant, scores), abs=1e-3)
+    assert curves.calibration.observed == pytest.approx(
+        is_ant.to_numpy()[scores.argsort()].reshape(5, 20).mean(1)
+    )
+    assert np.mean(curves.calibration.predicted) == pytest.approx(scores.mean(), abs=1e-6)
+
+
+def test_images_are_traced_to_the_leaves_that_answer_them():
+    model = random_model(problem_of(stripes()), 1, fullness=1)
+    rows = problem_of(stripes()).data.train
+    leaves, _ = model.trees[0].root.route(rows.x(torch.arange(len(rows))))
+    assert list(Trace.of(model.trees[0], rows).leaf) == leaves.tolist()
+    assert len(leaves.unique()) > 2
 
 
 def test_svg_and_png_and_notebooks(tmp_path):

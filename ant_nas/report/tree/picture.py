@@ -1,26 +1,29 @@
 """A tree as cards from left to right, so that more leaves make it taller and never smaller."""
 
+import textwrap
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
 from ant_nas.model.nodes import Branch, Leaf, Node, NodePath
+from ant_nas.predictor.rules import Rule
 from ant_nas.predictor.serialization import Member
 from ant_nas.predictor.trace import node_name
-from ant_nas.report.figures import error_text, short_number
+from ant_nas.report.figures import short_number
 from ant_nas.report.tree.canvas import FAINT, INK, RULE, Box, Canvas, Label, Line, Shape, Thumbnail
 from ant_nas.report.tree.folding import End, FoldedTree
-from ant_nas.report.tree.profile import N_PICTURES, NodeProfile, Profile
-from ant_nas.report.tree.text import describe_part, describe_shape
+from ant_nas.report.tree.profile import NodeProfile, Profile
+from ant_nas.report.tree.samples import N_PICTURES
+from ant_nas.report.tree.text import describe_part, describe_shape, node_error
 
 ROUTER = "#b45309"
 SOLVER = "#047857"
 TRANSFORMER = "#1d4ed8"
 
-_CLASS_COLORS = (
+CLASS_COLORS = (
     *("#4e79a7", "#f28e2b", "#e15759", "#76b7b2", "#59a14f"),
     *("#edc948", "#b07aa1", "#ff9da7", "#9c755f", "#79706e"),
     *("#a0cbe8", "#ffbe7d", "#8cd17d", "#b6992d", "#499894"),
@@ -33,6 +36,8 @@ _PADDING = 9
 _MARGIN = 12
 _LINE = 15
 _INNER = _CARD - 2 * _PADDING
+_CHARACTERS_A_LINE = 31
+_MAX_LINES = 4
 _STEP = 126
 _STUB = 26
 _ROW_GAP = 10
@@ -62,16 +67,26 @@ class _Card:
 
         self.strips.append((_LINE, paint))
 
+    def wrap(self, text: str, color: str) -> None:
+        for line in textwrap.wrap(text, _CHARACTERS_A_LINE, max_lines=_MAX_LINES, placeholder="…"):
+            self.write(line, color=color)
 
-def draw(member: Member, profile: Profile | None = None) -> Canvas:
-    """With a profile, the cards also show what the data does at each node."""
+
+def draw(
+    member: Member, profile: Profile | None = None, rules: Mapping[NodePath, Rule] | None = None
+) -> Canvas:
+    """With a profile, the cards also show what the data does at each node. Without, `rules` can be given."""
     folded = FoldedTree.of(member.tree)
     nodes = folded.nodes
     by_leaf = dict(zip(member.tree.leaves(), member.shares, strict=True))
     shares = {path: sum(s for leaf, s in by_leaf.items() if leaf.startswith(path)) for path in nodes}
     if profile:
-        shares = {path: profile.nodes[path].n_rows / profile.nodes[""].n_rows for path in nodes}
-    cards = {path: _card(path, node, folded.ends.get(path), profile) for path, node in nodes.items()}
+        shares = {path: profile.share(path) for path in nodes}
+        rules = {path: node.rule for path, node in profile.nodes.items() if node.rule}
+    cards = {
+        path: _card(path, node, folded.ends.get(path), (rules or {}).get(path), profile)
+        for path, node in nodes.items()
+    }
     width = max(2 * _MARGIN + _CARD + max(map(len, nodes)) * _STEP, 480)
     shapes, top = _legend(profile, width)
     bottom = top + _arrange(cards)
@@ -103,10 +118,10 @@ def _arrange(cards: dict[NodePath, _Card]) -> float:
     return max(floors.values())
 
 
-def _card(path: NodePath, node: Node, end: End | None, profile: Profile | None) -> _Card:
+def _card(path: NodePath, node: Node, end: End | None, rule: Rule | None, profile: Profile | None) -> _Card:
     card = _Card()
     stats = profile.nodes[path] if profile else None
-    error = error_text(profile.metric, stats.error) if profile and stats and stats.error is not None else ""
+    error = node_error(profile.metric, stats.error) if profile and stats and stats.error is not None else ""
     card.write(node_name(path), error, INK, bold=True)
     for part in node.transformers:
         card.write(describe_part(part), describe_shape(part.out_shape), TRANSFORMER)
@@ -118,9 +133,20 @@ def _card(path: NodePath, node: Node, end: End | None, profile: Profile | None) 
         card.write(f"{end.cost['n_params']:,} parameters on path")
     elif isinstance(node, Branch):
         card.write(f"router {describe_part(node.router)}", color=ROUTER)
+        if rule:
+            _add_rule(card, rule)
     if profile and stats:
         _add_data(card, stats, profile)
     return card
+
+
+def _add_rule(card: _Card, rule: Rule) -> None:
+    if rule.agreement is None:
+        card.write("L if")
+    else:
+        card.write("roughly, L if", f"{rule.agreement:.0%} agreement")
+    for n, condition in enumerate(rule.conditions):
+        card.wrap(f"{rule.joint} {condition}" if n else condition, INK)
 
 
 def _add_data(card: _Card, stats: NodeProfile, profile: Profile) -> None:
@@ -129,8 +155,11 @@ def _add_data(card: _Card, stats: NodeProfile, profile: Profile) -> None:
         return
     if profile.target:
         name, low, high = profile.target
-        card.strips.append((24, partial(_histogram, stats.mix, _CLASS_COLORS[0])))
-        card.write(name, f"{short_number(low)} to {short_number(high)}")
+        if stats.predictions and not stats.turns:
+            card.write("predicts", " to ".join(map(short_number, stats.predictions)), INK)
+        card.write(f"true {name}:")
+        card.strips.append((24, partial(_histogram, stats.mix, CLASS_COLORS[0])))
+        card.write(short_number(low), short_number(high))
     else:
         card.strips.append((15, partial(_class_bar, stats.mix, profile.labels)))
         commonest = np.argsort([-rows for rows in stats.mix], kind="stable")[:3]
@@ -139,9 +168,12 @@ def _add_data(card: _Card, stats: NodeProfile, profile: Profile) -> None:
     if stats.turns:
         card.strips.append((24, partial(_histogram, stats.turns[::-1], ROUTER)))
         card.write("sure of L", "sure of R")
-    for name, span in stats.ranges:
-        card.write(name, span, INK)
+    if stats.ranges and stats.n_rows < profile.nodes[""].n_rows:
+        card.write("what sets its inputs apart:")
+        for name, span in stats.ranges:
+            card.write(name, span, INK)
     if stats.pictures:
+        card.write("images that it is surest of:")
         card.strips.append((_INNER / N_PICTURES + 1, partial(_thumbnails, stats.pictures)))
 
 
@@ -199,4 +231,4 @@ def _legend(profile: Profile | None, width: float) -> tuple[list[Shape], float]:
 
 
 def _color(class_number: int) -> str:
-    return _CLASS_COLORS[class_number % len(_CLASS_COLORS)]
+    return CLASS_COLORS[class_number % len(CLASS_COLORS)]

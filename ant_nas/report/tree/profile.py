@@ -1,44 +1,48 @@
-"""How data spreads over a tree. It is kept in the run's folder, so that a report needs no data."""
+"""How data spreads over a tree, and how well it is answered. It is kept, so that a report needs no data."""
 
-import base64
-import io
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import torch
-from PIL import Image
+from pydantic import Field
 
 from ant_nas.common.schema import Schema
 from ant_nas.data.images.encoding import ImageEncoding
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.rows import Rows
-from ant_nas.data.tables.encoding import TableEncoding
-from ant_nas.data.targets import Classes
+from ant_nas.data.targets import Classes, Quantities
+from ant_nas.model.costs import Cost
 from ant_nas.model.nodes import NodePath
 from ant_nas.model.tree import Tree
+from ant_nas.predictor.rules import Rule, rules_of
 from ant_nas.predictor.trace import Trace
-from ant_nas.report.figures import short_number
+from ant_nas.report.curves import ClassCurves, Residuals
 from ant_nas.report.tree.folding import FoldedTree
+from ant_nas.report.tree.samples import distinctive_ranges, surest_rows, thumbnail
 
 N_BINS = 20
-N_PICTURES = 6
-_N_RANGES = 3
 _MIN_ROWS = 200
 _MAX_ROWS = 2_500
-_MAX_ANSWERS = 2**23
+_MAX_ANSWERS = 2**25
+_MAX_MACS = 2e11
 """A trace computes every leaf's answer to every row, and each finished trial waits for it."""
 
 
 class NodeProfile(Schema):
     n_rows: int
-    mix: tuple[int, ...]
-    """The rows of each class, or a histogram of the first target."""
+    mix: tuple[int, ...] = ()
+    """At a node that the picture shows: the rows of each class, or a histogram of the first target."""
     turns: tuple[int, ...] = ()
-    """At a branch: a histogram of the probability of going left."""
+    """At a branch that it shows: a histogram of the probability of going left."""
+    rule: Rule | None = None
     error: float | None = None
-    """At a leaf that rows reach: their error rate or MSE."""
+    """The error rate or MSE of the rows that come here, if any do."""
+    commonest: tuple[str, float] | None = None
+    """The commonest class, and its share."""
+    predictions: tuple[float, float] | None = None
+    """The lowest and the highest prediction of the first target."""
     pictures: tuple[str, ...] = ()
-    """At a leaf: typical images, as PNG in base64."""
+    """At a leaf: the images that it is surest of, as PNG in base64."""
     ranges: tuple[tuple[str, str], ...] = ()
     """At a leaf: the features that most set its rows apart, and where most of those rows lie."""
 
@@ -52,92 +56,91 @@ class Profile(Schema):
     least_likely_error: float
     """The error if each row went to the leaf that it is least likely to reach."""
     nodes: dict[NodePath, NodeProfile]
+    """Earlier releases kept only those that the picture shows."""
+    curves: ClassCurves | None = None
+    residuals: Residuals | None = None
+    importance: dict[str, float] = Field(default_factory=dict)
+    """The columns that matter most, each with the rise in NLL when it is shuffled."""
 
     @classmethod
     def of(cls, tree: Tree, preprocessing: Preprocessing, rows: Rows) -> Self:
-        folded = FoldedTree.of(tree)
-        n_answers = len(tree.leaves()) * tree.likelihood.n_outputs
-        rows = rows.thinned(min(_MAX_ROWS, max(_MIN_ROWS, _MAX_ANSWERS // n_answers)))
+        rows = affordable(tree, rows)
         trace = Trace.of(tree, rows)
-        y = rows.y.cpu()
+        weights = np.ones(len(rows)) if rows.weights is None else rows.weights.cpu().double().numpy()
         targets = preprocessing.targets
-        errors = trace.at(trace.errors)
         if isinstance(targets, Classes):
-            bins = y.numpy()
-            n_bins = len(targets.labels)
-            about: dict[str, Any] = {"labels": tuple(map(str, targets.labels))}
+            outcomes = _Outcomes.of_classes(targets, trace, rows, weights)
         else:
-            values = y[:, 0].double().numpy() * targets.scale[0] + targets.center[0]
-            edges = np.histogram_bin_edges(values, N_BINS)
-            bins = np.digitize(values, edges[1:-1])
-            n_bins = N_BINS
-            about = {"target": (targets.columns[0], edges[0], edges[-1])}
-        nodes = {}
+            outcomes = _Outcomes.of_quantities(targets, trace, rows)
+        folded = FoldedTree.of(tree)
+        rules = rules_of(trace, preprocessing, rows)
+        errors = trace.at(trace.errors)
         inputs = preprocessing.inputs
-        for path in folded.nodes:
+        nodes = {}
+        for path, _ in tree.root.walk():
             here = trace.passes(path)
-            details = dict[str, Any]()
-            if path not in folded.ends:
+            details: dict[str, Any] = {"rule": rules.get(path)}
+            if weights[here].any():
+                details["error"] = np.average(errors[here], weights=weights[here])
+            if here.any():
+                details |= outcomes.summary(here)
+            if path in folded.nodes:
+                details["mix"] = np.bincount(outcomes.bins[here], minlength=outcomes.n_bins).tolist()
+            if path in folded.nodes and path not in folded.ends:
                 details["turns"] = np.histogram(trace.left_probability(path), N_BINS, (0, 1))[0].tolist()
-            elif here.any():
-                details["error"] = float(errors[here].mean())
+            if path in folded.ends and here.any():
                 if isinstance(inputs, ImageEncoding):
-                    details["pictures"] = [_png(rows, n, inputs) for n in _typical(trace, bins, here)]
+                    surest = surest_rows(trace, outcomes.bins, here)
+                    details["pictures"] = [thumbnail(rows, n, inputs) for n in surest]
                 else:
-                    details["ranges"] = _ranges(rows, here, inputs)
-            nodes[path] = NodeProfile(
-                n_rows=here.sum(), mix=np.bincount(bins[here], minlength=n_bins).tolist(), **details
-            )
-        worst = float(trace.at(trace.errors, trace.least_likely).mean())
-        return cls(metric=tree.likelihood.metric, least_likely_error=worst, nodes=nodes, **about)
+                    details["ranges"] = distinctive_ranges(rows, here, inputs)
+            nodes[path] = NodeProfile(n_rows=here.sum(), **details)
+        worst = np.average(trace.at(trace.errors, trace.least_likely), weights=weights)
+        return cls(metric=tree.likelihood.metric, least_likely_error=worst, nodes=nodes, **outcomes.fields)
+
+    def share(self, path: NodePath) -> float:
+        """Of the rows, those that pass a node."""
+        return self.nodes[path].n_rows / self.nodes[""].n_rows
 
 
-def _typical(trace: Trace, bins: np.ndarray, here: np.ndarray) -> list[int]:
-    """The rows that a leaf is surest of, with the classes in proportion."""
-    ranked = [int(n) for n in np.argsort(-trace.log_joint, kind="stable") if here[n]]
-    counts = np.bincount(bins[here])
-    chosen = list[int]()
-    taken = np.zeros_like(counts)
-    for _ in range(min(N_PICTURES, len(ranked))):
-        turn = np.argmax(counts / (2 * taken + 1) * (taken < counts))
-        chosen.append([n for n in ranked if bins[n] == turn][taken[turn]])
-        taken[turn] += 1
-    return chosen
+def affordable(tree: Tree, rows: Rows) -> Rows:
+    """As many of the rows as all of a tree can answer in a few seconds."""
+    n_answers = len(tree.leaves()) * tree.likelihood.n_outputs
+    macs = Cost.total(node.own_cost for _, node in tree.root.walk())["macs"]
+    limit = min(_MAX_ROWS, _MAX_ANSWERS // n_answers, int(_MAX_MACS / max(1, macs)))
+    return rows.thinned(max(_MIN_ROWS, limit))
 
 
-def _png(rows: Rows, position: int, encoding: ImageEncoding) -> str:
-    pixels = rows.raw(torch.tensor([position], device=rows.device))[0].cpu().float().numpy()
-    pixels = (
-        (255 * (pixels - encoding.black) / (encoding.white - encoding.black or 1))
-        .clip(0, 255)
-        .astype(np.uint8)
-    )
-    picture = Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[..., 0])
-    buffer = io.BytesIO()
-    picture.thumbnail((64, 64))
-    picture.save(buffer, "PNG")
-    return base64.b64encode(buffer.getvalue()).decode()
+@dataclass(frozen=True)
+class _Outcomes:
+    """The part of a profile that depends on the task."""
 
+    bins: np.ndarray
+    """Each row's class, or its bin in a histogram of the first target."""
+    n_bins: int
+    fields: dict[str, Any]
+    predictions: np.ndarray | None = None
 
-def _ranges(rows: Rows, here: np.ndarray, encoding: TableEncoding) -> list[tuple[str, str]]:
-    """From the 10th to the 90th percentile. A lone leaf, with no rival, shows the first features."""
-    positions = torch.arange(len(rows), device=rows.device)
-    raw = rows.raw(positions).cpu().numpy()[here]
-    normal = rows.x(positions).cpu().numpy()
-    gaps = np.abs(normal[here].mean(0) - normal.mean(0)) / (normal.std(0) + 1e-6)
-    names = encoding.features
-    ranges = []
-    dates = {column.name for column in encoding.columns if column.kind == "date"}
-    for n in np.argsort(-gaps.round(4), kind="stable")[:_N_RANGES]:
-        values = raw[:, n][~np.isnan(raw[:, n])]
-        if not len(values):
-            ranges.append((names[n], "missing"))
-        elif np.isin(values, (0, 1)).all() and encoding.scale[n] == 1:
-            ranges.append((names[n], f"{values.mean():.0%} of rows"))
-        else:
-            ends = np.quantile(values, (0.1, 0.9))
-            words = [
-                str(np.datetime64(int(end), "D")) if names[n] in dates else short_number(end) for end in ends
-            ]
-            ranges.append((names[n], " to ".join(words)))
-    return ranges
+    @classmethod
+    def of_classes(cls, targets: Classes, trace: Trace, rows: Rows, weights: np.ndarray) -> Self:
+        y = rows.y.cpu().numpy()
+        labels = tuple(map(str, targets.labels))
+        curves = ClassCurves.of(labels, y, trace.at(trace.predictions), trace.answers, weights)
+        return cls(y, len(labels), {"labels": labels, "curves": curves})
+
+    @classmethod
+    def of_quantities(cls, targets: Quantities, trace: Trace, rows: Rows) -> Self:
+        name = targets.columns[0]
+        actual, predicted = (
+            targets.decode(values).reshape(len(rows), -1)[:, 0]
+            for values in (rows.y.cpu().numpy(), trace.answers)
+        )
+        edges = np.histogram_bin_edges(actual, N_BINS)
+        fields = {"target": (name, edges[0], edges[-1]), "residuals": Residuals.of(name, predicted, actual)}
+        return cls(np.digitize(actual, edges[1:-1]), N_BINS, fields, predicted)
+
+    def summary(self, here: np.ndarray) -> dict[str, Any]:
+        if self.predictions is not None:
+            return {"predictions": (self.predictions[here].min(), self.predictions[here].max())}
+        counts = np.bincount(self.bins[here])
+        return {"commonest": (self.fields["labels"][counts.argmax()], counts.max() / counts.sum())}

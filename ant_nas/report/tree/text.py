@@ -1,11 +1,13 @@
 """A tree in plain text."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from ant_nas.model.modules.part import Part
 from ant_nas.model.nodes import Branch, Leaf, Node, NodePath
 from ant_nas.predictor.rules import Rule
 from ant_nas.predictor.serialization import Member
+from ant_nas.report.figures import error_text
 from ant_nas.report.tree.folding import FoldedTree
 
 
@@ -13,6 +15,8 @@ def describe_part(part: Part) -> str:
     """Such as "2 conv3-64 + pool", in the paper's notation."""
     options = part.spec.options
     text = part.spec.name
+    if text == "backbone":
+        return _describe_stages(options)
     if "width" in options:
         text += f"{options.get('kernel', '')}-{options['width']}"
     if options.get("layers", 1) != 1:
@@ -20,6 +24,14 @@ def describe_part(part: Part) -> str:
     return text + (
         " + pool" if options.get("downsample") and len(part.in_shape) == len(part.out_shape) == 3 else ""
     )
+
+
+def _describe_stages(options: Mapping[str, Any]) -> str:
+    """Such as "resnet18 stages 1–2, frozen". The tag of the pretrained weights is left out."""
+    first = options["start"] + 1
+    last = options["stop"]
+    stages = f"stage {first}" if first == last else f"stages {first}–{last}"
+    return f"{options['model'].partition('.')[0]} {stages}{', frozen' if options['frozen'] else ''}"
 
 
 def draw_text(member: Member, rules: Mapping[NodePath, Rule]) -> str:
@@ -36,7 +48,7 @@ def draw_text(member: Member, rules: Mapping[NodePath, Rule]) -> str:
         elif end := ends.get(path):
             yield f"{end.n_leaves:,} leaves (up to {end.cost['n_params']:,} parameters on a path)"
         elif isinstance(node, Branch):
-            rule = f": L if {rules[path].text}" if path in rules else ""
+            rule = f": {rules[path].sentence}" if path in rules else ""
             yield f"router {describe_part(node.router)}{rule}"
             for turn, corner, margin in [("L", "├─", "│  "), ("R", "└─", "   ")]:
                 share = sum(s for leaf, s in shares.items() if leaf.startswith(path + turn))
@@ -45,6 +57,11 @@ def draw_text(member: Member, rules: Mapping[NodePath, Rule]) -> str:
                 yield from (margin + line for line in rest)
 
     return "\n".join([f"input {describe_shape(tree.in_shape)}", *lines(tree.root, "")])
+
+
+def node_error(metric: str, value: float) -> str:
+    """An MSE is shown by its root, which is in the target's units."""
+    return error_text("rmse", value**0.5) if metric == "mse" else error_text(metric, value)
 
 
 def describe_shape(shape: tuple[int, ...]) -> str:

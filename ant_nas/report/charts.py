@@ -20,7 +20,10 @@ from ant_nas.report.tree.picture import CLASS_COLORS, ROUTER, SOLVER, TRANSFORME
 from ant_nas.search.run.records import TrialResult
 
 P = ParamSpec("P")
+_MILLIONS = EngFormatter(sep="")
 _STYLE: Any = {"svg.fonttype": "none", "text.parse_math": False, "font.size": 9, "legend.frameon": False}
+_PLOT_AREA = (0.17, 0.16, 0.79, 0.78)
+"""Left, bottom, width and height. A layout engine would draw each chart twice."""
 _MAX_NAME = 28
 
 
@@ -29,9 +32,9 @@ def _chart(plot: Callable[Concatenate[Axes, P], None]) -> Callable[P, str]:
     def render(*args: P.args, **kwargs: P.kwargs) -> str:
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing from")  # the browser draws the text
-            figure = Figure((5, 2.9), layout="constrained")
+            figure = Figure((5, 2.9))
             text = io.StringIO()
-            axes = figure.subplots()
+            axes = figure.add_axes(_PLOT_AREA)
             axes.spines[["top", "right"]].set_visible(False)
             plot(axes, *args, **kwargs)
             figure.savefig(text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
@@ -130,7 +133,7 @@ def _predictions_against(axes: Axes, sample: Residuals, values: Sequence[float],
     axes.set(xlabel=f"predicted {_name(sample.target)}", ylabel=name)
     axes.locator_params(axis="x", nbins=5)
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter("{x:,.9g}")
+        axis.set_major_formatter(lambda value, _: f"{value:,.6g}" if abs(value) < 1e6 else _MILLIONS(value))
 
 
 def _diagonal(axes: Axes, values: Sequence[float]) -> None:

@@ -5,6 +5,7 @@ import math
 import statistics
 import warnings
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import jinja2
@@ -100,6 +101,7 @@ def write_report(run: Run) -> Path:
     return report_path(folder)
 
 
+@cache
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("ant_nas.report"), autoescape=True, undefined=jinja2.StrictUndefined

@@ -24,6 +24,14 @@ from ant_nas.data.tables.table import Table
 from ant_nas.data.targets import from_one_hot
 from ant_nas.model.mixture import Inference
 from ant_nas.model.quantisation import Precision
+from ant_nas.predictor.predictions import decide
+from ant_nas.predictor.scoring import thresholds_of
+
+_PASSED_ON = (
+    *("study", "time", "device", "precision", "teacher", "backbone", "metric", "class_weight"),
+    *("max_path_params", "max_path_macs", "max_mean_macs", "max_bytes"),
+)
+"""The parameters that `grow` and `run_search` take as they are."""
 
 
 class _Estimator(BaseEstimator):
@@ -32,6 +40,10 @@ class _Estimator(BaseEstimator):
     max_bytes: int | str | None = None
     precision: Precision | None = None
     teacher: Any = None
+    max_mean_macs: int | None = None
+    backbone: str | None = None
+    metric: Any = None
+    class_weight: str | None = None
 
     def __init__(
         self,
@@ -42,10 +54,13 @@ class _Estimator(BaseEstimator):
         inference: Inference = "single",
         max_path_params: int | None = None,
         max_path_macs: int | None = None,
+        max_mean_macs: int | None = None,
         max_bytes: int | str | None = None,
         precision: Precision | None = None,
         device: str = "auto",
         teacher: Any = None,
+        backbone: str | None = None,
+        metric: Any = None,
         set: Mapping[str, Any] | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -55,10 +70,13 @@ class _Estimator(BaseEstimator):
         self.inference = inference
         self.max_path_params = max_path_params
         self.max_path_macs = max_path_macs
+        self.max_mean_macs = max_mean_macs
         self.max_bytes = max_bytes
         self.precision = precision
         self.device = device
         self.teacher = teacher
+        self.backbone = backbone
+        self.metric = metric
         self.set = set
         self.random_state = random_state
 
@@ -68,25 +86,15 @@ class _Estimator(BaseEstimator):
         tags.non_deterministic = self.time is not None
         return tags
 
-    def _fit(self, x: Any, y: Any, task: Task) -> None:
+    def _fit(self, x: Any, y: Any, task: Task, sample_weight: Any) -> None:
         check_consistent_length(x, y)
         state = self.random_state
         seed = int(state if isinstance(state, Integral) else check_random_state(state).randint(2**31))
         defaults = {"inference": self.inference, "split": {"test": 0, "seed": seed}}
-        shared = (
-            "study",
-            "time",
-            "max_path_params",
-            "max_path_macs",
-            "max_bytes",
-            "precision",
-            "device",
-            "teacher",
-        )
-        options = {name: getattr(self, name) for name in shared}
+        options = {name: getattr(self, name) for name in _PASSED_ON}
         if getattr(x, "ndim", 2) > 2 and self.study == "tabular":
             options["study"] = "images"
-        options.update(data=(x, y), task=task, seed=seed)
+        options.update(data=(x, y), task=task, seed=seed, weight=sample_weight)
         options["set"] = merge(defaults, collect_overrides(self.set, {}))
         if self.trials is None and self.time is None:
             self.model_ = grow(**options)
@@ -144,11 +152,15 @@ class ANTClassifier(ClassifierMixin, _Estimator):
         inference: The mode to train for and to predict in: "single" or "multi".
         max_path_params: A cap on the parameters of every path.
         max_path_macs: A cap on the multiply-accumulates of every path.
+        max_mean_macs: A cap on the mean multiply-accumulates of the validation inputs' paths.
         max_bytes: A cap on all the constants of the model as C, in bytes or as text such as "64KB".
         precision: What the model is trained, scored and sized for: "float32", the default, or "int8".
         device: "auto", "cpu", "cuda", "cuda:0,1" or "mps".
         teacher: For tables: "auto" trains one, "none" does without, and a saved model's folder or a fitted
             object with `predict_proba` or `predict` is your own. By default "auto", as the study has it.
+        backbone: For images: a pretrained timm model to start from, by its name or its folder.
+        metric: What ranks trees and tunes their answers: a name, or a scikit-learn scorer.
+        class_weight: "balanced" makes every class count the same in all.
         set: Dotted keys of the study and their values, as a mapping or as "KEY=VALUE" strings.
         random_state: Seeds both the growth and the split that holds validation rows out.
 
@@ -160,12 +172,52 @@ class ANTClassifier(ClassifierMixin, _Estimator):
 
     __module__ = "ant_nas"  # so that pickles name no private module
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def __init__(
+        self,
+        *,
+        study: str = "tabular",
+        trials: int | None = None,
+        time: float | str | None = None,
+        inference: Inference = "single",
+        max_path_params: int | None = None,
+        max_path_macs: int | None = None,
+        max_mean_macs: int | None = None,
+        max_bytes: int | str | None = None,
+        precision: Precision | None = None,
+        device: str = "auto",
+        teacher: Any = None,
+        backbone: str | None = None,
+        metric: Any = None,
+        class_weight: str | None = None,
+        set: Mapping[str, Any] | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        super().__init__(
+            study=study,
+            trials=trials,
+            time=time,
+            inference=inference,
+            max_path_params=max_path_params,
+            max_path_macs=max_path_macs,
+            max_mean_macs=max_mean_macs,
+            max_bytes=max_bytes,
+            precision=precision,
+            device=device,
+            teacher=teacher,
+            backbone=backbone,
+            metric=metric,
+            set=set,
+            random_state=random_state,
+        )
+        self.class_weight = class_weight
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the model.
 
         Args:
             X: An array, or a DataFrame, which keeps its text, dates and missing cells.
             y: A label for each row.
+            sample_weight: How much each row counts, 0 or more.
 
         Returns:
             This estimator.
@@ -176,7 +228,7 @@ class ANTClassifier(ClassifierMixin, _Estimator):
         y = _from_one_hot(y)
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
         check_classification_targets(y)
-        self._fit(x, pd.Series(y, name=name), "classification")
+        self._fit(x, pd.Series(y, name=name), "classification", sample_weight)
         self.classes_ = np.unique(y)
         self._columns = self.model_._preprocessing.targets.encode(Table.of("y", self.classes_))
         if sorted(self._columns) != list(range(len(self.classes_))):
@@ -196,7 +248,7 @@ class ANTClassifier(ClassifierMixin, _Estimator):
         return self.model_.predict_proba(x, inference=self.inference)[:, self._columns]
 
     def predict(self, X: Any) -> np.ndarray:
-        """Predict each row's class.
+        """Predict each row's class: the likeliest, unless `metric` has called for thresholds.
 
         Args:
             X: An array, or a DataFrame, which keeps its text, dates and missing cells.
@@ -204,8 +256,11 @@ class ANTClassifier(ClassifierMixin, _Estimator):
         Returns:
             Labels [N].
         """
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        probabilities = self.predict_proba(X)
+        thresholds = thresholds_of(self.model_.trees)
+        return self.classes_[
+            decide(probabilities, thresholds and tuple(thresholds[n] for n in self._columns))
+        ]
 
 
 class ANTRegressor(RegressorMixin, _Estimator):
@@ -218,11 +273,14 @@ class ANTRegressor(RegressorMixin, _Estimator):
         inference: The mode to train for and to predict in: "single" or "multi".
         max_path_params: A cap on the parameters of every path.
         max_path_macs: A cap on the multiply-accumulates of every path.
+        max_mean_macs: A cap on the mean multiply-accumulates of the validation inputs' paths.
         max_bytes: A cap on all the constants of the model as C, in bytes or as text such as "64KB".
         precision: What the model is trained, scored and sized for: "float32", the default, or "int8".
         device: "auto", "cpu", "cuda", "cuda:0,1" or "mps".
         teacher: For tables: "auto" trains one, "none" does without, and a saved model's folder or a fitted
             object with `predict_proba` or `predict` is your own. By default "auto", as the study has it.
+        backbone: For images: a pretrained timm model to start from, by its name or its folder.
+        metric: What ranks trees and tunes their answers: a name, or a scikit-learn scorer.
         set: Dotted keys of the study and their values, as a mapping or as "KEY=VALUE" strings.
         random_state: Seeds both the growth and the split that holds validation rows out.
 
@@ -238,12 +296,13 @@ class ANTRegressor(RegressorMixin, _Estimator):
         tags.target_tags.multi_output = True
         return tags
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the model.
 
         Args:
             X: An array, or a DataFrame, which keeps its text, dates and missing cells.
             y: The targets, [N] or [N, T].
+            sample_weight: How much each row counts, 0 or more.
 
         Returns:
             This estimator.
@@ -251,7 +310,7 @@ class ANTRegressor(RegressorMixin, _Estimator):
         self._require_targets(y)
         x = self._inputs(X, reset=True)
         values = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
-        self._fit(x, y if isinstance(y, pd.Series | pd.DataFrame) else values, "regression")
+        self._fit(x, y if isinstance(y, pd.Series | pd.DataFrame) else values, "regression", sample_weight)
         self._target_shape = values.shape[1:]
         return self
 

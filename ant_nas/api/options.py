@@ -1,20 +1,28 @@
 """The options that `run_search`, `grow`, the commands and NNI share."""
 
+import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ant_nas.api.teachers import teacher_setting
+from ant_nas.common.errors import InputError, count
 from ant_nas.config.overrides import Overrides, collect_overrides
 from ant_nas.config.problem import Problem, StudyName, load_problem
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.settings import Task
+from ant_nas.data.weights import Weighted
 from ant_nas.model.quantisation import Precision
+from ant_nas.predictor.baseline import baseline_predictions
+from ant_nas.predictor.metrics import METRICS
+from ant_nas.predictor.scorers import chosen_metric, metric_name
+from ant_nas.training.failures import describe_failure
 
 _KEYS = {
     "target": "data.target",
     "task": "data.task",
+    "class_weight": "data.class_weight",
     **{name: name for name in ("trials", "time", "seed", "precision", "backbone")},
     **{name: name for name in ("max_path_params", "max_path_macs", "max_mean_macs", "max_bytes")},
 }
@@ -54,22 +62,45 @@ class SearchOptions:
 
     def overrides(self) -> dict[str, Any]:
         options = {key: getattr(self, name) for name, key in _KEYS.items()}
-        return collect_overrides(self.set, options | {"teacher": teacher_setting(self.teacher)})
+        options["teacher"] = teacher_setting(self.teacher)
+        options["metric"] = metric_name(self.metric)
+        options["data.weight"] = self.weight if isinstance(self.weight, str) else None
+        return collect_overrides(self.set, options)
 
     def search_problem(self, *, on_gpu: bool = False, begun_with: Preprocessing | None = None) -> Problem:
-        return load_problem(
-            self.study,
-            self.overrides(),
-            self.data,
-            self.val_data,
-            self.test_data,
-            on_gpu=on_gpu,
-            begun_with=begun_with,
-        )
+        return self._problem(self.overrides(), self.test_data, on_gpu=on_gpu, begun_with=begun_with)
 
     def tree_problem(self, *, on_gpu: bool = False, hold_out_test: bool = False) -> Problem:
         """For growing outside a search, where the study's own time limit does not apply."""
         overrides = {"time": None} | self.overrides()
-        return load_problem(
-            self.study, overrides, self.data, self.val_data, hold_out_test=hold_out_test, on_gpu=on_gpu
+        return self._problem(overrides, None, on_gpu=on_gpu, hold_out_test=hold_out_test)
+
+    def _problem(self, overrides: dict[str, Any], test_data: Any, **options: Any) -> Problem:
+        data = self.data
+        if self.weight is not None and not isinstance(self.weight, str):
+            if data is None:
+                raise InputError("weight: numbers need the data that they are for. Give data too.")
+            data = Weighted(data, self.weight)
+        problem = load_problem(self.study, overrides, data, self.val_data, test_data, **options)
+        if callable(self.metric):
+            problem = replace(problem, data=replace(problem.data, scorer=self.metric))
+        _try_metric(problem)
+        return problem
+
+
+def _try_metric(problem: Problem) -> None:
+    """Refuse now a metric that would fail every trial."""
+    data = problem.data
+    if (metric := chosen_metric(problem.study.settings.metric, data)) is None:
+        return
+    try:
+        value = metric(baseline_predictions(data, data.selection))
+    except Exception as error:
+        raise InputError(
+            f"The metric {metric.name} failed on this data: {describe_failure(error)}"
+        ) from error
+    if metric.name in METRICS and not math.isfinite(value):
+        raise InputError(
+            f"The {metric.noun} is undefined on the {count(len(data.selection), 'validation row')}. "
+            "Give more data, or another --metric."
         )

@@ -45,6 +45,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     predict = _with_model(command("predict", "write a model's predictions as CSV"), data=True)
     predict.add_argument("--output", metavar="FILE.csv", help="default: standard output")
+    predict.add_argument(
+        "--interval", type=float, metavar="0.9", help="for regression, add intervals of this coverage"
+    )
     _add_inference(predict)
 
     evaluate = _with_model(command("evaluate", "score a model on labelled data"), data=True)
@@ -113,6 +116,9 @@ def _add_search(parser: argparse.ArgumentParser, *, workers: bool = True) -> Cal
     add("--test-data", metavar="PATH", help="default: the test part of --data, or a fifth of it")
     add("--target", nargs="+", action="extend", metavar="COLUMN", help="the columns to predict")
     add("--task", choices=["classification", "regression"], help="default: inferred from the target")
+    add("--metric", metavar="NAME", help="what ranks trees, such as balanced_error, f1 or mae; default: nll")
+    add("--weight", metavar="COLUMN", help="the column that says how much each row counts")
+    add("--class-weight", choices=["balanced"], help="make every class count the same in all")
 
     add = parser.add_argument_group("limits").add_argument
     add("--time", type=_duration, metavar="90s|10m|2h", help="wall clock for this invocation, all included")

@@ -43,6 +43,8 @@ class Identity(Schema):
     """A digest of the model that `grow_from` names. The first release did not record it."""
     test: str | None = None
     """Likewise, of the test rows that were drawn from the data."""
+    compressed: bool = False
+    """Whether the target was compressed, which the first release never did."""
 
     @classmethod
     def of(cls, study: StudyConfig, data: Dataset, test: Rows | None = None) -> Self:
@@ -53,6 +55,7 @@ class Identity(Schema):
             data=data.fingerprint(),
             test=test.fingerprint() if test else None,
             origin=origin_digest(study.settings),
+            compressed=data.preprocessing.is_compressed,
         )
 
     def as_begun(self, study: StudyConfig) -> StudyConfig:
@@ -89,7 +92,7 @@ class Identity(Schema):
         is_test_edited = self.test and test and self.test != test.fingerprint()
         is_edited = self.data != data.fingerprint() or is_test_edited
         if is_edited and not any(key.startswith("split.") for key in keys):
-            found.append("the data (its rows, columns or targets)")
+            found.append("the data (its rows, columns, targets or weights)")
         return found
 
 

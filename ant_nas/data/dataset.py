@@ -1,8 +1,9 @@
 """A study's splits, as tensors."""
 
 import hashlib
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -23,6 +24,8 @@ class Dataset:
     """Ranks finished trees. On small data it is `validation` itself."""
     synthetic: Rows | None = None
     """Rows that a teacher has labelled, with soft targets."""
+    scorer: Callable[..., float] | None = None
+    """The user's own metric, if it is a Python object. It travels to the workers with the data."""
 
     @property
     def splits(self) -> list[Rows]:
@@ -41,7 +44,11 @@ class Dataset:
         splits = self.splits
         moved: dict[int, Tensor] = {id(rows.inputs): rows.inputs for rows in splits}
         moved = {key: inputs.to(device) if inputs.nbytes < room else inputs for key, inputs in moved.items()}
-        return type(self)(self.preprocessing, *(rows.to(device, moved[id(rows.inputs)]) for rows in splits))
+        names = ("train", "validation", "selection", "synthetic")
+        placed: dict[str, Any] = {
+            name: rows.to(device, moved[id(rows.inputs)]) for name, rows in zip(names, splits, strict=False)
+        }
+        return replace(self, **placed)
 
     @property
     def n_held_out(self) -> int:

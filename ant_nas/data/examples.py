@@ -26,6 +26,8 @@ class Examples:
     """The targets, where they are not columns of `inputs`."""
     class_labels: bool = False
     """Whether the format says that the targets are classes."""
+    weights: np.ndarray | None = None
+    """How much each row counts, where that is not a column of `inputs`."""
 
     def __len__(self) -> int:
         return len(self.inputs)

@@ -22,6 +22,7 @@ from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.data.tables.numbers import read_numbers
 from ant_nas.data.tables.table import Table
 from ant_nas.data.targets import Classes, Quantities, from_one_hot, infer_task, labels_in
+from ant_nas.data.weights import Weighting, counted
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +59,11 @@ def prepare(
     task = settings.task or ("classification" if examples.class_labels else infer_task(targets))
     rows = (Classes if task == "classification" else Quantities).present(targets).nonzero()[0]
     announce_missing_targets(examples.origin, len(examples), len(rows))
+    if settings.class_weight and task != "classification":
+        raise InputError("--class-weight is for classification. To weight rows, name a column with --weight.")
+    weighting = Weighting.by_column(replace(examples, inputs=inputs), settings.weight)
+    weights = weighting.of_rows(examples)
+    rows = counted(examples.origin, rows, weights)
     if len(rows) < MIN_ROWS:
         raise InputError(
             f"{examples.origin} has {count(len(rows), 'sample')}; at least {MIN_ROWS} are needed."
@@ -66,6 +72,7 @@ def prepare(
 
     strata = labels_in(targets)[0] if task == "classification" else None
     splitter, reserved = _splitter(inputs, rows, strata, split)
+    reserved += [weighting.column] if weighting.column else []
     val_data = source.validation if val_data is None else val_data
     test_data = source.test if test_data is None else test_data
     test_rows = val_rows = rows[:0]
@@ -80,7 +87,11 @@ def prepare(
     ):
         encoded = preprocessing.inputs.encode(replace(examples, inputs=inputs))
     else:
-        fitted_targets = classes or Quantities.fit(targets, rows)
+        fitted_targets = (
+            classes.looking_for_the_rarer(targets, rows)
+            if classes
+            else Quantities.fit(targets, rows, compress_skew=settings.compress_skew)
+        )
         if isinstance(inputs, Images):
             encoding = ImageEncoding.fit(inputs, rows)
             encoded = inputs.pixels
@@ -89,6 +100,11 @@ def prepare(
             encoding, encoded = TableEncoding.fit_and_encode(inputs, rows, settings, reserved)
         preprocessing = Preprocessing(inputs=encoding, targets=fitted_targets)
     everything = Rows.of(encoded, preprocessing.targets.encode(targets), preprocessing.inputs.normaliser())
+    if settings.class_weight and isinstance(preprocessing.targets, Classes):
+        train = weighting.applied(everything, weights).take(rows)
+        weighting = weighting.balanced(train, len(preprocessing.targets.labels))
+    preprocessing = preprocessing.model_copy(update={"weighting": weighting})
+    everything = weighting.applied(everything, weights)
     if isinstance(preprocessing.inputs, TableEncoding):
         announce_leaks(everything.take(rows), preprocessing.inputs)
     if keep_tables and isinstance(inputs, Table):
@@ -129,7 +145,7 @@ def _describe(preprocessing: Preprocessing) -> str:
     goal = (
         f"{len(targets.labels):,} classes: {listing(targets.labels, 4)}"
         if isinstance(targets, Classes)
-        else listing(map(repr, targets.columns))
+        else listing(map(repr, targets.columns)) + (", on a logarithmic scale" if targets.compression else "")
     )
     return f"{targets.task.capitalize()} ({goal}) from inputs of shape {shape}"
 

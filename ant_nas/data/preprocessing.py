@@ -17,7 +17,8 @@ from ant_nas.data.rows import Rows
 from ant_nas.data.settings import DataSettings
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.data.tables.table import Table
-from ant_nas.data.targets import Targets, from_one_hot
+from ant_nas.data.targets import Quantities, Targets, from_one_hot
+from ant_nas.data.weights import Weighting, counted
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +26,11 @@ log = logging.getLogger(__name__)
 class Preprocessing(Schema):
     inputs: Annotated[ImageEncoding | TableEncoding, Field(discriminator="kind")]
     targets: Targets
+    weighting: Weighting = Weighting()
+
+    @property
+    def is_compressed(self) -> bool:
+        return isinstance(self.targets, Quantities) and self.targets.compression is not None
 
     def read(self, data: Any, *, part: str = "test", settings: DataSettings | None = None) -> Examples:
         """Read new data for this model. Of a data set that comes in parts, take `part`."""
@@ -82,7 +88,7 @@ class Preprocessing(Schema):
         return None
 
     def labelled(self, examples: Examples) -> Rows:
-        """The rows that have a target."""
+        """The rows that have a target, with their weights."""
         inputs = self.inputs.encode(examples)
         table = self.target_table(examples)
         if table is None:
@@ -93,8 +99,10 @@ class Preprocessing(Schema):
             raise InputError(f"{examples.origin} has no targets to compare with: it needs {needed}.")
         present = self.targets.present(table)
         announce_missing_targets(examples.origin, len(present), int(present.sum()))
-        return Rows.of(inputs, self.targets.encode(table), self.inputs.normaliser()).take(
-            present.nonzero()[0]
+        weights = self.weighting.of_rows(examples)
+        rows = Rows.of(inputs, self.targets.encode(table), self.inputs.normaliser())
+        return self.weighting.applied(rows, weights).take(
+            counted(examples.origin, present.nonzero()[0], weights)
         )
 
 

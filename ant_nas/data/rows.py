@@ -53,6 +53,20 @@ class Rows:
         weights = None if self.weights is None else self.weights[chosen]
         return replace(self, index=self.index[chosen], y=self.y[chosen], weights=weights)
 
+    def joined(self, other: Self) -> Self:
+        """These rows, then others of the same `inputs`."""
+        weights = None
+        if self.weights is not None and other.weights is not None:
+            weights = torch.cat([self.weights, other.weights])
+        index = torch.cat([self.index, other.index])
+        return replace(self, index=index, y=torch.cat([self.y, other.y]), weights=weights)
+
+    def relative_weights(self) -> Tensor:
+        """The weights, with a mean of 1."""
+        if self.weights is None:
+            return torch.ones(len(self), device=self.device)
+        return self.weights / self.weights.mean()
+
     def mean(self, values: Tensor) -> Tensor:
         """The weighted mean of one value for each row."""
         return values.mean() if self.weights is None else (values * self.weights).sum() / self.weights.sum()

@@ -32,6 +32,9 @@ class DataSettings(Schema):
     test_path: str | None = None
     target: Names = ()
     task: Task | None = None
+    weight: str | None = None
+    class_weight: Literal["balanced"] | None = None
+    compress_skew: bool = False
     ignore: Names = ()
     keep: Names = ()
     categorical: Names = ()

@@ -15,6 +15,7 @@ from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr
 from ant_nas.common.errors import InputError, listing, suggest
 from ant_nas.common.schema import Schema
 from ant_nas.data.settings import Task
+from ant_nas.data.skew import Compression
 from ant_nas.data.tables.numbers import MISSING, N_ROWS_TO_JUDGE, canonical, read_numbers
 from ant_nas.data.tables.oddities import sentinels
 from ant_nas.data.tables.table import Table, fold
@@ -28,6 +29,8 @@ _MAX_INFERRED_CLASSES = 20
 _LARGEST_QUANTITY = 1e38
 _WILD = 20
 """In widths of the central 90% of a target."""
+
+_AFFIRMATIVE = ("1", "1.0", "true", "yes")
 
 Label = StrictBool | StrictInt | StrictFloat | StrictStr
 
@@ -79,6 +82,8 @@ class Classes(Schema):
     task: Literal["classification"] = "classification"
     columns: tuple[str]
     labels: tuple[Label, ...]
+    positive: int = 1
+    """Of two classes, the number of the one that is looked for."""
 
     @classmethod
     def fit(cls, table: Table) -> Self:
@@ -100,6 +105,13 @@ class Classes(Schema):
                     f"{where} has the label {group[0]}, kept as a class. Empty the cells if it means missing."
                 )
         return cls(columns=(table.names[0],), labels=tuple(labels))
+
+    def looking_for_the_rarer(self, table: Table, rows: np.ndarray) -> Self:
+        """Of two classes, the rarer in `rows` is positive. Labels such as 0 and 1 say for themselves."""
+        if len(self.labels) != 2 or fold(self.labels[1]) in _AFFIRMATIVE:
+            return self
+        counts = np.bincount(self.encode(table)[rows], minlength=2)
+        return self.model_copy(update={"positive": int(counts[1] <= counts[0])})
 
     @staticmethod
     def present(table: Table) -> np.ndarray:
@@ -133,9 +145,6 @@ class Classes(Schema):
             exact.get(str(label), loose.get(canonical(fold(label)) or fold(label), -1)) for label in labels
         ]
 
-    def decode(self, probabilities: np.ndarray) -> np.ndarray:
-        return self.label(probabilities.argmax(-1))
-
     def label(self, numbers: np.ndarray) -> np.ndarray:
         return np.array(self.labels, self._dtype)[numbers]
 
@@ -144,9 +153,9 @@ class Classes(Schema):
         are_mixed = len({type(label) for label in self.labels}) > 1
         return np.dtype(object) if are_mixed else np.array(self.labels).dtype
 
-    def frame(self, probabilities: np.ndarray) -> pd.DataFrame:
+    def frame(self, probabilities: np.ndarray, decisions: np.ndarray) -> pd.DataFrame:
         frame = pd.DataFrame(probabilities, columns=[f"prob_{label}" for label in self.labels])
-        frame.insert(0, "prediction", self.decode(probabilities))
+        frame.insert(0, "prediction", self.label(decisions))
         return frame
 
 
@@ -155,15 +164,24 @@ class Quantities(Schema):
     columns: tuple[str, ...]
     center: tuple[float, ...]
     scale: tuple[float, ...]
+    compression: Compression | None = None
+    """Of a lone target with a long tail. `center` and `scale` then apply after it."""
 
     @classmethod
-    def fit(cls, table: Table, rows: np.ndarray) -> Self:
+    def fit(cls, table: Table, rows: np.ndarray, *, compress_skew: bool = False) -> Self:
         values = cls._values(table)
         for name, column in zip(table.names, values.T, strict=True):
             _announce_wild_values(table, name, column)
         values = values[rows]
+        compression = Compression.fit(values[:, 0]) if compress_skew and len(table.names) == 1 else None
+        values = compression.apply(values) if compression else values
         scale = np.where(np.ptp(values, axis=0) > 0, values.std(0), 1.0)
-        return cls(columns=tuple(table.names), center=tuple(values.mean(0)), scale=tuple(scale))
+        return cls(
+            columns=tuple(table.names),
+            center=tuple(values.mean(0)),
+            scale=tuple(scale),
+            compression=compression,
+        )
 
     @classmethod
     def present(cls, table: Table) -> np.ndarray:
@@ -171,11 +189,16 @@ class Quantities(Schema):
 
     def encode(self, table: Table) -> np.ndarray:
         """Standardised targets [N, T]; NaN where one is missing."""
-        return ((self._values(table) - self.center) / self.scale).astype(np.float32)
+        return self.standardised(self._values(table))
+
+    def standardised(self, values: np.ndarray) -> np.ndarray:
+        values = self.compression.apply(values) if self.compression else values
+        return ((values - self.center) / self.scale).astype(np.float32)
 
     def decode(self, means: np.ndarray) -> np.ndarray:
         """[N] for one target, else [N, T]."""
         values = means.astype(np.float64) * self.scale + self.center
+        values = self.compression.undo(values) if self.compression else values
         return values[..., 0] if len(self.columns) == 1 else values
 
     def frame(self, means: np.ndarray) -> pd.DataFrame:

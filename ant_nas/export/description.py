@@ -8,11 +8,16 @@ from ant_nas.data.images.encoding import ImageEncoding
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.targets import Quantities
 from ant_nas.model.mixture import Inference
+from ant_nas.predictor.predictions import Thresholds
 
 FORMAT = 1
+DECISION = "class"
+"""The name of a second output, each row's class number, which a model with thresholds has."""
 
 
-def describe(preprocessing: Preprocessing, inference: Inference) -> dict[str, Any]:
+def describe(
+    preprocessing: Preprocessing, inference: Inference, thresholds: Thresholds = None
+) -> dict[str, Any]:
     inputs = preprocessing.inputs
     targets = preprocessing.targets
     feed: dict[str, Any] = {
@@ -33,6 +38,8 @@ def describe(preprocessing: Preprocessing, inference: Inference) -> dict[str, An
         answer = {"name": "means", "shape": ["batch", len(targets.columns)], "targets": targets.columns}
     else:
         answer = {"name": "probabilities", "shape": ["batch", len(targets.labels)], "labels": targets.labels}
+        if thresholds:
+            answer |= {"thresholds": thresholds, "decision": DECISION}
     return {"format": FORMAT, "task": targets.task, "inference": inference, "input": feed, "output": answer}
 
 

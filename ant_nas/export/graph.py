@@ -28,6 +28,8 @@ class Graph(nn.Module):
         self._trees = [_exportable(tree) for tree in trees]
         self.trees = nn.ModuleList(self._trees)
         self.inference = inference
+        compression = getattr(preprocessing.targets, "compression", None)
+        self.knee = compression.knee if compression else None
         for name in ("center", "scale"):
             values = getattr(preprocessing.targets, name, None)
             self.register_buffer(name, None if values is None else torch.tensor(values, dtype=torch.float32))
@@ -35,7 +37,10 @@ class Graph(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         x = self.normaliser(inputs.permute(0, 2, 3, 1) if inputs.ndim == 4 else inputs)
         answer = torch.stack([self._expectation(tree, x) for tree in self._trees]).mean(0)
-        return answer if self.center is None or self.scale is None else answer * self.scale + self.center
+        if self.center is None or self.scale is None:
+            return answer
+        values = answer * self.scale + self.center
+        return values if self.knee is None else self.knee * values.sinh()
 
     def _expectation(self, tree: Tree, x: Tensor) -> Tensor:
         likelihood = tree.likelihood
@@ -43,6 +48,21 @@ class Graph(nn.Module):
             return tree(x).expectation(likelihood)
         outputs = likelihood.widen(_follow(tree.root, x), likelihood.spread)
         return Mixture.certain(outputs).expectation(likelihood)
+
+
+class Deciding(nn.Module):
+    """A classifier's graph that also gives each row's class number, by the model's thresholds."""
+
+    thresholds: Tensor
+
+    def __init__(self, graph: nn.Module, thresholds: Sequence[float]) -> None:
+        super().__init__()
+        self.graph = graph
+        self.register_buffer("thresholds", torch.tensor(thresholds, dtype=torch.float32))
+
+    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        probabilities = self.graph(inputs)
+        return probabilities, (probabilities / self.thresholds).argmax(1)
 
 
 def _exportable(tree: Tree) -> Tree:

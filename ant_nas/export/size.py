@@ -5,7 +5,13 @@ from dataclasses import dataclass
 from typing import Self
 
 from ant_nas.data.preprocessing import Preprocessing
-from ant_nas.export.c.constants import Arrays, kernel_arrays, names, preprocessing_arrays, tree_arrays
+from ant_nas.export.c.constants import (
+    Arrays,
+    kernel_arrays,
+    names,
+    preprocessing_arrays,
+    tree_arrays,
+)
 from ant_nas.export.c.workspace import Workspace
 from ant_nas.model.lowered.program import Kernel, Program
 from ant_nas.model.modules.part import Part
@@ -15,6 +21,9 @@ from ant_nas.model.tree import Tree
 
 _LITERAL_BYTES = 1024
 """Kept free in each tree for the numbers in the code and for alignment, which depend on the compiler."""
+_N_THRESHOLDS_AS_LITERALS = 32
+"""So many thresholds fit in that room. More are counted, since growth cannot know that there will be none."""
+_FLOAT_BYTES = 4
 _POINTER_BYTES = 8
 _N_FOLLOWERS = {"transformer": 1, "router": 2, "solver": 0}
 
@@ -42,7 +51,8 @@ def fixed_bytes(preprocessing: Preprocessing, n_trees: int = 1) -> int:
     """What a model holds besides its parts: the preprocessing, the names, and each tree's calibration."""
     texts = [text for group in names(preprocessing).values() for text in group]
     arrays = preprocessing_arrays(preprocessing) | tree_arrays([0] * n_trees, [1] * n_trees)
-    return _total(arrays) + sum(map(_text_bytes, texts)) + n_trees * _LITERAL_BYTES
+    thresholds = _FLOAT_BYTES * max(0, len(names(preprocessing)["labels"]) - _N_THRESHOLDS_AS_LITERALS)
+    return _total(arrays) + sum(map(_text_bytes, texts)) + thresholds + n_trees * _LITERAL_BYTES
 
 
 def subtree_bytes(node: Node, precision: Precision) -> int:

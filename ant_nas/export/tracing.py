@@ -9,18 +9,22 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from ant_nas.data.preprocessing import Preprocessing
-from ant_nas.export.graph import Graph
+from ant_nas.export.graph import Deciding, Graph
 from ant_nas.model.mixture import Inference
 from ant_nas.model.tree import Tree
+from ant_nas.predictor.predictions import Thresholds
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
 
 def trace(
-    trees: Sequence[Tree], preprocessing: Preprocessing, inference: Inference
+    trees: Sequence[Tree], preprocessing: Preprocessing, inference: Inference, thresholds: Thresholds = None
 ) -> torch.export.ExportedProgram:
-    graph = Graph(trees, preprocessing, inference).eval().requires_grad_(False)
+    """With `thresholds`, the program returns the class numbers after the probabilities."""
+    graph: torch.nn.Module = Graph(trees, preprocessing, inference)
+    graph = Deciding(graph, thresholds) if thresholds else graph
+    graph.eval().requires_grad_(False)
     example = torch.zeros(3, *preprocessing.inputs.shape)
     with quiet_torch():
         return torch.export.export(graph, (example,), dynamic_shapes=[{0: torch.export.Dim("batch")}])

@@ -18,6 +18,7 @@ from ant_nas.export.tracing import as_onnx, quiet_torch, trace
 from ant_nas.model.mixture import Inference
 from ant_nas.model.quantisation import PRECISIONS, Precision
 from ant_nas.model.tree import Tree
+from ant_nas.predictor.scoring import thresholds_of
 
 InputForm = Literal["features", "columns"]
 
@@ -45,11 +46,11 @@ def export(
         return write_c(trees, preprocessing, path)
     description_path = path.with_name(f"{path.name}.json")
     refuse_to_replace(description_path, "export under another name", is_own=is_description)
-    description = describe(preprocessing, inference)
+    description = describe(preprocessing, inference, thresholds_of(trees))
     if suffix == ".onnx":
         write_file(path, _onnx(trees, preprocessing, inference, input_form, description))
     else:
-        program = trace(trees, preprocessing, inference)
+        program = trace(trees, preprocessing, inference, thresholds_of(trees))
         with quiet_torch(), replacing(path) as draft, draft.open("wb") as file:
             torch.export.save(program, file)
     write_json(description_path, description)
@@ -85,6 +86,7 @@ def _onnx(
     """With raw columns for inputs, `description` is changed to say so."""
     require("onnx", extra="onnx", purpose="Exporting to ONNX")
     from ant_nas.export.onnx.columns import take_columns
+    from ant_nas.export.onnx.decision import add_decision
     from ant_nas.export.onnx.stacked import can_stack, stacked_model
 
     if all(can_stack(tree) and (inference == "single" or not tree.depth) for tree in trees):
@@ -92,6 +94,8 @@ def _onnx(
     else:
         require("onnxscript", extra="onnx", purpose="Exporting to ONNX")
         model = as_onnx(trace(trees, preprocessing, inference), description)
+    if thresholds := thresholds_of(trees):
+        add_decision(model, thresholds)
     if input_form == "columns":
         assert isinstance(preprocessing.inputs, TableEncoding)
         feeds = take_columns(model, preprocessing.inputs.columns)

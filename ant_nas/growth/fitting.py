@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from ant_nas.common.errors import SearchError
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
 from ant_nas.growth.callbacks import Callback, RefinementStep
@@ -16,8 +17,12 @@ from ant_nas.growth.machine import Growth
 from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.mixture import Inference
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.scoring import Scores, leaf_shares, score_both
-from ant_nas.predictor.serialization import Member
+from ant_nas.predictor.intervals import Intervals
+from ant_nas.predictor.metrics import METRICS, Metric, Scores
+from ant_nas.predictor.scorers import chosen_metric
+from ant_nas.predictor.scoring import leaf_shares, score_both
+from ant_nas.predictor.serialization import Member, Scoring
+from ant_nas.predictor.tuning import tune
 from ant_nas.training.loop import TrainingState
 from ant_nas.training.refinement import refine
 from ant_nas.training.schedule import Schedule
@@ -40,20 +45,29 @@ class FittedTree:
     selection: Rows
     """The rows that rank trees."""
     inference: Inference = "single"
+    metric: Metric | None = None
+    """What ranks trees, if not the NLL."""
+    intervals: Intervals | None = None
 
     @cached_property
     def member(self) -> Member:
-        return Member(self.tree, leaf_shares(self.tree, self.selection))
+        shares = leaf_shares(self.tree, self.selection)
+        scoring = Scoring(self.tree, self.selection, self.metric)
+        return Member(self.tree, shares, self.validation, self.intervals, scoring)
 
     @cached_property
     def validation(self) -> dict[str, Scores]:
         """The scores on `selection`, for both inference modes."""
-        return score_both([self.tree], self.selection)
+        return score_both([self.tree], self.selection, self.metric)
 
     @property
     def objective(self) -> float:
-        """What the outer study minimises."""
-        return self.validation[self.inference]["nll"]
+        """What the outer study minimises: the NLL, the metric, or minus a metric that is better high."""
+        metric = self.metric or METRICS["nll"]
+        scores = self.validation[self.inference]
+        if metric.name not in scores:
+            raise SearchError(f"the {metric.noun} is undefined on the validation rows")
+        return metric.loss(scores[metric.name])
 
 
 def fit_tree(
@@ -98,7 +112,12 @@ def fit_tree(
         tree, data, settings, schedule, seed, deadline=deadline, after_step=after_step, state=state
     )
     history = history.model_copy(update={"refinements": (*history.refinements, refinement)})
-    return FittedTree(tree, history, data.selection, settings.inference)
+    metric = chosen_metric(settings.metric, data)
+    tune(tree, data.validation, settings.inference, metric)
+    intervals = None
+    if data.preprocessing.targets.task == "regression":
+        intervals = Intervals.fit(tree, data.train, data.validation, settings.inference)
+    return FittedTree(tree, history, data.selection, settings.inference, metric, intervals)
 
 
 def evaluate_candidate(

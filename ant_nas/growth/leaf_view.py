@@ -59,11 +59,12 @@ class LeafView:
         self.n_all = self.n_bytes = n_reached = 0
         self._log_elsewhere = 0.0
         caching = self._augmentation is None
+        weights = rows.relative_weights()
         for chunk in rows.chunks():
             x = rows.x(chunk)
             reach, rest = self._surroundings(x, rows.y[chunk])
             here = reach > -math.inf
-            self._log_elsewhere += rest[~here].sum().item()
+            self._log_elsewhere += (rest * weights[chunk])[~here].sum().item()
             reached.append(chunk[here])
             log_reach.append(reach[here])
             log_rest.append(rest[here])
@@ -80,6 +81,7 @@ class LeafView:
             if n_reached >= enough:
                 break
         self.rows = rows.take(torch.cat(reached))
+        self._weights = weights[torch.cat(reached)]
         self._log_reach = torch.cat(log_reach)
         self._log_rest = torch.cat(log_rest)
         self._features = _join(features) if features else None
@@ -122,7 +124,7 @@ class LeafView:
         return self._inference == "multi" and self._path != ""
 
     def log_probs(self, subtree: Node) -> Tensor:
-        """The whole tree's log-likelihood of each of `rows`, if `subtree` replaced the leaf."""
+        """Each of `rows`' weighted log-likelihood under the whole tree, if `subtree` replaced the leaf."""
         if not len(self):
             return self._log_rest
         likelihood = self._tree.likelihood
@@ -133,7 +135,7 @@ class LeafView:
                 )
                 for chunk in self.rows.chunks()
             ]
-        return torch.logaddexp(self._log_rest, self._log_reach + torch.cat(own))
+        return self._weights * torch.logaddexp(self._log_rest, self._log_reach + torch.cat(own))
 
     def nll(self, log_probs: Tensor) -> float:
         """The whole tree's NLL on all the rows, from `log_probs`."""
@@ -164,7 +166,7 @@ class LeafView:
 class _ViewedRows:
     def __init__(self, view: LeafView, batch_size: int) -> None:
         self._view = view
-        self._positions = shuffled_positions(len(view), batch_size, view.rows.device)
+        self._positions = shuffled_positions(view.rows, batch_size)
 
     def draw(self) -> Batch:
         return self._view.batch(next(self._positions))

@@ -12,6 +12,7 @@ from ant_nas.data.rows import Rows
 from ant_nas.growth.fitting import fit_tree
 from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.torch_state import derive, seeded
+from ant_nas.predictor.scorers import chosen_metric
 from ant_nas.predictor.scoring import scan
 from ant_nas.training.failures import describe_failure
 from ant_nas.training.schedule import Schedule
@@ -55,6 +56,7 @@ def teach(
             "The teacher is no better on the validation rows than a tree without one, so it is dropped."
         )
         return None
+    teacher.tune(data.validation, chosen_metric(settings.metric, data))
     synthetic = synthetic_rows(data, teacher, pool_size(data, teacher), started + seconds)
     log.info(f"The teacher has labelled {len(synthetic):,} synthetic rows.")
     return Teaching(teacher, synthetic)
@@ -65,7 +67,8 @@ def taught(data: Dataset, teaching: Teaching | None) -> Dataset:
     train = replace(data.train, table=None)
     validation = replace(data.validation, table=None)
     selection = validation if data.selection is data.validation else replace(data.selection, table=None)
-    return Dataset(data.preprocessing, train, validation, selection, teaching.synthetic if teaching else None)
+    synthetic = teaching.synthetic if teaching else None
+    return replace(data, train=train, validation=validation, selection=selection, synthetic=synthetic)
 
 
 def _beats_a_tree(
@@ -80,10 +83,9 @@ def _beats_a_tree(
         log.debug(f"No tree to compare the teacher with: {describe_failure(error)}")
         return True
     likelihood = tree.likelihood
-    (answers,) = scan([tree], rows, lambda x, _: [tree(x, "single").expectation(likelihood)])
+    (answers,) = scan([tree], rows, lambda x, _: [likelihood.soft_targets(tree(x, "single").outputs[:, 0])])
     truth = likelihood.soften(rows.y)
     teachers, trees = (
-        (each - truth[:, : likelihood.n_outputs]).square().mean()
-        for each in (labels[:, : likelihood.n_outputs], answers)
+        rows.mean((each - truth)[:, : likelihood.n_outputs].square().mean(1)) for each in (labels, answers)
     )
     return bool(teachers < trees)

@@ -66,7 +66,7 @@ class Likelihood(nn.Module, ABC):
     def hits(self, outputs: Tensor, chosen: Tensor, y: Tensor) -> Tensor:
         """Which leaves are right about each row, bool [N, L]. `chosen` [N, K] is the leaf that it took."""
 
-    def calibrate(self, log_reach: Tensor, outputs: Tensor, y: Tensor) -> None:
+    def calibrate(self, log_reach: Tensor, outputs: Tensor, y: Tensor, weights: Tensor | None = None) -> None:
         """Set `spread` to the factor under which a mixture makes held-out rows likeliest.
 
         As in Platt scaling, the labels are smoothed by one row's worth. Otherwise rows that are all
@@ -77,7 +77,8 @@ class Likelihood(nn.Module, ABC):
         def log_likelihood(spread: Tensor) -> Tensor:
             widened = self.widen(outputs, spread)
             log_p = self.training_log_prob(widened, y, smoothing=smoothing, warming_up=False)
-            return torch.logsumexp(log_reach + log_p, dim=1).mean()
+            terms = torch.logsumexp(log_reach + log_p, dim=1)
+            return (terms if weights is None else terms * weights).mean()
 
         spreads = _SPREADS.to(outputs.device)
         self.spread.copy_(spreads[torch.stack([log_likelihood(spread) for spread in spreads]).argmax()])
@@ -89,6 +90,8 @@ class Categorical(Likelihood):
     metric = "error"
     positive: int | None = None
     """Of two classes, the one that is looked for."""
+    thresholds: tuple[float, ...] | None = None
+    """Tuned after training. The answer is the class whose probability is the largest multiple of its own."""
 
     def __init__(self, n_outputs: int, positive: int = 1) -> None:
         super().__init__(n_outputs)
@@ -124,10 +127,16 @@ class Categorical(Likelihood):
         return self.expectation(self.widen(solved, self.spread))
 
     def errors(self, expectation: Tensor, y: Tensor) -> Tensor:
-        return (expectation.argmax(-1) != y).float()
+        return (self.decide(expectation) != y).float()
+
+    def decide(self, probabilities: Tensor) -> Tensor:
+        """Class numbers [...], from probabilities [..., n_outputs]."""
+        if self.thresholds is None:
+            return probabilities.argmax(-1)
+        return (probabilities / probabilities.new_tensor(self.thresholds)).argmax(-1)
 
     def hits(self, outputs: Tensor, chosen: Tensor, y: Tensor) -> Tensor:
-        return outputs.argmax(-1) == y.unsqueeze(1)
+        return self.decide(self.expectation(outputs)) == y.unsqueeze(1)
 
 
 class Gaussian(Likelihood):
@@ -200,6 +209,35 @@ class Gaussian(Likelihood):
         """Right is within two of the chosen leaf's standard deviations, in the root mean square."""
         variance = chosen[:, None, self.n_outputs :].exp()
         return ((y.unsqueeze(1) - self.expectation(outputs)).square() / variance).mean(-1) <= 4
+
+
+class CompressedGaussian(Gaussian):
+    """A Gaussian for asinh(y / knee), standardised. Densities and errors are still in y's own units."""
+
+    offset = 0.0
+    """Fitted after training, and added to each mean so that undoing the compression gives y's mean."""
+
+    def __init__(self, scale: float, center: float, knee: float, limits: Sequence[float]) -> None:
+        super().__init__([scale], [center])
+        self.knee = knee
+        self.low, self.high = ((math.asinh(limit / knee) - center) / scale for limit in limits)
+
+    def in_own_units(self, standardised: Tensor) -> Tensor:
+        return self.knee * super().in_own_units(standardised).sinh()
+
+    def training_log_prob(self, outputs: Tensor, y: Tensor, *, smoothing: float, warming_up: bool) -> Tensor:
+        compressed = y[:, :1] * self.scales[0] + self.centers[0]
+        log_slope = torch.logaddexp(compressed, -compressed) + math.log(self.knee / 2)
+        return super().training_log_prob(outputs, y, smoothing=smoothing, warming_up=warming_up) - log_slope
+
+    def expectation(self, outputs: Tensor) -> Tensor:
+        return self.answer(outputs[..., :1])
+
+    def answer(self, solved: Tensor) -> Tensor:
+        return (solved + self.offset).clamp(self.low, self.high)
+
+    def errors(self, expectation: Tensor, y: Tensor) -> Tensor:
+        return (self.in_own_units(expectation) - self.in_own_units(y)).square().mean(-1)
 
 
 class LeafVariance(nn.Module):

@@ -8,12 +8,29 @@ import torch
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
 from ant_nas.model.likelihoods import Gaussian
-from ant_nas.predictor.predictions import Predictions
+from ant_nas.predictor.metrics import Metric
+from ant_nas.predictor.predictions import Predictions, Thresholds
 from ant_nas.predictor.scoring import likelihood_for, predictions_of_targets
 
+_ALWAYS = 1e-12
+"""A threshold that any probability passes."""
 
-def baseline_predictions(data: Dataset, rows: Rows) -> Predictions:
-    """The shares of the classes in the training rows, or their targets' means and variances."""
+
+def baseline_predictions(data: Dataset, rows: Rows, metric: Metric | None = None) -> Predictions:
+    """The shares of the classes in the training rows, or their targets' means and variances.
+
+    Of two classes it answers the commoner, unless the other does better by the metric, as it can by F1.
+    """
+    predictions = _constant(data, rows)
+    if metric is None or predictions.positive is None:
+        return predictions
+    held_out = _constant(data, data.validation)
+    options: list[Thresholds] = [None, (_ALWAYS, 1.0), (1.0, _ALWAYS)]
+    best = min(options, key=lambda each: metric.loss(metric(replace(held_out, thresholds=each))))
+    return replace(predictions, thresholds=best)
+
+
+def _constant(data: Dataset, rows: Rows) -> Predictions:
     likelihood = likelihood_for(data.preprocessing)
     train = data.train
     weights = None if train.weights is None else train.weights.cpu().numpy()

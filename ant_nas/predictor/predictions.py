@@ -1,12 +1,10 @@
 """What a model says about labelled rows, which is all that a metric needs."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.special import logsumexp
 from torch import Tensor
 
 from ant_nas.data.rows import Rows
@@ -42,6 +40,7 @@ class Predictions:
             log_probs.cpu().double().numpy(),
             None if rows.weights is None else rows.weights.cpu().double().numpy(),
             likelihood.positive if isinstance(likelihood, Categorical) else None,
+            likelihood.thresholds if isinstance(likelihood, Categorical) else None,
         )
 
     def __len__(self) -> int:
@@ -72,7 +71,3 @@ class Predictions:
 def decide(probabilities: np.ndarray, thresholds: Thresholds) -> np.ndarray:
     """Class numbers [N], from probabilities [N, C]."""
     return (probabilities if thresholds is None else probabilities / thresholds).argmax(-1)
-
-
-def log_mean_exp(log_values: Sequence[np.ndarray]) -> np.ndarray:
-    return logsumexp(log_values, axis=0) - np.log(len(log_values))

@@ -1,5 +1,6 @@
 """Trees that take data as users have it, and answer in users' terms."""
 
+import copy
 import os
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -23,9 +24,11 @@ from ant_nas.model.tree import Tree
 from ant_nas.predictor import pickling, store
 from ant_nas.predictor.explanation import Explanation, explain
 from ant_nas.predictor.few_rows import FewRows, few_rows_in
-from ant_nas.predictor.intervals import quantile
-from ant_nas.predictor.scoring import Scores, average, scan, score_both
-from ant_nas.predictor.serialization import Member
+from ant_nas.predictor.intervals import mixture_quantile
+from ant_nas.predictor.metrics import Scores
+from ant_nas.predictor.predictions import decide
+from ant_nas.predictor.scoring import mean_expectation, scan, score_both, thresholds_of
+from ant_nas.predictor.serialization import Member, assembled
 
 _OWN = ("_members", "_preprocessing", "_packed_trees", "_few_rows")
 
@@ -34,7 +37,7 @@ class Predictor:
     """The part of `ant_nas.Model` that needs no pictures and no exporters."""
 
     def __init__(self, members: Sequence[Member], preprocessing: Preprocessing) -> None:
-        self._members = list(members)
+        self._members = assembled(members)
         self._preprocessing = preprocessing
         for tree in self.trees:
             tree.cpu().eval()
@@ -69,6 +72,19 @@ class Predictor:
         return list(targets.labels) if isinstance(targets, Classes) else None
 
     @property
+    def thresholds(self) -> dict[Any, float] | None:
+        """By label, if the metric called for them. Of two classes, the answer is the one whose probability
+        is above its threshold; of more, the one whose probability is the largest multiple of it."""
+        thresholds = thresholds_of(self.trees)
+        return dict(zip(self.labels, thresholds, strict=True)) if self.labels and thresholds else None
+
+    @property
+    def validation(self) -> dict[str, Scores] | None:
+        """The scores on the validation rows, shaped like `evaluate`'s. None if it was stored without them."""
+        first, *others = (member.validation for member in self._members)
+        return copy.deepcopy(first) if all(each == first for each in others) else None
+
+    @property
     @torch_defaults()
     def costs(self) -> dict[str, dict[str, float]]:
         """`n_params` and `macs`: of the whole model (`multi`), the mean path (`single`) and `max_path`."""
@@ -79,7 +95,7 @@ class Predictor:
         }
 
     def predict(self, data: Any, *, inference: Inference = "single") -> np.ndarray:
-        """Predict each input's class or targets.
+        """Predict each input's targets, or its class: the likeliest, unless the model has `thresholds`.
 
         Args:
             data: The inputs, in any form that the class's description lists.
@@ -92,7 +108,11 @@ class Predictor:
             >>> model.predict(wine).shape
             (178,)
         """
-        return self._preprocessing.targets.decode(self._expectation(data, inference))
+        targets = self._preprocessing.targets
+        expectation = self._expectation(data, inference)
+        if isinstance(targets, Classes):
+            return targets.label(decide(expectation, thresholds_of(self.trees)))
+        return targets.decode(expectation)
 
     def predict_proba(self, data: Any, *, inference: Inference = "single") -> np.ndarray:
         """Predict the probability of each class.
@@ -115,7 +135,7 @@ class Predictor:
     def predict_interval(
         self, data: Any, *, coverage: float = 0.9, inference: Inference = "single"
     ) -> tuple[np.ndarray, np.ndarray]:
-        """For regression, predict the central interval of each target.
+        """For regression, predict the central interval of each target, as calibrated on held-out rows.
 
         Args:
             data: The inputs, in any form that the class's description lists.
@@ -133,19 +153,27 @@ class Predictor:
         """
         targets = self._preprocessing.targets
         if not isinstance(targets, Quantities):
-            raise InputError("predict_interval is for regression. This model has predict_proba.")
+            raise InputError("Intervals are for regression. This model has predict_proba.")
         if not 0 < coverage < 1:
             raise InputError(f"coverage must be between 0 and 1, got {coverage!r}.")
         levels = (1 - coverage) / 2, (1 + coverage) / 2
-        lower, upper = self._run(data, inference, lambda mixture: [quantile(mixture, q) for q in levels])
-        return targets.decode(lower), targets.decode(upper)
+        ends = self._run(
+            data, inference, lambda x, mixtures: [self._quantile(x, mixtures, q) for q in levels]
+        )
+        lower, upper = map(targets.decode, ends)
+        if targets.compression and targets.compression.limits[0] == 0:  # it has never been negative
+            return lower.clip(0), upper.clip(0)
+        return lower, upper
 
-    def predict_frame(self, data: Any, *, inference: Inference = "single") -> pd.DataFrame:
+    def predict_frame(
+        self, data: Any, *, inference: Inference = "single", interval: float | None = None
+    ) -> pd.DataFrame:
         """Predict as `ant-nas predict` does.
 
         Args:
             data: The inputs, in any form that the class's description lists.
             inference: "single" follows one path, and "multi" mixes all the leaves.
+            interval: For regression, a coverage such as 0.9. It adds `<target>_lower` and `<target>_upper`.
 
         Returns:
             A row for each input, with its class and the probabilities, or with the targets' means.
@@ -154,7 +182,9 @@ class Predictor:
             >>> list(model.predict_frame(wine))
             ['prediction', 'prob_0', 'prob_1', 'prob_2']
         """
-        pieces = [self._frame(examples, inference) for examples in self._preprocessing.read_pieces(data)]
+        pieces = [
+            self._frame(examples, inference, interval) for examples in self._preprocessing.read_pieces(data)
+        ]
         frame = pd.concat(pieces, ignore_index=True)
         return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
 
@@ -217,8 +247,19 @@ class Predictor:
             raise InputError(f"There is no tree {tree}: the model has {len(self._members)}, counted from 0.")
         return self._members[tree]
 
-    def _frame(self, examples: Examples, inference: Inference) -> pd.DataFrame:
-        frame = self._preprocessing.targets.frame(self._expectation(examples, inference))
+    def _frame(self, examples: Examples, inference: Inference, interval: float | None) -> pd.DataFrame:
+        targets = self._preprocessing.targets
+        expectation = self._expectation(examples, inference)
+        if isinstance(targets, Classes):
+            frame = targets.frame(expectation, decide(expectation, thresholds_of(self.trees)))
+        else:
+            frame = targets.frame(expectation)
+        if interval is not None:
+            ends = self.predict_interval(examples, coverage=interval, inference=inference)
+            for n, name in enumerate(targets.columns):
+                for word, values in zip(("lower", "upper"), ends, strict=True):
+                    column = values.reshape(len(frame), -1)[:, n]
+                    frame.insert(frame.shape[1], f"{name}_{word}", column, allow_duplicates=True)
         if isinstance(examples.inputs, Images) and examples.inputs.files is not None:
             frame.insert(0, "file", examples.inputs.files)
         return frame
@@ -227,11 +268,24 @@ class Predictor:
         rows = few_rows_in(data) if inference == "single" else None
         if rows and self._few_rows and (answers := self._few_rows.expectation(rows)) is not None:
             return answers
-        return self._run(data, inference, lambda mixture: [mixture.expectation(self.trees[0].likelihood)])[0]
+        return self._run(data, inference, lambda _, mixtures: [mean_expectation(self.trees, mixtures)])[0]
+
+    def _quantile(self, x: Tensor, mixtures: list[Mixture], level: float) -> Tensor:
+        """An ensemble's is the mean of its trees'."""
+        calibrated = [
+            member.intervals.quantile(x, mixture, level)
+            for member, mixture in zip(self._members, mixtures, strict=True)
+            if member.intervals
+        ]
+        return (
+            torch.stack(calibrated).mean(0)
+            if calibrated
+            else mixture_quantile(Mixture.average(mixtures), level)
+        )
 
     @torch_defaults()
     def _run(
-        self, data: Any, inference: Inference, use: Callable[[Mixture], list[Tensor]]
+        self, data: Any, inference: Inference, use: Callable[[Tensor, list[Mixture]], list[Tensor]]
     ) -> list[np.ndarray]:
         check_inference(inference)
         trees = self._packed_trees
@@ -239,7 +293,7 @@ class Predictor:
             scan(
                 trees,
                 self._preprocessing.unlabelled(examples),
-                lambda x, _: use(average(trees, x, inference)),
+                lambda x, _: use(x, [tree(x, inference) for tree in trees]),
                 inference,
             )
             for examples in self._preprocessing.read_pieces(data)

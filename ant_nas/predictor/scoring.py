@@ -1,7 +1,9 @@
 """Running trees over a split."""
 
+import statistics
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -9,13 +11,13 @@ from torch import Tensor
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.rows import Rows
 from ant_nas.data.targets import Classes
-from ant_nas.model.likelihoods import Categorical, Gaussian, Likelihood
+from ant_nas.model.likelihoods import Categorical, CompressedGaussian, Gaussian, Likelihood
 from ant_nas.model.mixture import INFERENCE_MODES, Inference, Mixture
 from ant_nas.model.modules.part import evaluating
 from ant_nas.model.packing import packed
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.metrics import METRICS, Metric, Scores, measure
-from ant_nas.predictor.predictions import Predictions
+from ant_nas.predictor.predictions import Predictions, Thresholds
 
 _LEAST_PROBABILITY = 1e-8
 _LEAST_VARIANCE = 1e-10
@@ -24,8 +26,17 @@ _LEAST_VARIANCE = 1e-10
 def likelihood_for(preprocessing: Preprocessing) -> Likelihood:
     targets = preprocessing.targets
     if isinstance(targets, Classes):
-        return Categorical(len(targets.labels))
+        return Categorical(len(targets.labels), targets.positive)
+    if compression := targets.compression:
+        return CompressedGaussian(targets.scale[0], targets.center[0], compression.knee, compression.limits)
     return Gaussian(targets.scale, targets.center)
+
+
+def thresholds_of(trees: Sequence[Tree]) -> Thresholds:
+    """An ensemble's are the mean of its trees', as its probabilities are."""
+    found = [tree.likelihood.thresholds for tree in trees if isinstance(tree.likelihood, Categorical)]
+    tuned = [thresholds for thresholds in found if thresholds]
+    return tuple(map(statistics.fmean, zip(*tuned, strict=True))) if tuned else None
 
 
 def scan(
@@ -45,8 +56,10 @@ def scan(
     return [torch.cat(pieces) for pieces in zip(*results, strict=True)]
 
 
-def average(trees: Sequence[Tree], x: Tensor, inference: Inference) -> Mixture:
-    return Mixture.average([tree(x, inference) for tree in trees])
+def mean_expectation(trees: Sequence[Tree], mixtures: Sequence[Mixture]) -> Tensor:
+    """Class probabilities or standardised means. Each tree's likelihood reads its own mixture."""
+    pairs = zip(trees, mixtures, strict=True)
+    return torch.stack([mixture.expectation(tree.likelihood) for tree, mixture in pairs]).mean(0)
 
 
 def predictions_of(trees: Sequence[Tree], rows: Rows, inference: Inference) -> Predictions:
@@ -54,10 +67,11 @@ def predictions_of(trees: Sequence[Tree], rows: Rows, inference: Inference) -> P
     likelihood = trees[0].likelihood
 
     def step(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-        mixture = average(trees, x, inference)
-        return mixture.expectation(likelihood), mixture.log_prob(likelihood, y)
+        mixtures = [tree(x, inference) for tree in trees]
+        return mean_expectation(trees, mixtures), Mixture.average(mixtures).log_prob(likelihood, y)
 
-    return Predictions.of(likelihood, rows, *scan(trees, rows, step, inference))
+    predictions = Predictions.of(likelihood, rows, *scan(trees, rows, step, inference))
+    return replace(predictions, thresholds=thresholds_of(trees))
 
 
 def predictions_of_targets(likelihood: Likelihood, rows: Rows, targets: Tensor) -> Predictions:

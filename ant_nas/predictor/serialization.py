@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import safetensors.torch
 from pydantic import Field
@@ -11,15 +13,30 @@ from pydantic import Field
 from ant_nas.common.errors import InputError, listing
 from ant_nas.common.schema import Schema
 from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.data.rows import Rows
 from ant_nas.model.architecture import Architecture, weights_of
+from ant_nas.model.likelihoods import Categorical, CompressedGaussian
 from ant_nas.model.modules import registry
 from ant_nas.model.modules.part import Part
 from ant_nas.model.quantisation import Precision
 from ant_nas.model.torch_state import seeded, torch_defaults
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.scoring import likelihood_for
+from ant_nas.predictor.intervals import Intervals
+from ant_nas.predictor.metrics import Metric, Scores
+from ant_nas.predictor.predictions import Thresholds
+from ant_nas.predictor.scoring import likelihood_for, score_both
 
-FORMAT = 1
+FORMAT = 2
+"""2 added thresholds, weights, compressed targets, intervals and validation scores."""
+
+
+class Scoring(NamedTuple):
+    """How a tree that was just fitted got its validation scores, so that an ensemble can get its own."""
+
+    tree: Tree
+    """As it was then, before any training on the validation rows."""
+    rows: Rows
+    metric: Metric | None
 
 
 @dataclass(frozen=True)
@@ -29,12 +46,31 @@ class Member:
     tree: Tree
     shares: Sequence[float]
     """The share of the validation rows that ended at each leaf."""
+    validation: dict[str, Scores] | None = None
+    """The scores of the model that this tree makes up, alone or with others."""
+    intervals: Intervals | None = None
+    scoring: Scoring | None = None
+    """It is never stored."""
+
+
+def assembled(members: Sequence[Member]) -> list[Member]:
+    """Trees as one model. If they were just fitted, each gets the validation scores of the whole."""
+    scorings = [member.scoring for member in members if member.scoring]
+    changes: dict[str, Any] = {"scoring": None}
+    if len(scorings) == len(members) > 1:
+        first = scorings[0]
+        changes["validation"] = score_both([each.tree for each in scorings], first.rows, first.metric)
+    return [replace(member, **changes) for member in members]
 
 
 class _StoredTree(Schema):
     architecture: Architecture
     shares: tuple[float, ...]
     precision: Precision = "float32"
+    thresholds: Thresholds = None
+    offset: float | None = None
+    intervals: Intervals | None = None
+    validation: dict[str, Scores] | None = None
 
 
 class UserModule(Schema):
@@ -89,11 +125,19 @@ def serialize(members: Sequence[Member], preprocessing: Preprocessing) -> tuple[
                 architecture=Architecture.of(member.tree.root),
                 shares=tuple(member.shares),
                 precision=member.tree.root.precision,
+                thresholds=getattr(member.tree.likelihood, "thresholds", None),
+                offset=getattr(member.tree.likelihood, "offset", None),
+                intervals=member.intervals,
+                validation=member.validation if _are_finite(member.validation or {}) else None,
             )
             for member in members
         ),
     )
     return manifest, weights
+
+
+def _are_finite(validation: dict[str, Scores]) -> bool:
+    return all(math.isfinite(value) for scores in validation.values() for value in scores.values())
 
 
 @torch_defaults()
@@ -117,7 +161,11 @@ def deserialize(manifest: Manifest, weights: bytes, source: object) -> list[Memb
         except InputError as error:
             raise InputError(f"{source}: {error}") from error
         tree.root.set_precision(stored.precision)
-        members.append(Member(tree, stored.shares))
+        if isinstance(tree.likelihood, Categorical):
+            tree.likelihood.thresholds = stored.thresholds
+        elif isinstance(tree.likelihood, CompressedGaussian):
+            tree.likelihood.offset = stored.offset or 0.0
+        members.append(Member(tree, stored.shares, stored.validation, stored.intervals))
     return members
 
 

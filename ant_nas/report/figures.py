@@ -24,6 +24,7 @@ def verdict(result: Mapping[str, Any]) -> list[str]:
     choices = (result.get("metric"), "error", "rmse", "mse")
     metric = next(name for name in choices if name in scores)
     rows = f"the {result['rows']['test']:,} test rows" if best["test"] else "the validation rows"
+    rows += ", by their weights" if result.get("weighted") else ""
     own = f"On {rows}, the model has {error_text(metric, scores[metric])}"
     if ends := (best.get("confidence") or {}).get(metric):
         own += f" (95% confidence: {metric_value(metric, ends[0])} to {metric_value(metric, ends[1])})"
@@ -91,6 +92,14 @@ def teacher_sentence(teacher: Mapping[str, Any] | None, metric: str) -> str:
     return (
         f"The teacher has {' and '.join(scores)}. It labelled {teacher['synthetic_rows']:,} synthetic rows."
     )
+
+
+def thresholds_sentence(thresholds: Mapping[str, float]) -> str:
+    """From `best.thresholds` of a `result.json`."""
+    if len(thresholds) > 2:
+        return "Each class has a threshold, tuned on the validation rows. result.json lists them."
+    label = min(thresholds, key=thresholds.__getitem__)
+    return f"It answers {label!r} above a probability of {thresholds[label]:.3g}, as tuned for the metric."
 
 
 def size_sentence(best: Mapping[str, Any]) -> str:

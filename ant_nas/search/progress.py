@@ -11,6 +11,7 @@ from optuna.trial import TrialState
 
 from ant_nas.common.durations import format_duration
 from ant_nas.common.errors import SearchError, count
+from ant_nas.config.study import StudySettings
 from ant_nas.search.run.queue import QueuedTrial, TrialQueue, outer_trials, results_of
 from ant_nas.search.run.run import Run
 from ant_nas.search.workers.heartbeat import Heartbeat
@@ -47,7 +48,7 @@ def reporting_progress(
         entries = queue.entries()
         elapsed = time.time() - job.started
         finished = [entry for entry in entries if entry.state.is_finished()]
-        news = [_describe(entry) for entry in finished if entry.label not in seen]
+        news = [_describe(entry, job.study.settings) for entry in finished if entry.label not in seen]
         seen.update(entry.label for entry in finished)
         progress = Progress(
             seconds=elapsed,
@@ -87,12 +88,12 @@ def _seconds_left(entries: list[QueuedTrial], job: Job, elapsed: float) -> float
         n_left = max(0, settings.trials - len(durations))
         remaining = n_left * statistics.fmean(durations or [0]) / job.n_workers
         idle = time.time() - max(job.started, *(entry.record.finished or 0 for entry in entries))
-        guess = remaining + min(screened, key=lambda result: result.nll).final_seconds - idle
+        guess = remaining + min(screened, key=lambda result: result.values).final_seconds - idle
         estimates += [guess] if guess >= 1 else []
     return max(0, min(estimates)) if estimates else None
 
 
-def _describe(entry: QueuedTrial) -> str:
+def _describe(entry: QueuedTrial, settings: StudySettings) -> str:
     record = entry.record
     subject = f"{entry.label} (tree {entry.tree})" if entry.kind == "final" else entry.label
     if entry.state == TrialState.PRUNED:
@@ -100,8 +101,11 @@ def _describe(entry: QueuedTrial) -> str:
     if entry.state == TrialState.FAIL:
         return f"{subject} failed: {record.failure}"
     error = f"MSE {record.val_mse:.4g}" if record.val_error is None else f"error {record.val_error:.2%}"
+    if record.validation and settings.metric not in (None, "nll", "error", "mse"):
+        error = f"{settings.metric} {record.validation[settings.inference][settings.metric]:.4g}"
+    nll = entry.trial.values[0] if record.val_nll is None else record.val_nll
     return (
-        f"{subject}: validation NLL {entry.trial.values[0]:.4f}, {error}, "
+        f"{subject}: validation NLL {nll:.4f}, {error}, "
         f"{count(record.leaves, 'leaf', 'leaves')}, {record.path_cost('n_params'):,} parameters a path, "
         f"{format_duration(record.seconds or 0)}"
     )

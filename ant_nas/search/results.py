@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -14,7 +15,7 @@ from ant_nas.common.errors import InputError
 from ant_nas.common.files import write_file, write_json
 from ant_nas.common.spreadsheet import to_csv
 from ant_nas.config.problem import Problem
-from ant_nas.config.study import EnsembleSettings
+from ant_nas.config.study import EnsembleSettings, StudySettings
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
 from ant_nas.export.size import Size
@@ -22,8 +23,9 @@ from ant_nas.model.costs import MEASURES
 from ant_nas.predictor import store
 from ant_nas.predictor.baseline import baseline_predictions
 from ant_nas.predictor.confidence import confidence_intervals
-from ant_nas.predictor.metrics import Scores, measure, plain_metric
+from ant_nas.predictor.metrics import Metric, Scores, measure, plain_metric
 from ant_nas.predictor.predictor import Predictor
+from ant_nas.predictor.scorers import chosen_metric
 from ant_nas.predictor.scoring import predictions_of, score_both
 from ant_nas.search.cautions import never_predicted, no_better_than_baseline
 from ant_nas.search.policy.selection import choose, pareto_front
@@ -71,13 +73,14 @@ def write_results(run: Run, problem: Problem, started: float) -> dict[str, Any]:
         entries = TrialQueue(run).entries()
         chosen = publish_best(run, study.settings.ensemble)
         model = Predictor(*store.load(run.folder.best)) if chosen else None
-    write_file(run.folder.table, to_csv(trials_table(entries)))
+    write_file(run.folder.table, to_csv(trials_table(entries, study.settings)))
     states = Counter(entry.state for entry in entries if entry.kind == "trial")
-    best = _describe_best(run, chosen, model, data, test) if model else None
-    baseline = _describe_baseline(problem)
+    metric = chosen_metric(study.settings.metric, data)
+    best = _describe_best(run, chosen, model, data, test, metric) if model else None
+    baseline = _describe_baseline(problem, metric)
     cautions = []
     if model and best:
-        best["confidence"], cautions = _judge(model, best, baseline, problem)
+        best["confidence"], cautions = _judge(model, best, baseline, problem, metric)
     result = {
         "format": FORMAT,
         "study": study.name,
@@ -92,10 +95,11 @@ def write_results(run: Run, problem: Problem, started: float) -> dict[str, Any]:
             "pruned": states[TrialState.PRUNED],
             "failed": states[TrialState.FAIL],
         },
-        "metric": None,
+        "metric": study.settings.metric,
+        "weighted": data.train.weights is not None,
         "best": best,
         "baseline": baseline,
-        "teacher": _describe_teacher(run, problem),
+        "teacher": _describe_teacher(run, problem, metric),
         "warnings": cautions,
     }
     if study.settings.second_objective:
@@ -105,7 +109,12 @@ def write_results(run: Run, problem: Problem, started: float) -> dict[str, Any]:
 
 
 def _describe_best(
-    run: Run, chosen: list[TrialResult], model: Predictor, data: Dataset, test: Rows | None
+    run: Run,
+    chosen: list[TrialResult],
+    model: Predictor,
+    data: Dataset,
+    test: Rows | None,
+    metric: Metric | None,
 ) -> dict[str, Any]:
     first = chosen[0]
     labels = [each.label for each in chosen]
@@ -117,13 +126,15 @@ def _describe_best(
             if is_refitted
             else model.trees
         )
-        validation = score_both(trees, data.selection)
+        validation = score_both(trees, data.selection, metric)
+        if len(chosen) > 1 and model.validation != validation:
+            _store_validation(run, labels, validation)
     scores = None
     if test is not None:
         subject = [*labels, *["refitted"] * is_refitted, test.fingerprint()]
         scored, scores = run.outer.get("test", (None, None))
         if scored != subject:
-            scores = score_both(model.trees, test)
+            scores = score_both(model.trees, test, metric)
             run.outer.set("test", [subject, scores])
     return {
         "trial": first.tree.trial,
@@ -134,11 +145,21 @@ def _describe_best(
         "val_nll": {inference: each["nll"] for inference, each in validation.items()},
         "validation": validation,
         "test": scores,
+        "thresholds": model.thresholds and {str(label): each for label, each in model.thresholds.items()},
         "refitted": is_refitted,
         **model.costs,
         "precision": model.trees[0].root.precision,
         **_describe_size(model, data),
     }
+
+
+def _store_validation(run: Run, labels: list[str], validation: dict[str, Scores]) -> None:
+    """An ensemble's trees come into `best/` with their own scores, which those of the whole replace."""
+    with run.database.lock():
+        if run.outer.get("best") == labels:
+            members, preprocessing = store.load(run.folder.best)
+            members = [replace(member, validation=validation) for member in members]
+            store.save(run.folder.best, members, preprocessing)
 
 
 def _describe_size(model: Predictor, data: Dataset) -> dict[str, int | None]:
@@ -150,34 +171,34 @@ def _describe_size(model: Predictor, data: Dataset) -> dict[str, int | None]:
 
 
 def _judge(
-    model: Predictor, best: dict[str, Any], baseline: dict[str, Any], problem: Problem
+    model: Predictor, best: dict[str, Any], baseline: dict[str, Any], problem: Problem, chosen: Metric | None
 ) -> tuple[dict[str, list[float]], list[str]]:
     """The confidence intervals of the test scores, and the warnings."""
     inference = problem.study.settings.inference
     split = "test" if problem.test else "validation"
     predictions = predictions_of(model.trees, problem.test or problem.data.selection, inference)
-    confidence = confidence_intervals(predictions) if problem.test else {}
-    metric = plain_metric(model.task)
+    confidence = confidence_intervals(predictions, chosen) if problem.test else {}
+    metric = chosen or plain_metric(model.task)
     cautions = no_better_than_baseline(metric, best[split][inference], confidence, baseline[split], split)
     if model.labels:
         cautions += never_predicted(predictions, model.labels, split)
     return confidence, cautions
 
 
-def _describe_baseline(problem: Problem) -> dict[str, Scores | None]:
+def _describe_baseline(problem: Problem, metric: Metric | None) -> dict[str, Scores | None]:
     splits = {"validation": problem.data.selection, "test": problem.test}
     return {
-        split: measure(baseline_predictions(problem.data, rows)) if rows else None
+        split: measure(baseline_predictions(problem.data, rows, metric), metric) if rows else None
         for split, rows in splits.items()
     }
 
 
-def _describe_teacher(run: Run, problem: Problem) -> dict[str, Any] | None:
+def _describe_teacher(run: Run, problem: Problem, metric: Metric | None) -> dict[str, Any] | None:
     if problem.teacher is None:
         return None
     return {
         "validation": run.outer.get("teacher")["validation"],
-        "test": problem.teacher.score(problem.test) if problem.test else None,
+        "test": problem.teacher.score(problem.test, metric) if problem.test else None,
         "synthetic_rows": len(problem.data.synthetic or ()),
     }
 
@@ -191,23 +212,28 @@ def _describe_pareto_point(each: TrialResult) -> dict[str, Any]:
     }
 
 
-def trials_table(entries: Sequence[QueuedTrial]) -> pd.DataFrame:
+def trials_table(entries: Sequence[QueuedTrial], settings: StudySettings | None = None) -> pd.DataFrame:
     """One row for each trial of the outer study."""
     final_nll: dict[int, float] = {}
-    for each in sorted(results_of(entries), key=lambda each: -each.nll):
+    for each in sorted(results_of(entries), key=lambda each: each.values, reverse=True):
         if each.is_final:
             final_nll[each.tree.trial] = each.nll
-    rows = [_table_row(entry, final_nll.get(entry.trial.number)) for entry in outer_trials(entries)]
+    rows = [_table_row(entry, final_nll.get(entry.trial.number), settings) for entry in outer_trials(entries)]
     return pd.DataFrame(rows, dtype=object)
 
 
-def _table_row(entry: QueuedTrial, final_nll: float | None) -> dict[str, Any]:
+def _table_row(entry: QueuedTrial, final_nll: float | None, settings: StudySettings | None) -> dict[str, Any]:
     attributes = entry.record.attributes()
+    is_complete = entry.state == TrialState.COMPLETE
+    chosen = {}
+    if settings and settings.metric and entry.record.validation:
+        chosen["val_metric"] = entry.record.validation[settings.inference][settings.metric]
     return {
         "trial": entry.trial.number,
         "state": "failed" if entry.state == TrialState.FAIL else entry.state.name.lower(),
-        "val_nll": entry.trial.values[0] if entry.state == TrialState.COMPLETE else None,
+        "val_nll": attributes.get("val_nll", entry.trial.values[0]) if is_complete else None,
         "final_val_nll": final_nll,
+        **chosen,
         **entry.record.summary(),
         **{key: attributes[key] for key in ("steps", "seconds", "failure", "stopped") if key in attributes},
         **{f"budget_{key}": value for key, value in entry.record.budget.model_dump().items()},

@@ -9,7 +9,8 @@ from ant_nas.config.study import StudyConfig
 from ant_nas.data.dataset import Dataset
 from ant_nas.growth.teaching import Teaching, teach
 from ant_nas.predictor import store
-from ant_nas.predictor.scoring import Scores
+from ant_nas.predictor.metrics import Metric, Scores
+from ant_nas.predictor.scorers import chosen_metric
 from ant_nas.predictor.serialization import Member
 from ant_nas.search.run.run import Run
 from ant_nas.training.teaching.labelling import synthetic_rows
@@ -26,11 +27,12 @@ class _TeacherRecord(Schema):
 
 def teaching_of(run: Run, study: StudyConfig, data: Dataset, model: Any, seconds: float) -> Teaching | None:
     """`model` is the user's own teacher, if any. Of hosts that start together, all use the first's."""
+    metric = chosen_metric(study.settings.metric, data)
     if run.outer.get("teacher") is None:
         teaching = teach(study.space.starting_settings(), data, model, study.settings.seed, seconds)
         with run.database.lock():
             if run.outer.get("teacher") is None:
-                _record(run, teaching, data)
+                _record(run, teaching, data, metric)
                 return teaching
     record = _TeacherRecord.parse(run.outer.get("teacher"), f"The record of the run {run.name!r} is damaged")
     if record.validation is None:
@@ -43,14 +45,15 @@ def teaching_of(run: Run, study: StudyConfig, data: Dataset, model: Any, seconds
             f"The run {run.name!r} cannot be resumed, because its teacher gives other answers than it did. "
             "Give the teacher that it began with, or start another run with a new --name."
         )
+    teacher.tune(data.validation, metric)
     return Teaching(teacher, synthetic_rows(data, teacher, record.n_synthetic))
 
 
-def _record(run: Run, teaching: Teaching | None, data: Dataset) -> None:
+def _record(run: Run, teaching: Teaching | None, data: Dataset, metric: Metric | None) -> None:
     record = _TeacherRecord()
     if teaching:
         record = _TeacherRecord(
-            n_synthetic=len(teaching.synthetic), validation=teaching.teacher.score(data.selection)
+            n_synthetic=len(teaching.synthetic), validation=teaching.teacher.score(data.selection, metric)
         )
         if isinstance(teaching.teacher, OwnTeacher):
             store.save(run.folder.teacher, [Member(teaching.teacher.tree, [1.0])], data.preprocessing)

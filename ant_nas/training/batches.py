@@ -40,7 +40,7 @@ class BatchSource(Protocol):
 class ShuffledRows:
     def __init__(self, rows: Rows, batch_size: int) -> None:
         self._rows = rows
-        self._positions = shuffled_positions(len(rows), batch_size, rows.device)
+        self._positions = shuffled_positions(rows, batch_size)
 
     def draw(self) -> Batch:
         positions = next(self._positions)
@@ -95,10 +95,25 @@ def mixed_source(
     return Mixed(real(settings.batch_size - n_synthetic), synthetic(n_synthetic), likelihood)
 
 
-def shuffled_positions(n_rows: int, batch_size: int, device: torch.device) -> Iterator[Tensor]:
-    """Endless batches of positions, all of one size, because batch norm cannot use a short last one."""
+def shuffled_positions(rows: Rows, batch_size: int) -> Iterator[Tensor]:
+    """Endless batches of positions, all of one size, because batch norm cannot use a short last one.
+
+    A weighted row comes as often as its weight calls for. That has the same mean gradient as weighting its
+    loss, and less noise.
+    """
+    n_rows = len(rows)
     size = min(batch_size, n_rows)
     n_used = n_rows - n_rows % size
     while True:
-        order = torch.randperm(n_rows, device=device)
+        order = torch.randperm(n_rows, device=rows.device)
+        if rows.weights is not None:
+            order = _systematic_sample(rows.weights)[order]
         yield from order[:n_used].split(size) if size > 1 else [order.repeat(2)]
+
+
+def _systematic_sample(weights: Tensor) -> Tensor:
+    """As many positions as there are weights. Each comes its due number of times, rounded up or down."""
+    n_rows = len(weights)
+    edges = weights.cpu().double().cumsum(0)
+    points = (torch.arange(n_rows, dtype=torch.float64) + torch.rand(())) * edges[-1] / n_rows
+    return torch.searchsorted(edges, points).clamp(max=n_rows - 1).to(weights.device)

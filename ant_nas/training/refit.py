@@ -4,8 +4,6 @@ import copy
 import math
 from dataclasses import replace
 
-import torch
-
 from ant_nas.data.dataset import Dataset
 from ant_nas.model.torch_state import derive, seeded
 from ant_nas.model.tree import Tree
@@ -33,8 +31,7 @@ def refit(tree: Tree, data: Dataset, settings: FitSettings, seed: int, deadline:
     """A copy of the tree after a short training on all the real rows. It keeps its calibration."""
     tree = copy.deepcopy(tree)
     place(tree, data.train.device)
-    splits = (data.train, data.validation)
-    real = replace(data.train, index=torch.cat([r.index for r in splits]), y=torch.cat([r.y for r in splits]))
+    real = data.train.joined(data.validation)
     training = settings.training.model_copy(update={"learning_rate": _RATE * settings.training.learning_rate})
     schedule = Schedule(settings.refinement.refit_steps, n_checks=1)
     with trainable(tree.root, settings) as root, seeded(derive(seed, "refit"), data.train.device):

@@ -90,6 +90,7 @@ class FitSettings(Schema):
     augment: AugmentSettings = AugmentSettings()
     inference: Inference = "single"
     precision: Precision = "float32"
+    metric: str | None = None
 
     @property
     def growth_inference(self) -> Inference:

@@ -15,6 +15,6 @@ def validation_nll(tree: Tree, rows: Rows, settings: FitSettings) -> float:
     log_reach, outputs = scan(
         [tree], rows, lambda x, _: tree.root.mixture(x, settings.inference), settings.inference
     )
-    likelihood.calibrate(log_reach, outputs, rows.y)
+    likelihood.calibrate(log_reach, outputs, rows.y, rows.weights)
     calibrated = Mixture(log_reach, likelihood.widen(outputs, likelihood.spread))
-    return -calibrated.log_prob(likelihood, rows.y).mean().item()
+    return -rows.mean(calibrated.log_prob(likelihood, rows.y)).item()

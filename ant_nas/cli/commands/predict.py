@@ -8,4 +8,8 @@ from ant_nas.cli.inputs import model_and_settings, write_csv
 def run(arguments: Namespace) -> None:
     model, settings = model_and_settings(arguments)
     pieces = model._preprocessing.read_pieces(arguments.data, settings)
-    write_csv((model.predict_frame(each, inference=arguments.inference) for each in pieces), arguments.output)
+    frames = (
+        model.predict_frame(each, inference=arguments.inference, interval=arguments.interval)
+        for each in pieces
+    )
+    write_csv(frames, arguments.output)

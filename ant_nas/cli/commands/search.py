@@ -12,7 +12,7 @@ from ant_nas.cli.tables import figures_table
 from ant_nas.common.durations import format_duration
 from ant_nas.common.errors import count
 from ant_nas.common.secrets import hide_passwords
-from ant_nas.report.figures import size_sentence, teacher_sentence, verdict
+from ant_nas.report.figures import size_sentence, teacher_sentence, thresholds_sentence, verdict
 
 
 def run(arguments: Namespace) -> None:
@@ -51,6 +51,8 @@ def _summary(result: SearchResult, plugins: list[str]) -> str:
     ]
     if best["bytes"]:
         lines.append("\n" + size_sentence(best))
+    if best["thresholds"]:
+        lines.append("\n" + thresholds_sentence(best["thresholds"]))
     if best["refitted"]:
         lines.append("\nAfter it was chosen and validated, the model was trained on the validation rows too.")
     if summary["teacher"]:

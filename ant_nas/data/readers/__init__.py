@@ -12,12 +12,17 @@ from ant_nas.data.readers import archives, folders, in_memory, pictures, table_f
 from ant_nas.data.readers.image_lists import with_images
 from ant_nas.data.readers.options import ReadOptions
 from ant_nas.data.tables.table import Table
+from ant_nas.data.weights import Weighted
 
 __all__ = ["ReadOptions", "read", "read_pieces"]
 
 
 def read(data: Any, options: ReadOptions) -> Source:
     """Read a file, a folder, or data that is in memory already."""
+    if isinstance(data, Weighted):
+        source = read(data.data, options)
+        weighted = data.attach(source.part("train"))
+        return replace(source, train=weighted) if source.train else Source(weighted)
     (source,) = _sources(data, options, whole=True)
     return source
 

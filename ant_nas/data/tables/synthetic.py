@@ -40,7 +40,7 @@ class Synthesizer:
 
     def draw(self, n_rows: int) -> Rows:
         """New rows without targets. They have a table if the real ones have."""
-        anchors = torch.randint(len(self._real), (n_rows,))
+        anchors = self._anchors(n_rows)
         partners = self._neighbour_of(anchors)
         step = torch.rand(n_rows, 1) / 2
         is_swapped = torch.rand(n_rows, len(self._widths)) < step
@@ -61,6 +61,12 @@ class Synthesizer:
             if self._rows.table is None
             else replace(rows, table=self._cells(self._rows.table, anchors, donors))
         )
+
+    def _anchors(self, n_rows: int) -> Tensor:
+        """A real row has as many new ones around it as its weight calls for."""
+        if self._rows.weights is None:
+            return torch.randint(len(self._real), (n_rows,))
+        return torch.multinomial(self._rows.weights, n_rows, replacement=True)
 
     def _cells(self, table: Table, anchors: Tensor, donors: Tensor) -> Table:
         """Each new cell as its donor has it. The numbers that have moved are those of the encoded rows."""

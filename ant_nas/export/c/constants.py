@@ -11,8 +11,11 @@ from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.tables.columns import CategoryColumn, Column, NumberColumn
 from ant_nas.data.tables.numbers import MISSING, canonical
 from ant_nas.data.targets import Quantities
+from ant_nas.model.likelihoods import CompressedGaussian
 from ant_nas.model.lowered.operations import Operation, Product, Stump
 from ant_nas.model.lowered.program import Kernel
+from ant_nas.model.tree import Tree
+from ant_nas.predictor.scoring import thresholds_of
 
 Arrays = dict[str, np.ndarray]
 STEP = np.uint16
@@ -31,6 +34,13 @@ def kernel_arrays(kernel: Kernel) -> Arrays:
 
 def tree_arrays(roots: Sequence[int], spreads: Sequence[float]) -> Arrays:
     return {"roots": np.array(roots, STEP), "spreads": np.array(spreads, np.float32)}
+
+
+def answer_arrays(trees: Sequence[Tree]) -> Arrays:
+    """What was tuned after training, if anything: the thresholds, or each tree's offset."""
+    offsets = [tree.likelihood.offset for tree in trees if isinstance(tree.likelihood, CompressedGaussian)]
+    floats = {"thresholds": thresholds_of(trees), "offsets": offsets}
+    return {name: np.array(values, np.float32) for name, values in floats.items() if values}
 
 
 def preprocessing_arrays(preprocessing: Preprocessing) -> Arrays:

@@ -61,12 +61,13 @@ def write_c(trees: Sequence[Tree], preprocessing: Preprocessing, path: Path) -> 
         "header": header.name,
         "prefix": re.sub(r"[\W_]+", "_", path.stem).rstrip("_"),
         "program": program,
-        "arrays": _arrays(program, preprocessing),
+        "arrays": _arrays(trees, program, preprocessing),
         "names": constants.names(preprocessing),
         "workspace": Workspace.of(program),
         "size": Size.of(trees, preprocessing),
         "classifies": preprocessing.targets.task == "classification",
         "n_outputs": trees[0].likelihood.n_outputs,
+        "compressed": trees[0].likelihood if preprocessing.is_compressed else None,
         **_input_context(preprocessing.inputs),
     }
     templates = _templates()
@@ -83,11 +84,12 @@ def _is_own_header(path: Path) -> bool:
     return path.read_bytes().startswith(_SIGNATURE.encode())
 
 
-def _arrays(program: Program, preprocessing: Preprocessing) -> constants.Arrays:
+def _arrays(trees: Sequence[Tree], program: Program, preprocessing: Preprocessing) -> constants.Arrays:
     """The widest types come first, so that the struct has no gaps."""
     arrays = constants.preprocessing_arrays(preprocessing) | constants.tree_arrays(
         program.roots, program.spreads
     )
+    arrays |= constants.answer_arrays(trees)
     for n, kernel in enumerate(program.kernels):
         arrays |= {
             f"{kernel.role}{n}_{name}": array for name, array in constants.kernel_arrays(kernel).items()

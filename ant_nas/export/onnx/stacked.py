@@ -19,6 +19,7 @@ from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.targets import Quantities
 from ant_nas.export.onnx.builder import IR_VERSION, ML, OPSETS, Builder, Value
 from ant_nas.export.onnx.operations import FOR_ONE_STEP, KernelWriter, rounded
+from ant_nas.model.likelihoods import CompressedGaussian
 from ant_nas.model.lowered.operations import Dense
 from ant_nas.model.lowered.program import Kernel, Program
 from ant_nas.model.tree import Tree
@@ -46,7 +47,9 @@ def stacked_model(
     answers = [_answer(op, tree, x, classifies=not isinstance(targets, Quantities)) for tree in trees]
     answer = op("Mean", *answers) if len(answers) > 1 else answers[0]
     if isinstance(targets, Quantities):
-        op("Add", op("Mul", answer, torch.tensor(targets.scale)), torch.tensor(targets.center))
+        values = op("Add", op("Mul", answer, torch.tensor(targets.scale)), torch.tensor(targets.center))
+        if targets.compression:
+            op("Mul", op("Sinh", values), targets.compression.knee)
     op.name_last(description["output"]["name"])
     inputs, outputs = (
         [
@@ -84,7 +87,10 @@ def _answer(op: Builder, tree: Tree, x: Value, *, classifies: bool) -> Value:
     solvers = kernels["solver"]
     leaves = _route(op, kernels["router"], solvers, x, tree.depth) if tree.depth else None
     if not classifies:
-        return KernelWriter(op, solvers, leaves).write(x)
+        means = KernelWriter(op, solvers, leaves).write(x)
+        if isinstance(likelihood := tree.likelihood, CompressedGaussian):
+            return op("Clip", op("Add", means, likelihood.offset), likelihood.low, likelihood.high)
+        return means
     *before, last = solvers.operations
     (spread,) = program.spreads
     if not isinstance(last, Dense):

@@ -9,7 +9,7 @@ from pydantic import ConfigDict
 from ant_nas.common.schema import Schema
 from ant_nas.growth.throughput import Budget
 from ant_nas.model.costs import MEASURES
-from ant_nas.predictor.scoring import Scores
+from ant_nas.predictor.metrics import Scores
 from ant_nas.predictor.serialization import Member
 
 Kind = Literal["trial", "final"]
@@ -53,6 +53,8 @@ class TrialRecord(Schema):
     stopped: str | None = None
 
     # If it is complete:
+    val_nll: float | None = None
+    """A trial of the first release has it only as its value."""
     val_error: float | None = None
     val_mse: float | None = None
     leaves: int = 0
@@ -71,7 +73,7 @@ class TrialRecord(Schema):
         metric = tree.likelihood.metric
         costs = tree.costs(member.shares)
         measured = {measure.attribute: costs[name]["max_path"] for name, measure in MEASURES.items()}
-        measured[f"val_{metric}"] = scores[metric]
+        measured |= {f"val_{name}": scores[name] for name in ("nll", metric)}
         return cls(leaves=len(member.shares), depth=tree.depth, **measured, **others)
 
     @property
@@ -101,12 +103,12 @@ class TrialResult:
     """`trial-3` or `final-0`."""
     tree: TreeKey
     values: tuple[float, ...]
-    """The validation NLL, then the second objective, if there is one."""
+    """The validation NLL or the metric's loss, then the second objective, if there is one."""
     record: TrialRecord
 
     @property
     def nll(self) -> float:
-        return self.values[0]
+        return self.values[0] if self.record.val_nll is None else self.record.val_nll
 
     @property
     def is_final(self) -> bool:

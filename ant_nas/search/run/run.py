@@ -13,6 +13,8 @@ from ant_nas.config.problem import Problem
 from ant_nas.config.study import StudyConfig
 from ant_nas.growth.origin import origin_digest
 from ant_nas.model.costs import MEASURES
+from ant_nas.predictor.metrics import Metric
+from ant_nas.predictor.scorers import chosen_metric
 from ant_nas.search.run.database import Database
 from ant_nas.search.run.folder import FORMAT, RunFolder, RunManifest
 from ant_nas.search.run.records import TreeKey
@@ -55,7 +57,8 @@ class Run:
             url, folder.live / "lock", patience=experimental.outage_seconds, grace=experimental.grace_seconds
         )
         second = study.settings.second_objective
-        objectives = [NLL, f"{MEASURES[second].noun} a path"] if second else [NLL]
+        first = _objective_name(chosen_metric(study.settings.metric, problem.data))
+        objectives = [first, f"{MEASURES[second].noun} a path"] if second else [first]
         try:
             with database.lock():
                 study = _claim(name, folder, database, objectives, problem)
@@ -90,6 +93,12 @@ class Run:
 
     def growth_study_name(self, tree: TreeKey) -> str:
         return f"{self.name}/growth/{tree}"
+
+
+def _objective_name(metric: Metric | None) -> str:
+    if metric is None:
+        return NLL
+    return f"{'minus ' if metric.greater_is_better else ''}validation {metric.noun}"
 
 
 def _claim(

@@ -81,8 +81,9 @@ class _Booster:
         self.edges = _bin_edges(columns)
         self._bins = torch.searchsorted(self.edges, columns)
         self._targets = folds.targets(positions)
-        self._weights = folds.may_learn(positions, N_FOLDS).float().unsqueeze(2)
-        mean = self._targets.mean(0)
+        own_weights = folds.rows.take(positions).relative_weights()
+        self._weights = (folds.may_learn(positions, N_FOLDS) * own_weights).unsqueeze(2)
+        mean = (self._targets * own_weights.unsqueeze(1)).mean(0)
         self.bias = mean.clamp(min=1e-6).log() if folds.classifies else mean
         self._outputs = self.bias.repeat(N_FOLDS, len(positions), 1)
         self._members = torch.arange(N_FOLDS)

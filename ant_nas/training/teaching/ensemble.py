@@ -86,7 +86,7 @@ def _blended(experts: Sequence[Expert], folds: Folds, preprocessing: Preprocessi
     leaf.solver.module = blend
     if isinstance(likelihood, Gaussian):
         residuals = torch.tensordot(shares, answers, dims=1) - folds.targets(folds.held[:n_folds])
-        likelihood.set_variance(leaf.head, residuals.square().mean((0, 1)))
+        likelihood.set_variance(leaf.head, folds.mean(residuals.square()))
     return tree.eval()
 
 

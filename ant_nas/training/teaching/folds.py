@@ -53,8 +53,15 @@ class Folds:
         """The NLL or the squared error of answers [M, H, K] to the first M folds."""
         y = self.rows.y[self.held[: len(answers)]]
         if self.classifies:
-            return -answers.gather(2, y.unsqueeze(2)).clamp(min=1e-8).log().mean().item()
-        return (answers - y).square().mean().item()
+            return -self.mean(answers.gather(2, y.unsqueeze(2)).clamp(min=1e-8).log()).item()
+        return self.mean((answers - y).square()).mean().item()
+
+    def mean(self, values: Tensor) -> Tensor:
+        """The weighted mean [K] of values [M, H, K] for the first M folds."""
+        if self.rows.weights is None:
+            return values.mean((0, 1))
+        weights = self.rows.weights[self.held[: len(values)]].unsqueeze(2)
+        return (values * weights).sum((0, 1)) / weights.sum()
 
     def tempered_loss(self, outputs: Tensor) -> float:
         """At the best temperature, since averaging its members cures much of an ensemble's overconfidence."""

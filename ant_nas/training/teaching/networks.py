@@ -94,7 +94,7 @@ class _FoldedRows:
         self._folds = folds
         self._n_members = recipe.members
         self._noise = noise
-        self._positions = shuffled_positions(len(folds.rows), recipe.batch_size, folds.rows.device)
+        self._positions = shuffled_positions(folds.rows, recipe.batch_size)
 
     def draw(self) -> Batch:
         positions = next(self._positions)

@@ -15,11 +15,12 @@ from ant_nas.data.rows import Rows
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.data.tables.table import Table
 from ant_nas.data.targets import Quantities
-from ant_nas.model.likelihoods import Likelihood
+from ant_nas.model.likelihoods import Categorical, Likelihood
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.metrics import Scores, measure
+from ant_nas.predictor.metrics import Metric, Scores, measure
 from ant_nas.predictor.predictions import Predictions
 from ant_nas.predictor.scoring import likelihood_for, predictions_of_targets
+from ant_nas.predictor.tuning import tune, tuned_thresholds
 from ant_nas.training.failures import describe_failure
 
 _ROWS_AT_ONCE = 512
@@ -36,8 +37,13 @@ class Teacher(ABC):
     def predictions(self, rows: Rows) -> Predictions:
         return predictions_of_targets(self.likelihood, rows, self.label(rows))
 
-    def score(self, rows: Rows) -> Scores:
-        return measure(self.predictions(rows))
+    def score(self, rows: Rows, metric: Metric | None = None) -> Scores:
+        return measure(self.predictions(rows), metric)
+
+    def tune(self, held_out: Rows, metric: Metric | None) -> None:
+        """Give its answers what a tree's get, so that their scores can be compared."""
+        if isinstance(self.likelihood, Categorical) and metric:
+            self.likelihood.thresholds = tuned_thresholds(self.predictions(held_out), metric)
 
 
 class OwnTeacher(Teacher):
@@ -46,6 +52,9 @@ class OwnTeacher(Teacher):
     def __init__(self, tree: Tree) -> None:
         self.tree = tree.eval()
         self.likelihood = tree.likelihood
+
+    def tune(self, held_out: Rows, metric: Metric | None) -> None:
+        tune(self.tree, held_out, "single", metric)
 
     @torch.no_grad()
     def label(self, rows: Rows) -> Tensor:
@@ -84,7 +93,7 @@ class UsersTeacher(Teacher):
 
     def _means(self, targets: Quantities, rows: Rows) -> Tensor:
         values = _numbers(self._ask("predict", rows), len(rows), len(targets.columns))
-        return torch.from_numpy((values - targets.center) / targets.scale).float()
+        return torch.from_numpy(targets.standardised(values))
 
     def _class_numbers(self, labels: Any) -> Tensor:
         return torch.from_numpy(self._targets.encode(Table.of("The teacher's classes", list(labels))))

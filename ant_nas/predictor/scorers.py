@@ -1,0 +1,84 @@
+"""The metric that a user names: one of ant-nas's own, or a scorer of scikit-learn."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import get_scorer, get_scorer_names
+
+from ant_nas.common.errors import InputError, listing, suggest
+from ant_nas.data.dataset import Dataset
+from ant_nas.data.targets import Classes, Quantities
+from ant_nas.predictor.metrics import METRICS, Metric, metrics_for
+from ant_nas.predictor.predictions import Predictions
+
+Scorer = Callable[..., float]
+"""Called with an estimator, inputs and targets. Greater is better."""
+
+
+def metric_name(option: Any) -> str | None:
+    """What a run records for the `metric` option. It is the same in every process."""
+    if option is None or isinstance(option, str):
+        return option
+    if not callable(option):
+        raise InputError(f"metric: got {type(option).__name__}. Give a name or a scikit-learn scorer.")
+    if getattr(option, "__module__", "").startswith("sklearn.metrics") and hasattr(option, "__name__"):
+        raise InputError(f"metric: {option.__name__} is not a scorer. Give make_scorer({option.__name__}).")
+    text = repr(option)
+    return text if " at 0x" not in text else f"{getattr(option, '__name__', type(option).__name__)}()"
+
+
+def chosen_metric(name: str | None, data: Dataset) -> Metric | None:
+    """The metric of a study's `metric` key. A scorer that is a Python object comes with the data."""
+    if name is None:
+        return None
+    targets = data.preprocessing.targets
+    suitable = [metric.name for metric in metrics_for(targets.task)]
+    if name in suitable:
+        return METRICS[name]
+    if name in METRICS:
+        raise InputError(f"--metric {name} is not for {targets.task}. Choose from: {listing(suitable)}.")
+    if data.scorer is None and name not in get_scorer_names():
+        raise InputError(f"There is no metric {name!r}. {suggest(name, [*suitable, *get_scorer_names()])}")
+    compute = partial(_ask, data.scorer or get_scorer(name), targets)
+    return Metric(name, name, targets.task, compute, greater_is_better=True, bounds=(-np.inf, np.inf))
+
+
+def _ask(scorer: Scorer, targets: Classes | Quantities, predictions: Predictions) -> float:
+    """The scorer's inputs are row numbers, from which a stand-in estimator gives the model's answers."""
+    estimator: BaseEstimator
+    if isinstance(targets, Classes):
+        estimator = _Classifier(predictions, targets)
+        truth = targets.label(predictions.truth)
+    else:
+        columns = 0 if len(targets.columns) == 1 else slice(None)
+        estimator = _Regressor(predictions.answers[:, columns])
+        truth = predictions.truth[:, columns]
+    weights = {} if predictions.weights is None else {"sample_weight": predictions.weights}
+    return scorer(estimator, np.arange(len(predictions)), truth, **weights)
+
+
+class _Classifier(ClassifierMixin, BaseEstimator):
+    def __init__(self, predictions: Predictions, classes: Classes) -> None:
+        self.predictions = predictions
+        self.classes = classes
+        labels = classes.label(np.arange(len(classes.labels)))
+        self._order = np.argsort(labels.astype(str) if labels.dtype == object else labels)
+        self.classes_ = labels[self._order]
+
+    def predict(self, rows: np.ndarray) -> np.ndarray:
+        return self.classes.label(self.predictions.decisions[rows])
+
+    def predict_proba(self, rows: np.ndarray) -> np.ndarray:
+        probabilities = self.predictions.answers[rows][:, self._order]
+        return probabilities / probabilities.sum(1, keepdims=True)
+
+
+class _Regressor(RegressorMixin, BaseEstimator):
+    def __init__(self, answers: np.ndarray) -> None:
+        self.answers = answers
+
+    def predict(self, rows: np.ndarray) -> np.ndarray:
+        return self.answers[rows]

@@ -57,11 +57,11 @@ class Deciding(nn.Module):
 
     def __init__(self, graph: nn.Module, thresholds: Sequence[float]) -> None:
         super().__init__()
-        self.graph = graph
+        self.classifier = graph
         self.register_buffer("thresholds", torch.tensor(thresholds, dtype=torch.float32))
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        probabilities = self.graph(inputs)
+        probabilities = self.classifier(inputs)
         return probabilities, (probabilities / self.thresholds).argmax(1)
 
 

@@ -4,8 +4,6 @@ A ridge regression, fitted to the training rows' residuals, says how large each 
 be. The quantiles of held-out residuals, in units of that size, then give the ends.
 """
 
-from typing import Self
-
 import numpy as np
 import torch
 from scipy.special import ndtri
@@ -42,7 +40,7 @@ class Intervals(Schema):
     """Of the held-out residuals divided by their sizes, at the levels of `_GRID`."""
 
     @classmethod
-    def fit(cls, tree: Tree, train: Rows, held_out: Rows, inference: Inference) -> Self | None:
+    def fit(cls, tree: Tree, train: Rows, held_out: Rows, inference: Inference) -> "Intervals | None":
         """None if too few rows are held out, or the tree has diverged."""
         if len(held_out) < _MIN_ROWS:
             return None
@@ -55,12 +53,12 @@ class Intervals(Schema):
         log_sizes = np.log(sizes + _FLOOR)
         held_weights = held_out.relative_weights().cpu().numpy()
 
-        def fitted(penalty: float) -> Self:
+        def fitted(penalty: float) -> Intervals:
             ridge = Ridge(penalty).fit(features, log_sizes)
             weights = ridge.coef_.reshape(-1, features.shape[1])
             return cls(weights=weights.tolist(), biases=ridge.intercept_.tolist(), quantiles=())
 
-        def laplace_nll(model: Self) -> float:
+        def laplace_nll(model: Intervals) -> float:
             """At the best common factor on the sizes, and up to a constant."""
             sizes = model._sizes(held_features)
             factors = np.average(np.abs(held_residuals) / sizes, axis=0, weights=held_weights)

@@ -32,9 +32,9 @@ def tune(tree: Tree, held_out: Rows, inference: Inference, metric: Metric | None
     """Set a classifier's thresholds for the metric, or the offset of a compressed target."""
     likelihood = tree.likelihood
     if isinstance(likelihood, Categorical):
-        likelihood.thresholds = metric and tuned_thresholds(
-            predictions_of([tree], held_out, inference), metric
-        )
+        likelihood.thresholds = None
+        if metric:
+            likelihood.thresholds = tuned_thresholds(predictions_of([tree], held_out, inference), metric)
     elif isinstance(likelihood, CompressedGaussian):
         likelihood.offset = 0.0
         fast = packed(tree)

@@ -21,7 +21,7 @@ def verdict(result: Mapping[str, Any]) -> list[str]:
     inference = result["inference"]
     split = "test" if best["test"] else "validation"
     scores = best[split][inference]
-    choices = (result.get("metric"), "error", "rmse", "mse")
+    choices = (result.get("metric") or "", "error", "rmse", "mse")
     metric = next(name for name in choices if name in scores)
     rows = f"the {result['rows']['test']:,} test rows" if best["test"] else "the validation rows"
     rows += ", by their weights" if result.get("weighted") else ""

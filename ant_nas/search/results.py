@@ -78,7 +78,7 @@ def write_results(run: Run, problem: Problem, started: float) -> dict[str, Any]:
     metric = chosen_metric(study.settings.metric, data)
     best = _describe_best(run, chosen, model, data, test, metric) if model else None
     baseline = _describe_baseline(problem, metric)
-    cautions = []
+    cautions: list[str] = []
     if model and best:
         best["confidence"], cautions = _judge(model, best, baseline, problem, metric)
     result = {

@@ -10,7 +10,7 @@ import ant_nas
 from ant_nas.common.errors import InputError
 from ant_nas.model.mixture import Mixture
 from ant_nas.model.modules import registry
-from ant_nas.predictor.intervals import quantile
+from ant_nas.predictor.intervals import mixture_quantile
 from tests.support.data import LINEAR_LEAVES, QUICK, blobs_frame, folded, problem_of, stripes
 from tests.support.trees import random_model
 
@@ -99,7 +99,9 @@ def test_quantiles_of_a_mixture(level):
     torch.manual_seed(0)
     mixture = Mixture(torch.randn(9, 3).log_softmax(1), 2 * torch.randn(9, 3, 4))
     mean, log_variance = mixture.outputs.chunk(2, -1)
-    below = scipy.stats.norm.cdf(quantile(mixture, level).unsqueeze(1), mean, (log_variance / 2).exp())
+    below = scipy.stats.norm.cdf(
+        mixture_quantile(mixture, level).unsqueeze(1), mean, (log_variance / 2).exp()
+    )
     np.testing.assert_allclose(
         (mixture.log_reach.exp().unsqueeze(2).numpy() * below).sum(1), level, atol=1e-5
     )
@@ -119,7 +121,7 @@ def edit(folder, change):
         (lambda f: (f / "model.json").write_text("[]"), "model.json is damaged"),
         (lambda f: next(f.glob("*.safetensors")).unlink(), "incomplete: weights-.* is missing"),
         (lambda f: next(f.glob("*.safetensors")).write_bytes(b"x"), "does not match its checksum"),
-        (lambda f: edit(f, lambda m: m.update(format=2, novelty=1)), "format 2, which is newer.*Upgrade"),
+        (lambda f: edit(f, lambda m: m.update(format=99, novelty=1)), "format 99, which is newer.*Upgrade"),
         (lambda f: edit(f, lambda m: m.pop("trees")), "damaged: trees: this key is required"),
         (
             lambda f: edit(f, lambda m: m["preprocessing"]["targets"]["labels"].pop()),

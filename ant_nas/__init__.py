@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from ant_nas.api.growing import grow
     from ant_nas.api.model import Model, load
     from ant_nas.api.searching import SearchResult, run_search
+    from ant_nas.api.trials import suggest
     from ant_nas.common.errors import InputError, SearchError
     from ant_nas.model.modules.registry import register_router, register_solver, register_transformer
     from ant_nas.predictor.explanation import Explanation
@@ -29,6 +30,7 @@ __all__ = [
     "register_solver",
     "register_transformer",
     "run_search",
+    "suggest",
 ]
 
 __getattr__, __dir__ = lazy_exports(
@@ -37,6 +39,7 @@ __getattr__, __dir__ = lazy_exports(
         "ant_nas.api.growing": ["grow"],
         "ant_nas.api.model": ["Model", "load"],
         "ant_nas.api.searching": ["SearchResult", "run_search"],
+        "ant_nas.api.trials": ["suggest"],
         "ant_nas.common.errors": ["InputError", "SearchError"],
         "ant_nas.model.modules.registry": ["register_router", "register_solver", "register_transformer"],
         "ant_nas.predictor.explanation": ["Explanation"],

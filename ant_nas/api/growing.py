@@ -4,16 +4,23 @@ import math
 import os
 import time as clock
 from collections.abc import Sequence
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from typing import Any
 
+import optuna
+from optuna.trial import BaseTrial
+
 from ant_nas.api.model import Model
 from ant_nas.api.options import SearchOptions
+from ant_nas.api.progress_bars import tree_progress
 from ant_nas.api.teachers import teacher_seconds, users_model, wants_teacher
+from ant_nas.api.trials import check_study, check_trial, recorded_in
 from ant_nas.common.errors import InputError
 from ant_nas.config.overrides import Overrides
 from ant_nas.config.problem import StudyName
 from ant_nas.data.settings import Task
+from ant_nas.growth.callbacks import Callback
 from ant_nas.growth.fitting import fit_tree
 from ant_nas.growth.teaching import taught, teach
 from ant_nas.growth.throughput import Throughput
@@ -47,10 +54,12 @@ def grow(
     weight: Any = None,
     class_weight: str | None = None,
     set: Overrides = None,
+    trial: BaseTrial | None = None,
+    progress: bool = False,
 ) -> Model:
     """Grow and refine one tree in the study's own configuration, or `ensemble.size` trees from as many seeds.
 
-    Nothing is tuned and nothing is written. No test rows are held out of your data, unless you set
+    Nothing is tuned and no file is written. No test rows are held out of your data, unless you set
     `split.test`.
 
     Args:
@@ -74,20 +83,38 @@ def grow(
         weight: How much each row counts: a column's name, or a number for each row of `data`.
         class_weight: "balanced" makes every class count the same in all.
         set: Dotted keys of the study and their values, as a mapping or as "KEY=VALUE" strings.
+        trial: A trial of your own Optuna study. It gets the validation NLL as the tree grows and is refined,
+            and a note with the tree. The candidates become trials of a linked study in the same storage.
+        progress: Whether to show a progress bar, in a terminal or a notebook.
 
     Returns:
         The model.
+
+    Raises:
+        InputError: An option or the data cannot be used.
+        optuna.TrialPruned: The pruner of `trial`'s study has stopped the tree.
 
     Example:
         >>> model = ant_nas.grow(data=wine, target="target", max_path_params=500)
         >>> model.costs["n_params"]["max_path"] <= 500
         True
     """
-    return _grow(SearchOptions(**locals()), clock.time())
+    given = dict(locals())
+    started = clock.time()
+    del given["trial"], given["progress"]
+    check_study(study)
+    if trial is not None:
+        check_trial(trial)
+    running = trial if isinstance(trial, optuna.Trial) else None  # a fixed or a finished one records nothing
+    with ExitStack() as stack:
+        callbacks = [stack.enter_context(tree_progress())] if progress else []
+        return _grow(SearchOptions(**given), started, running, callbacks)
 
 
 @torch_defaults()
-def _grow(options: SearchOptions, started: float) -> Model:
+def _grow(
+    options: SearchOptions, started: float, trial: optuna.Trial | None, callbacks: Sequence[Callback]
+) -> Model:
     device = first_device(options.device)
     problem = options.tree_problem(on_gpu=device.type == "cuda")
     study = problem.study.settings
@@ -114,9 +141,16 @@ def _grow(options: SearchOptions, started: float) -> Model:
     for n in range(n_trees):
         own_deadline = clock.time() + (deadline - clock.time()) / (n_trees - n)
         seed = derive(study.seed, n)
-        fitted = fit_tree(
-            settings, data, seed, effort=effort, deadline=own_deadline - refit_seconds, final=is_long
-        )
+        with recorded_in(trial, settings, data) if trial else nullcontext([]) as recorders:
+            fitted = fit_tree(
+                settings,
+                data,
+                seed,
+                effort=effort,
+                deadline=own_deadline - refit_seconds,
+                final=is_long,
+                callbacks=[*callbacks, *recorders],
+            )
         member = fitted.member
         if n_refit_steps(data, settings):
             member = replace(

@@ -19,12 +19,13 @@ from ant_nas.growth.teaching import taught
 from ant_nas.predictor import store
 from ant_nas.report.dashboard.notes import write_note
 from ant_nas.report.files import refuse_other_report, write_profile
+from ant_nas.search.policy.steering import Steering
 from ant_nas.search.run.database import quiet_optuna
 from ant_nas.search.run.folder import RunFolder
 from ant_nas.search.run.run import Run
 from ant_nas.search.run.urls import parse_url
 from ant_nas.search.teacher import teaching_of
-from ant_nas.search.workers.devices import plan_slots
+from ant_nas.search.workers.devices import means_cuda
 from ant_nas.search.workers.heartbeat import new_token
 from ant_nas.search.workers.job import Job
 
@@ -35,14 +36,23 @@ _NOTABLE_SECONDS = 10
 
 
 @contextmanager
-def joined(options: SearchOptions, started: float, n_workers: int) -> Iterator[tuple[Problem, Run, Job]]:
-    """Read the data, create the run or take part in it, and have its teacher label rows."""
-    storage = _storage(options.storage)
-    device = options.device if options.cluster else plan_slots(options.device, 1)[0].device
+def joined(
+    options: SearchOptions, started: float, n_workers: int, steering: Steering | None = None
+) -> Iterator[tuple[Problem, Run, Job]]:
+    """Read the data, create the run or take part in it, and have its teacher label rows.
+
+    `options.device` stands for the workers' device, which chooses the settings that a new run begins with.
+    """
+    storage = storage_option(options.storage)
+    on_gpu = means_cuda(options.device)
     url = parse_url(storage) if storage else None
-    problem = options.search_problem(on_gpu=device.startswith("cuda"))
+    problem = options.search_problem(on_gpu=on_gpu)
     if problem.study.settings.time is None and problem.study.settings.trials is None:
         raise InputError("The study sets no limit, so it would never end. Give --time or --trials.")
+    if steering and steering.pruner and problem.study.settings.second_objective:
+        raise InputError(
+            "Optuna cannot prune trials with two objectives. Leave out pruner or second_objective."
+        )
     name = problem.default_name if options.name is None else options.name
     if not name.strip(". ") or len(name) > 200 or any(character in name for character in "/\\\0\n"):
         raise InputError(f"--name {name!r} cannot name a run. Use a short name without slashes.")
@@ -53,7 +63,7 @@ def joined(options: SearchOptions, started: float, n_workers: int) -> Iterator[t
         folder.refuse_other_teacher()
     if (begun_with := _stored_preprocessing(folder)) not in (None, problem.data.preprocessing):
         with suppress(InputError):  # other data is refused below, and by name
-            problem = options.search_problem(on_gpu=device.startswith("cuda"), begun_with=begun_with)
+            problem = options.search_problem(on_gpu=on_gpu, begun_with=begun_with)
     _announce_slow_reading(problem, started)
     model = users_model(problem, options.teacher)
     with quiet_optuna():
@@ -68,6 +78,7 @@ def joined(options: SearchOptions, started: float, n_workers: int) -> Iterator[t
                 n_workers=n_workers,
                 n_test_rows=len(problem.test or ()),
                 listeners=(write_profile, write_note),
+                steering=steering or Steering(),
             )
             problem = replace(problem, study=study)
             if wants_teacher(problem):
@@ -82,7 +93,7 @@ def joined(options: SearchOptions, started: float, n_workers: int) -> Iterator[t
 @contextmanager
 def opened(folder: str, storage: str | None) -> Iterator[Run]:
     with quiet_optuna():
-        run = Run.open(Path(folder).expanduser(), _storage(storage))
+        run = Run.open(Path(folder).expanduser(), storage_option(storage))
         with closing(run.database):
             yield run
 
@@ -107,5 +118,5 @@ def _announce_slow_reading(problem: Problem, started: float) -> None:
         )
 
 
-def _storage(option: str | None) -> str | None:
+def storage_option(option: str | None) -> str | None:
     return option or os.environ.get("ANT_NAS_STORAGE") or None

@@ -1,35 +1,47 @@
 """Running a search."""
 
-import logging
+import math
 import os
 import time as clock
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import optuna
+from optuna.pruners import BasePruner
+from optuna.samplers import BaseSampler
+from sqlalchemy import URL
+
 from ant_nas.api.model import Model, load
 from ant_nas.api.options import SearchOptions
-from ant_nas.api.runs import joined, out_folder
+from ant_nas.api.progress_bars import search_progress
+from ant_nas.api.runs import joined, out_folder, storage_option
+from ant_nas.api.trials import check_study
+from ant_nas.common.errors import InputError
 from ant_nas.config.overrides import Overrides
 from ant_nas.config.problem import StudyName
+from ant_nas.config.study import load_study
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.settings import Task
 from ant_nas.model.quantisation import Precision
 from ant_nas.model.torch_state import torch_defaults
 from ant_nas.report.html import try_to_write_report
+from ant_nas.search.policy.steering import CallbackRunner, SteeredStudy, Steering, StudyCallback
 from ant_nas.search.progress import Progress
+from ant_nas.search.run.run import Run
 from ant_nas.search.supervisor import supervise
 from ant_nas.search.workers.dask import connect
 from ant_nas.search.workers.devices import Slot, plan_slots
-from ant_nas.search.workers.executor import Executor
+from ant_nas.search.workers.executor import Backend, Poll
 from ant_nas.search.workers.heartbeat import Heartbeat
 from ant_nas.search.workers.job import Job
+from ant_nas.search.workers.payload import check_sendable
 from ant_nas.search.workers.processes import run_in_processes
 from ant_nas.search.workers.worker import work
 
-log = logging.getLogger(__name__)
+_NO_STEERING = Steering()
 
 
 @dataclass(frozen=True)
@@ -40,6 +52,8 @@ class SearchResult:
         >>> result = ant_nas.run_search(data=wine, target="target", trials=1, out="runs/one")
         >>> result.model.labels
         [0, 1, 2]
+        >>> result.study.best_trial.number
+        0
     """
 
     out: Path
@@ -48,6 +62,16 @@ class SearchResult:
     """The content of `result.json`."""
     model: Model
     """The best model, as saved in `best/`."""
+    _open_study: Callable[[], optuna.Study] | None = field(default=None, repr=False, compare=False)
+
+    @cached_property
+    def study(self) -> optuna.Study:
+        """The outer study, in which each trial is one tree."""
+        return self._open_study() if self._open_study else _outer_study(self.out, None, _NO_STEERING)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The database's password stays out of pickles."""
+        return {"out": self.out, "summary": self.summary, "model": self.model}
 
 
 def run_search(
@@ -78,6 +102,10 @@ def run_search(
     weight: Any = None,
     class_weight: str | None = None,
     set: Overrides = None,
+    sampler: BaseSampler | None = None,
+    pruner: BasePruner | None = None,
+    callbacks: Iterable[StudyCallback] | None = None,
+    progress: bool = False,
 ) -> SearchResult:
     """Search for the best tree, or resume the search. Progress is logged to the `ant_nas` logger.
 
@@ -109,9 +137,14 @@ def run_search(
         weight: How much each row counts: a column's name, or a number for each row of `data`.
         class_weight: "balanced" makes every class count the same in all.
         set: Dotted keys of the study and their values, as a mapping or as "KEY=VALUE" strings.
+        sampler: An Optuna sampler, which draws every trial. By default TPE, after the study's own settings.
+        pruner: An Optuna pruner. Its steps are per cent of a tree's refinement. By default the median rule.
+        callbacks: Each is called in this process with the study and the trial, as each trial ends. After
+            `study.stop()` no trial begins, and the search goes on to its final refinement.
+        progress: Whether to show a progress bar, in a terminal or a notebook.
 
     Returns:
-        The run's folder, its results and its best model.
+        The run's folder, its results, its best model and its Optuna study.
 
     Raises:
         InputError: An option or the data cannot be used, or `out` holds something else.
@@ -122,37 +155,82 @@ def run_search(
         >>> result.summary["task"]
         'classification'
     """
-    return search(SearchOptions(**locals()), clock.time(), _log_news)
+    given = dict(locals())
+    started = clock.time()
+    check_study(study)
+    for own in ("sampler", "pruner", "callbacks", "progress"):
+        del given[own]
+    listed = _listed(callbacks)
+    steering = Steering(sampler, pruner, has_callbacks=bool(listed))
+    with search_progress(progress) as report:
+        return search(SearchOptions(**given), started, report, steering, listed)
 
 
-def search(options: SearchOptions, started: float, report: Callable[[Progress], None]) -> SearchResult:
+def search(
+    options: SearchOptions,
+    started: float,
+    report: Callable[[Progress], None],
+    steering: Steering = _NO_STEERING,
+    callbacks: Sequence[StudyCallback] = (),
+) -> SearchResult:
     """`run_search` for a front end, which has its own start time and its own way to show progress."""
     if options.cluster:
-        with connect(options.cluster, options.device, options.workers) as (executor, n_workers):
-            return search_with(executor, n_workers, options, started, report)
+        check_sendable(steering)
+        with connect(options.cluster, options.device, options.workers) as cluster:
+            options = replace(options, device=cluster.device(deadline=started + _time_limit(options)))
+            return search_with(cluster.run, cluster.n_workers, options, started, report, steering, callbacks)
     slots = plan_slots(options.device, options.workers)
-    executor = partial(run_in_processes, slots) if len(slots) > 1 else partial(_work_here, slots[0])
-    return search_with(executor, len(slots), options, started, report)
+    if len(slots) > 1:
+        check_sendable(steering)
+    backend = partial(run_in_processes, slots) if len(slots) > 1 else partial(_work_here, slots[0])
+    return search_with(backend, len(slots), options, started, report, steering, callbacks)
 
 
 @torch_defaults()
 def search_with(
-    executor: Executor,
+    backend: Backend,
     n_workers: int,
     options: SearchOptions,
     started: float,
     report: Callable[[Progress], None],
+    steering: Steering = _NO_STEERING,
+    callbacks: Sequence[StudyCallback] = (),
 ) -> SearchResult:
-    with joined(options, started, n_workers) as (problem, run, job):
-        summary = supervise(run, job, problem, executor, report)
+    with joined(options, started, n_workers, steering) as (problem, run, job):
+        runner = CallbackRunner(run, SteeredStudy(run, steering, job.supervisor), callbacks)
+
+        def execute(job: Job, data: Dataset, heartbeat: Heartbeat) -> None:
+            backend(runner.poll, job, data, heartbeat)
+            runner.poll()
+
+        summary = supervise(run, job, problem, execute, report)
         try_to_write_report(run)
-    return SearchResult(out_folder(options, run.name), summary, load(run.folder.best))
+    open_study = partial(_outer_study, run.folder.root, run.database.url, steering)
+    return SearchResult(out_folder(options, run.name), summary, load(run.folder.best), open_study)
 
 
-def _log_news(progress: Progress) -> None:
-    for line in progress.news:
-        log.info(line)
+def _outer_study(out: Path, storage: URL | None, steering: Steering) -> optuna.Study:
+    run = Run.open(out, storage or storage_option(None))
+    run.database.close()  # the study connects again when it is used
+    return optuna.load_study(
+        study_name=run.name, storage=run.database.backend, sampler=steering.sampler, pruner=steering.pruner
+    )
 
 
-def _work_here(slot: Slot, job: Job, data: Dataset, _: Heartbeat) -> None:
-    work(job, data, slot.device)
+def _time_limit(options: SearchOptions) -> float:
+    """Before the data has chosen a study, take the one with the longer limit."""
+    limits = {key: value for key, value in options.overrides().items() if key in ("time", "trials")}
+    overrides = options.overrides() if options.study else limits
+    return load_study(os.fspath(options.study or "images"), overrides).settings.time or math.inf
+
+
+def _listed(callbacks: Iterable[StudyCallback] | None) -> list[StudyCallback]:
+    if callbacks is None:
+        return []
+    if isinstance(callbacks, Iterable) and all(map(callable, listed := list(callbacks))):
+        return listed
+    raise InputError(f"callbacks: got {callbacks!r}. Give a list of functions that take (study, trial).")
+
+
+def _work_here(slot: Slot, poll: Poll, job: Job, data: Dataset, _: Heartbeat) -> None:
+    work(job, data, slot.device, poll=poll)

@@ -9,7 +9,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from ant_nas.common.durations import format_duration
+from ant_nas.api.progress_bars import clock_text, status_line
 from ant_nas.search.progress import Progress
 
 _QUIET_SECONDS = 30
@@ -29,7 +29,7 @@ def display() -> Iterator[Callable[[Progress], None]]:
             total = None if progress.seconds_left is None else progress.seconds + progress.seconds_left
             activities = (Text(f"  {line}", "dim", no_wrap=True) for line in progress.activities)
             bar = ProgressBar(total, progress.seconds, width=60)
-            live.update(Group(Text(_status(progress), "bold"), *activities, bar), refresh=True)
+            live.update(Group(Text(status_line(progress), "bold"), *activities, bar), refresh=True)
 
         yield show
 
@@ -39,20 +39,9 @@ class _PlainLines:
         self._last = 0.0
 
     def __call__(self, progress: Progress) -> None:
-        lines = [f"[{_clock(progress)}] {line}" for line in progress.news]
+        lines = [f"[{clock_text(progress)}] {line}" for line in progress.news]
         if not lines and progress.seconds - self._last >= _QUIET_SECONDS:
-            lines = [f"[{_clock(progress)}] {'; '.join(progress.activities) or 'waiting for workers'}"]
+            lines = [f"[{clock_text(progress)}] {'; '.join(progress.activities) or 'waiting for workers'}"]
         if lines:
             print("\n".join(lines), file=sys.stderr, flush=True)
             self._last = progress.seconds
-
-
-def _clock(progress: Progress) -> str:
-    left = "" if progress.seconds_left is None else f", {format_duration(progress.seconds_left)} left"
-    return format_duration(progress.seconds) + left
-
-
-def _status(progress: Progress) -> str:
-    trials = f"{progress.n_trials}" + (f" of {progress.max_trials}" if progress.max_trials else "")
-    best = "" if progress.best_nll is None else f" · best validation NLL {progress.best_nll:.4f}"
-    return f"{_clock(progress)} · trials done: {trials}{best}"

@@ -3,12 +3,14 @@
 import threading
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
 import torch
+from torch import Tensor
 
 _SECONDS_A_TURN = 0.2
+_CPU = torch.device("cpu")
 
 
 def derive(*parts: object) -> int:
@@ -16,8 +18,22 @@ def derive(*parts: object) -> int:
     return zlib.crc32(repr(parts).encode())
 
 
+def _generator_states(devices: Iterable[torch.device]) -> dict[torch.device, Tensor]:
+    """The CPU's, and those of these devices."""
+    states = {device: torch.get_device_module(device).get_rng_state(device) for device in devices}
+    return states | {_CPU: torch.get_rng_state()}
+
+
+def _restore(states: dict[torch.device, Tensor]) -> None:
+    for device, state in states.items():
+        if device == _CPU:
+            torch.set_rng_state(state)
+        else:
+            torch.get_device_module(device).set_rng_state(state, device)
+
+
 class _Turns:
-    """torch has one generator for all threads, so those that have seeded it take turns."""
+    """torch has one generator a device for all threads, so those that have seeded one take turns."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -25,10 +41,12 @@ class _Turns:
         self._own = threading.local()
 
     @contextmanager
-    def taken(self) -> Iterator[None]:
+    def taken(self, gpus: Iterable[torch.device]) -> Iterator[None]:
         if hasattr(self._own, "since"):
+            self._own.gpus.update(gpus)
             yield
             return
+        self._own.gpus = set(gpus)
         self._acquire()
         try:
             yield
@@ -41,10 +59,10 @@ class _Turns:
             self._queue.locked()
             and time.monotonic() - getattr(self._own, "since", float("inf")) > _SECONDS_A_TURN
         ):
-            own = torch.get_rng_state()
+            own = _generator_states(self._own.gpus)
             self._release()
             self._acquire()
-            torch.set_rng_state(own)
+            _restore(own)
 
     def _acquire(self) -> None:
         with self._queue:  # so that a thread which has just had its turn cannot overtake one that waits
@@ -66,13 +84,24 @@ offer_turn = _turns.offer
 @contextmanager
 def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
     """Seed torch's global generators, which initialisation and dropout use, and restore them afterwards."""
-    gpus = [device] if device and device.type == "cuda" else []
-    with _turns.taken(), torch.random.fork_rng(devices=gpus):
+    gpus = [device] if device and device.type in ("cuda", "mps") else []
+    with _turns.taken(gpus):
+        callers = _generator_states(gpus)
         torch.default_generator.manual_seed(seed)
         for gpu in gpus:
-            with torch.cuda.device(gpu):
-                torch.cuda.manual_seed(seed)
-        yield
+            _seed_gpu(gpu, seed)
+        try:
+            yield
+        finally:
+            _restore(callers)
+
+
+def _seed_gpu(gpu: torch.device, seed: int) -> None:
+    if gpu.type == "mps":
+        torch.mps.manual_seed(seed)
+    else:
+        with torch.cuda.device(gpu):
+            torch.cuda.manual_seed(seed)
 
 
 class _Float32:

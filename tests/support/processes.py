@@ -2,8 +2,6 @@
 
 import json
 import os
-import subprocess
-import sys
 import uuid
 from collections import Counter
 from contextlib import closing, suppress
@@ -15,6 +13,7 @@ from optuna.trial import TrialState
 import ant_nas
 from ant_nas.search.run.run import Run
 from ant_nas.search.run.stored_study import StoredStudy
+from tests.support import forking
 from tests.support.data import QUICK_FLAGS
 from tests.support.services import wait_for
 
@@ -35,15 +34,11 @@ class Command:
 
     def __init__(self, folder, *arguments, **variables):
         self._folder, self._log = folder, folder / f"{uuid.uuid4().hex}.log"
-        with self._log.open("w") as log:
-            self.process = psutil.Popen(
-                [sys.executable, *(["-m"] if "/" not in arguments[0] else []), *map(str, arguments)],
-                cwd=folder,
-                env=environment(folder) | variables,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-            )
+        self._log.touch()
+        self._fork = forking.start(
+            list(map(str, arguments)), folder, environment(folder) | variables, self._log
+        )
+        self.process = psutil.Process(self._fork.pid)
 
     def __enter__(self):
         return self
@@ -52,7 +47,7 @@ class Command:
         with suppress(psutil.NoSuchProcess):
             for process in [*self.process.children(recursive=True), self.process]:
                 process.kill()
-        self.process.wait()
+        self._fork.join()
 
     @property
     def output(self):
@@ -61,7 +56,7 @@ class Command:
     def until(self, condition, what):
         def check():
             result = condition()
-            assert result or self.process.poll() is None, self.output
+            assert result or self._fork.is_alive(), self.output
             return result
 
         return wait_for(check, what)
@@ -72,7 +67,8 @@ class Command:
         return [psutil.Process(int(path.name[5:])) for path in self._folder.glob("held-*")]
 
     def finish(self, exit_code=0):
-        assert self.process.wait(180) == exit_code, self.output
+        self._fork.join(180)
+        assert self._fork.exitcode == exit_code, self.output
         assert "Traceback" not in self.output, self.output
         return self.output
 

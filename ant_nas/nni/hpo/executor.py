@@ -25,6 +25,7 @@ from ant_nas.nni.network import environment, loopback
 from ant_nas.search.run.queue import TrialQueue
 from ant_nas.search.run.run import Run
 from ant_nas.search.workers.devices import Slot
+from ant_nas.search.workers.executor import Poll
 from ant_nas.search.workers.heartbeat import Heartbeat
 from ant_nas.search.workers.job import Job
 from ant_nas.search.workers.worker import work
@@ -46,7 +47,7 @@ class NniExecutor:
     port: int
 
     def __post_init__(self) -> None:
-        if not all(gpu.isdecimal() for gpu in self._gpus):
+        if not all(gpu.isdecimal() for gpu in self._scheduled_gpus):
             raise InputError("NNI knows GPUs only by number, so put numbers into CUDA_VISIBLE_DEVICES.")
         try:
             socket.create_server((self.host, self.port)).close()
@@ -55,7 +56,7 @@ class NniExecutor:
                 f"NNI cannot listen on port {self.port}: {error}. Give another --port."
             ) from None
 
-    def __call__(self, job: Job, data: Dataset, _: Heartbeat) -> None:
+    def __call__(self, poll: Poll, job: Job, data: Dataset, _: Heartbeat) -> None:
         port = self.port or _free_port()
         device = self.slots[0].device
         run = Run.open(job.out, job.storage)
@@ -68,13 +69,13 @@ class NniExecutor:
                     _wait(manager, tuner)
             finally:
                 tuner.recover()
-        work(job, data, device)
+        work(job, data, device, poll=poll)
 
     @contextmanager
     def _experiment(self, run: Run, job: Job, tuner: StudyTuner, port: int) -> Iterator[None]:
         experiment = nni.Experiment(self._config(run, job))
         channel = f"ws://localhost:{port}/tuner"
-        variables = {key: value for key, value in self.slots[0].environment.items() if "THREADS" in key}
+        variables = self._inherited_environment
         variables["ANT_NAS_STORAGE"] = job.storage.render_as_string(hide_password=False)
         nni_module("nni.runtime.log").silence_stdout()
         experiment._start_logging(debug=False)
@@ -89,11 +90,20 @@ class NniExecutor:
             experiment._stop_logging()
 
     @property
-    def _gpus(self) -> list[str]:
-        return sorted({slot.environment["CUDA_VISIBLE_DEVICES"] for slot in self.slots} - {""})
+    def _scheduled_gpus(self) -> list[str]:
+        """NNI never grants a trial the only GPU of a machine, so a lone GPU is inherited instead."""
+        gpus = sorted({slot.environment["CUDA_VISIBLE_DEVICES"] for slot in self.slots})
+        return gpus if len(gpus) > 1 else []
+
+    @property
+    def _inherited_environment(self) -> dict[str, str]:
+        variables = self.slots[0].environment
+        if self._scheduled_gpus:
+            del variables["CUDA_VISIBLE_DEVICES"]
+        return variables
 
     def _config(self, run: Run, job: Job) -> Any:
-        gpus = self._gpus
+        gpus = self._scheduled_gpus
         service: dict[str, Any] = {"platform": "local"}
         if gpus:
             service |= {

@@ -1,6 +1,7 @@
 """A run kept by the tuner of an experiment that ant-nas did not start."""
 
 import os
+import re
 import threading
 import time
 from contextlib import ExitStack, suppress
@@ -16,6 +17,17 @@ from ant_nas.report.html import try_to_write_report
 from ant_nas.search.results import write_results
 
 
+def trials_device(config: dict[str, Any]) -> str:
+    """What an experiment's trials train on, which need not be what this process would."""
+    named = re.findall(r"--device[= ]+['\"]?(cpu|cuda|mps)", config.get("trialCommand") or "")
+    if named:
+        return named[-1]
+    n_gpus = config.get("trialGpuNumber")
+    if n_gpus is None:  # the trials see what this process sees
+        return "auto"
+    return "cuda" if n_gpus else "cpu"
+
+
 class HostingTuner(StudyTuner):
     def __init__(self, given: dict[str, Any]) -> None:
         manager = Manager.of_this_tuner()
@@ -23,7 +35,9 @@ class HostingTuner(StudyTuner):
         self._closing = threading.Event()
         config = manager.config()
         os.chdir(config["trialCodeDirectory"])
-        options = SearchOptions(trials=config.get("maxTrialNumber") or 2**31, **given)
+        options = SearchOptions(
+            trials=config.get("maxTrialNumber") or 2**31, device=trials_device(config), **given
+        )
         self._problem, run, job = self._resources.enter_context(joined(options, time.time(), n_workers=1))
         super().__init__(run, job, self._problem.data, manager)
         threading.Thread(target=self._keep_settling, daemon=True).start()

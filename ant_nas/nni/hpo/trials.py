@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import time as clock
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from ant_nas.api.options import SearchOptions
 from ant_nas.api.runs import joined
 from ant_nas.config.overrides import Overrides, collect_overrides
 from ant_nas.config.problem import Problem, StudyName
+from ant_nas.config.space import Space
 from ant_nas.config.study import load_study
 from ant_nas.growth.fitting import FittedTree, fit_tree
 from ant_nas.growth.throughput import Throughput
@@ -55,7 +57,7 @@ def run_trial(options: SearchOptions, started: float) -> None:
         with joined(options, started, n_workers=1) as (problem, run, job):
             run_entry(parameters[LABEL], run, job, problem.data.to(device))
         return
-    problem = options.search_problem()
+    problem = _own_problem(options, device)
     deadline = started + options.time if isinstance(options.time, float) else math.inf
     fitted = _fit(problem, from_nni_parameters(problem.study.space, parameters), device, deadline)
     scores = fitted.validation[problem.study.settings.inference]
@@ -66,6 +68,15 @@ def run_trial(options: SearchOptions, started: float) -> None:
     Model([fitted.member], problem.data.preprocessing).save(folder)
     log.info(f"Saved the model in {folder}")
     report_result(scores["nll"], TrialRecord.of_tree(fitted.member, scores))
+
+
+def _own_problem(options: SearchOptions, device: torch.device) -> Problem:
+    """With the settings for this trial's device, over the space that `search_space` gives for any."""
+    problem = options.search_problem(on_gpu=device.type == "cuda")
+    study = problem.study
+    origin = load_study(os.fspath(options.study or study.name), options.overrides()).space.origin
+    space = Space.parse(origin.content, study.settings, origin.fixed, "the search space")
+    return replace(problem, study=replace(study, space=space))
 
 
 def _fit(problem: Problem, params: dict[str, Any], device: torch.device, deadline: float) -> FittedTree:

@@ -19,7 +19,7 @@ from ant_nas.model.tree import Tree
 from ant_nas.nni.imports import nni_module
 from ant_nas.nni.nas.layout import Layout
 from ant_nas.predictor.scoring import likelihood_for
-from ant_nas.search.workers.devices import first_device
+from ant_nas.search.workers.devices import first_device, means_cuda
 
 nni = nni_module()
 mutable = nni_module("nni.mutable")
@@ -83,10 +83,10 @@ class ANTSpace(ModelSpace):
             set=set,
             teacher=NO_TEACHER,
         )
-        key = json.dumps([study, self._options.overrides(), data, val_data], default=os.fspath)
+        key = json.dumps([study, self._options.overrides(), data, val_data, device], default=os.fspath)
         if key not in _problems or current_model() is None:
             _problems.clear()
-            _problems[key] = self._options.tree_problem()
+            _problems[key] = self._options.tree_problem(on_gpu=means_cuda(device))
         self._problem = _problems[key]
         space = self._problem.study.space
         preprocessing = self._problem.data.preprocessing

@@ -2,19 +2,25 @@
 
 import re
 import tempfile
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
 import optuna
 from optuna.artifacts import FileSystemArtifactStore, upload_artifact
+from optuna.storages import BaseStorage
 
 from ant_nas.data.dataset import Dataset
 from ant_nas.growth.fitting import FittedTree
 from ant_nas.growth.history import Decision
+from ant_nas.predictor.rules import exact_rules
 from ant_nas.predictor.trace import node_name
+from ant_nas.report.dashboard.note_store import read_note, save_note
 from ant_nas.report.figures import figure_rows
 from ant_nas.report.files import read_profile
 from ant_nas.report.tree.picture import draw
+from ant_nas.report.tree.text import draw_text
+from ant_nas.search.run.database import has_study
 from ant_nas.search.run.queue import QueuedTrial
 from ant_nas.search.run.run import Run
 
@@ -24,8 +30,6 @@ _MAX_DECISIONS_SHOWN = 40
 
 def write_note(run: Run, entry: QueuedTrial, fitted: FittedTree, data: Dataset) -> None:
     """Give a running trial a picture of its tree, its costs and the decisions that grew it."""
-    import optuna_dashboard.artifact  # takes two seconds, which the commands that only read a run can save
-
     trial = optuna.Trial(entry.study.study, entry.id)
     picture = draw(fitted.member, read_profile(run.folder, entry.label))
     with tempfile.TemporaryDirectory() as folder:
@@ -34,15 +38,23 @@ def write_note(run: Run, entry: QueuedTrial, fitted: FittedTree, data: Dataset) 
         artifact = upload_artifact(
             artifact_store=artifact_store(run), file_path=str(path), study_or_trial=trial
         )
-    address = optuna_dashboard.artifact.get_artifact_path(trial, artifact)
-    costs = fitted.tree.costs(fitted.member.shares)
-    lines = [
-        f"![To see the tree, open the run with ant-nas dashboard.]({address})\n",
-        *_table(["cost", "single-path", "multi-path"], figure_rows({}, costs)),
-        f"\nGrowth study: {_growth_link(run, entry)}. The whole tree's validation NLL with each candidate:\n",
-        *_decision_table(fitted.history.decisions),
-    ]
-    optuna_dashboard.save_note(trial, "\n".join(lines))
+    storage = run.database.storage
+    address = f"/artifacts/{entry.study.id}/{entry.id}/{artifact}"
+    image = f"![To see the tree, open the run with ant-nas dashboard.]({address})"
+    save_note(
+        storage, entry.study.id, entry.id, _note(image, storage, run.growth_study_name(entry.tree), fitted)
+    )
+
+
+def add_text_note(trial: optuna.Trial, growth_study: str, fitted: FittedTree, data: Dataset) -> None:
+    """For a user's study, which may have no store for pictures. What its note says already stays."""
+    storage = trial.storage
+    study_id = storage.get_study_id_from_name(trial.study.study_name)
+    trial_id = storage.get_trial_id_from_study_id_trial_number(study_id, trial.number)
+    drawing = draw_text(fitted.member, exact_rules(fitted.tree, data.preprocessing))
+    code_block = textwrap.indent(drawing, "    ")  # unlike a fence, nothing in a column's name can end it
+    notes = [read_note(storage, study_id, trial_id), _note(code_block, storage, growth_study, fitted)]
+    save_note(storage, study_id, trial_id, "\n\n---\n\n".join(filter(None, notes)))
 
 
 def artifact_store(run: Run) -> FileSystemArtifactStore:
@@ -50,11 +62,22 @@ def artifact_store(run: Run) -> FileSystemArtifactStore:
     return FileSystemArtifactStore(run.folder.artifacts)
 
 
-def _growth_link(run: Run, entry: QueuedTrial) -> str:
-    name = run.growth_study_name(entry.tree)
-    if not run.database.has_study(name):
-        return _as_text(name)
-    return f"[{_as_text(name)}](/dashboard/studies/{run.database.storage.get_study_id_from_name(name)})"
+def _note(picture: str, storage: BaseStorage, growth_study: str, fitted: FittedTree) -> str:
+    costs = fitted.tree.costs(fitted.member.shares)
+    link = _link(storage, growth_study)
+    lines = [
+        f"{picture}\n",
+        *_table(["cost", "single-path", "multi-path"], figure_rows({}, costs)),
+        f"\nGrowth study: {link}. The whole tree's validation NLL with each candidate:\n",
+        *_decision_table(fitted.history.decisions),
+    ]
+    return "\n".join(lines)
+
+
+def _link(storage: BaseStorage, study: str) -> str:
+    if not has_study(storage, study):
+        return _as_text(study)
+    return f"[{_as_text(study)}](/dashboard/studies/{storage.get_study_id_from_name(study)})"
 
 
 def _decision_table(decisions: Sequence[Decision]) -> list[str]:

@@ -4,7 +4,9 @@ import logging
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
+import optuna
 from optuna.distributions import IntDistribution
 from optuna.trial import TrialState
 
@@ -14,7 +16,9 @@ from ant_nas.growth.throughput import Budget, Throughput
 from ant_nas.model.torch_state import derive
 from ant_nas.search.policy.aborting import abort_reason
 from ant_nas.search.policy.planner import NewFinal, NewTrial, Planner, Wait
-from ant_nas.search.policy.tuner import Tuner
+from ant_nas.search.policy.steering import SteeredStudy
+from ant_nas.search.policy.tuner import Tuner, suggest_value
+from ant_nas.search.run.database import DatabaseError
 from ant_nas.search.run.queue import QueuedTrial, TrialQueue, outer_trials
 from ant_nas.search.run.records import TrialRecord
 from ant_nas.search.run.run import Run
@@ -41,6 +45,7 @@ class Scheduler:
         self._job = job
         self._run = run
         self._queue = TrialQueue(run)
+        self._steered = SteeredStudy(run, job.steering, job.supervisor)
         self._settings = job.study.settings
         wanted, self.deadline = self._plan_time(data)
         self._budget = self._agree_on(wanted)
@@ -54,7 +59,7 @@ class Scheduler:
             deadline = self.deadline
             is_failing = self._is_failing(entries)
             n_workers = max(self._job.n_workers, len(heartbeat.activities()))
-            move = self._planner.next_move(entries, deadline - time.time(), n_workers)
+            move = self._planner_for(entries).next_move(entries, deadline - time.time(), n_workers)
             if move is None or isinstance(move, Wait):
                 return move
             if isinstance(move, NewTrial):
@@ -65,6 +70,8 @@ class Scheduler:
                 deadline = time.time() + move.seconds
                 move = self._add_final(move)
             self._queue.claim(move, heartbeat.token)
+            if not move.is_drawn:
+                move = self._draw(move)
         return move, deadline
 
     def offer_trial(self) -> QueuedTrial | None:
@@ -75,6 +82,13 @@ class Scheduler:
             if not entries or self._planner.wants_trial(entries, self.deadline - time.time(), 1):
                 return self._add_trial(entries)
         return None
+
+    def _planner_for(self, entries: Sequence[QueuedTrial]) -> Planner:
+        """After `study.stop()`, the search ends as if it had been asked for the trials that it has."""
+        if not self._steered.is_stopped:
+            return self._planner
+        settings = self._settings.model_copy(update={"trials": len(outer_trials(entries))})
+        return replace(self._planner, settings=settings)
 
     def _is_failing(self, entries: Sequence[QueuedTrial]) -> bool:
         """Whether trials keep failing alike. Unless another may still succeed, that is the end."""
@@ -119,6 +133,8 @@ class Scheduler:
         return wanted
 
     def _add_trial(self, entries: Sequence[QueuedTrial]) -> QueuedTrial:
+        if self._job.steering.sampler:
+            return self._queue.add("trial", {}, {}, TrialRecord())
         trials = outer_trials(entries)
         space = self._job.study.space
         seed = derive(self._settings.seed, len(trials))
@@ -126,6 +142,20 @@ class Scheduler:
         return self._queue.add(
             "trial", params, space.distributions(params), TrialRecord(budget=self._budget, seed=seed)
         )
+
+    def _draw(self, entry: QueuedTrial) -> QueuedTrial:
+        """Samplers keep notes on their trials and in the study, so this happens in the real one."""
+        try:
+            trial = optuna.Trial(self._steered.study, entry.id)
+            self._job.study.space.draw(lambda dimension: suggest_value(trial, dimension))
+        except (DatabaseError, OSError):
+            raise
+        except Exception as error:
+            reason = f"its parameters could not be drawn: {describe_failure(error)}"
+            self._queue.fail(entry, reason)
+            raise SearchError(f"{entry.label} failed, as {reason}") from error
+        seed = derive(self._settings.seed, entry.trial.number)
+        return self._queue.annotate(entry, TrialRecord(budget=self._budget, seed=seed))
 
     def _add_final(self, move: NewFinal) -> QueuedTrial:
         params = move.tree._asdict()

@@ -6,10 +6,11 @@ from typing import Any
 import optuna
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.study import StudyDirection
-from optuna.trial import TrialState
+from optuna.trial import BaseTrial, TrialState
 
 from ant_nas.config.dimensions import Dimension
 from ant_nas.config.space import Space
+from ant_nas.growth.callbacks import RefinementStep
 from ant_nas.growth.throughput import Budget
 from ant_nas.search.run.queue import QueuedTrial
 
@@ -32,7 +33,7 @@ class Tuner:
             return min(complete, key=lambda trial: trial.values).params if complete else space.start()
         self._peers.sampler = optuna.samplers.TPESampler(n_startup_trials=_N_RANDOM_TRIALS, seed=seed)
         trial = self._peers.ask()
-        return space.draw(lambda dimension: _suggest(trial, dimension))
+        return space.draw(lambda dimension: suggest_value(trial, dimension))
 
     def should_prune(self, curve: dict[int, float]) -> bool:
         trial = optuna.trial.create_trial(state=TrialState.RUNNING, intermediate_values=curve)
@@ -48,7 +49,12 @@ class Tuner:
         return study
 
 
-def _suggest(trial: optuna.Trial, dimension: Dimension) -> Any:
+def percent_done(step: RefinementStep) -> int:
+    """Optuna's steps are per cent of the refinement, so that all trials' curves line up."""
+    return 100 * step.schedule.n_checks_due(step.state.progress) // step.schedule.n_checks
+
+
+def suggest_value(trial: BaseTrial, dimension: Dimension) -> Any:
     name = dimension.name
     d = dimension.distribution
     if isinstance(d, IntDistribution):

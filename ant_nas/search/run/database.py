@@ -132,11 +132,7 @@ class Database:
         return connection
 
     def has_study(self, name: str) -> bool:
-        try:
-            self.storage.get_study_id_from_name(name)
-        except KeyError:
-            return False
-        return True
+        return has_study(self.storage, name)
 
     def retrying(self, call: Callable[[], T]) -> T:
         started = time.monotonic()
@@ -171,6 +167,14 @@ class Database:
         )
         # A server that was never reached is more likely a wrong URL than an outage.
         return is_outage and (self._is_open or "starting up" in reason or "shutting down" in reason)
+
+
+def has_study(storage: BaseStorage, name: str) -> bool:
+    try:
+        storage.get_study_id_from_name(name)
+    except KeyError:
+        return False
+    return True
 
 
 @contextmanager

@@ -1,9 +1,11 @@
 """A tree's own Optuna study, in which every candidate is a trial."""
 
+import math
 from functools import cached_property
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
+from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from ant_nas.growth.actions import ACTIONS
@@ -11,8 +13,7 @@ from ant_nas.growth.callbacks import Callback
 from ant_nas.growth.candidates import Candidate, Proposal
 from ant_nas.growth.checkpoint import Snapshot
 from ant_nas.growth.settings import MAX_DEPTH, TreeSettings
-from ant_nas.search.run.database import Database
-from ant_nas.search.run.stored_study import NLL, StoredStudy
+from ant_nas.search.run.stored_study import NLL, create_study
 from ant_nas.training.loop import TrainingState
 
 _CANDIDATE = "candidate"
@@ -25,52 +26,62 @@ class GrowthStudy(Callback):
     After a crash a candidate may be trained again, but it is recorded once.
     """
 
-    def __init__(self, database: Database, name: str, settings: TreeSettings) -> None:
-        self._database = database
+    def __init__(self, storage: BaseStorage, name: str, settings: TreeSettings) -> None:
+        self._storage = storage
         self._name = name
         self._settings = settings
-        self._trial: optuna.Trial | None = None
+        self._trial_id: int | None = None
         self._reported_steps: set[int] = set()
 
     def on_candidate_start(self, proposal: Proposal) -> None:
-        frozen = self._earlier.get((proposal.step, proposal.name))
-        if frozen and frozen.state.is_finished():
-            self._trial = None
-            return
-        frozen = frozen or self._stored.add(self._template(proposal))
-        trial_id = self._stored.trial_id(frozen)
-        if frozen.state == TrialState.WAITING:
-            self._database.storage.set_trial_state_values(trial_id, TrialState.RUNNING)
-        self._trial = optuna.Trial(self._stored.study, trial_id)
-        self._reported_steps = set(frozen.intermediate_values)
+        earlier = self._earlier.get((proposal.step, proposal.name))
+        self._reported_steps = set(earlier.intermediate_values if earlier else ())
+        if earlier is None:
+            self._trial_id = self._storage.create_new_trial(self._study_id, self._template(proposal))
+        elif earlier.state.is_finished():
+            self._trial_id = None
+        else:
+            self._trial_id = self._storage.get_trial_id_from_study_id_trial_number(
+                self._study_id, earlier.number
+            )
+            self._storage.set_trial_state_values(self._trial_id, TrialState.RUNNING)
 
     def on_candidate_step(self, proposal: Proposal, state: TrainingState) -> None:
-        if self._trial and state.fresh_nll is not None and state.n_steps not in self._reported_steps:
-            self._trial.report(state.fresh_nll, state.n_steps)
+        if self._trial_id is None or state.fresh_nll is None or state.n_steps in self._reported_steps:
+            return
+        self._reported_steps.add(state.n_steps)
+        self._storage.set_trial_intermediate_value(self._trial_id, state.n_steps, state.fresh_nll)
 
     def on_candidate_end(self, candidate: Candidate) -> None:
-        if self._trial and candidate.failure:
-            self._trial.set_user_attr("failure", candidate.failure)
-            self._stored.study.tell(self._trial, state=TrialState.FAIL)
-        elif self._trial:
-            self._stored.study.tell(self._trial, candidate.nll)
+        if self._trial_id is None:
+            return
+        if candidate.failure or math.isnan(candidate.nll):
+            self._storage.set_trial_user_attr(self._trial_id, "failure", candidate.failure)
+            self._storage.set_trial_state_values(self._trial_id, TrialState.FAIL)
+        else:
+            self._storage.set_trial_state_values(self._trial_id, TrialState.COMPLETE, [candidate.nll])
+        self._trial_id = None
 
     def on_decision(self, snapshot: Snapshot) -> None:
         """Finished trials cannot be marked, so the winners go into an attribute of the study."""
-        self._stored.study.set_user_attr(
-            "chosen", [decision.winner.name for decision in snapshot.history.decisions]
-        )
+        winners = [decision.winner.name for decision in snapshot.history.decisions]
+        self._storage.set_study_user_attr(self._study_id, "chosen", winners)
+
+    def abandon(self) -> None:
+        """Fail the candidate under way, if nobody will go on with the tree."""
+        if self._trial_id is not None:
+            self._storage.set_trial_state_values(self._trial_id, TrialState.FAIL)
 
     @cached_property
-    def _stored(self) -> StoredStudy:
+    def _study_id(self) -> int:
         """Made on first use, because a tree that is only refined has no candidates."""
-        return StoredStudy.create(self._database, self._name, [NLL])
+        return create_study(self._storage, self._name, [NLL])
 
     @cached_property
     def _earlier(self) -> dict[tuple[int, str], FrozenTrial]:
         return {
             (trial.params["step"], trial.user_attrs.get(_CANDIDATE) or trial.params["action"]): trial
-            for trial in self._stored.trials()
+            for trial in self._storage.get_all_trials(self._study_id, deepcopy=False)
         }
 
     @cached_property

@@ -53,6 +53,11 @@ class QueuedTrial:
         return TrialRecord.model_validate(self.trial.user_attrs)
 
     @property
+    def is_drawn(self) -> bool:
+        """False while a user's sampler has yet to draw its parameters, and for one from `enqueue_trial`."""
+        return "budget" in self.trial.user_attrs
+
+    @property
     def tree(self) -> TreeKey:
         return self.record.tree or TreeKey(self.trial.number)
 
@@ -61,8 +66,12 @@ class QueuedTrial:
         return self.study.trial_id(self.trial)
 
 
+FinishListener = Callable[[QueuedTrial, TrialState, Sequence[float] | None], None]
+
+
 class TrialQueue:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, before_finish: FinishListener = lambda *_: None) -> None:
+        self._before_finish = before_finish
         self._run = run
         self._storage = run.database.storage
         self._studies: dict[Kind, StoredStudy] = {"trial": run.outer, "final": run.finals}
@@ -99,6 +108,15 @@ class TrialQueue:
         self._storage.set_trial_system_attr(entry.id, _WORKER, worker)
         self._storage.set_trial_state_values(entry.id, TrialState.RUNNING)
 
+    def annotate(self, entry: QueuedTrial, record: TrialRecord) -> QueuedTrial:
+        """Add what is set in `record` to an unfinished trial's attributes, and read the trial again."""
+        for key, value in record.attributes().items():
+            self._storage.set_trial_user_attr(entry.id, key, value)
+        return QueuedTrial(entry.kind, entry.study, self._storage.get_trial(entry.id))
+
+    def is_finished(self, entry: QueuedTrial) -> bool:
+        return self._storage.get_trial(entry.id).state.is_finished()
+
     def verify(self, entry: QueuedTrial, worker: str) -> None:
         trial = self._storage.get_trial(entry.id)
         if trial.state != TrialState.RUNNING or trial.system_attrs[_WORKER] != worker:
@@ -122,6 +140,7 @@ class TrialQueue:
         for key, value in (record.attributes() | {"finished": round(time.time(), 3)}).items():
             self._storage.set_trial_user_attr(entry.id, key, value)
         self._settle_candidates(entry, TrialState.FAIL)
+        self._before_finish(entry, state, values)
         self._storage.set_trial_state_values(entry.id, state, values)
         self._run.folder.checkpoint(entry.label).unlink(missing_ok=True)
 

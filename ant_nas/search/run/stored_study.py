@@ -10,10 +10,25 @@ from optuna.exceptions import ExperimentalWarning
 from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial
 
-from ant_nas.search.run.database import Database
+from ant_nas.search.run.database import Database, has_study
 
 NLL = "validation NLL"
 """The name of the first objective."""
+
+
+def create_study(storage: BaseStorage, name: str, objectives: Sequence[str]) -> int:
+    """Make a study that minimises, unless it exists. Give its id."""
+    if not has_study(storage, name):
+        study = optuna.create_study(
+            storage=storage,
+            study_name=name,
+            directions=["minimize"] * len(objectives),
+            sampler=optuna.samplers.RandomSampler(),
+            load_if_exists=True,
+        )
+        with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
+            study.set_metric_names(list(objectives))
+    return storage.get_study_id_from_name(name)
 
 
 class StoredStudy:
@@ -28,17 +43,7 @@ class StoredStudy:
 
     @classmethod
     def create(cls, database: Database, name: str, objectives: Sequence[str]) -> Self:
-        """Make a study that minimises, unless it exists."""
-        if not database.has_study(name):
-            study = optuna.create_study(
-                storage=database.storage,
-                study_name=name,
-                directions=["minimize"] * len(objectives),
-                sampler=optuna.samplers.RandomSampler(),
-                load_if_exists=True,
-            )
-            with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
-                study.set_metric_names(list(objectives))
+        create_study(database.storage, name, objectives)
         return cls(database, name)
 
     def trials(self) -> list[FrozenTrial]:

@@ -120,7 +120,8 @@ class Heartbeat:
 
     def forget(self, token: str) -> None:
         for path in self._folder.glob(f"{token}.*"):
-            path.unlink(missing_ok=True)
+            with suppress(PermissionError):  # Windows keeps a file that is open; a later sweep takes it
+                path.unlink(missing_ok=True)
 
     def _keep_beating(self) -> None:
         while not self._leaving.wait(_BEAT_SECONDS):

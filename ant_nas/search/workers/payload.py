@@ -9,11 +9,23 @@ import cloudpickle
 import numpy as np
 import torch
 
+from ant_nas.common.errors import InputError
 from ant_nas.common.files import replacing
 from ant_nas.data.dataset import Dataset
 from ant_nas.model.modules import registry
+from ant_nas.search.policy.steering import Steering
 from ant_nas.search.run.folder import RunFolder
 from ant_nas.search.workers.job import Job
+
+
+def check_sendable(steering: Steering) -> None:
+    for name, subject in [("sampler", steering.sampler), ("pruner", steering.pruner)]:
+        try:
+            cloudpickle.dumps(subject)
+        except Exception as error:
+            raise InputError(
+                f"Each worker needs a copy of the {name}, and it cannot be pickled ({error}). Use one worker."
+            ) from None
 
 
 def pack(job: Job, data: Dataset) -> bytes:
@@ -47,4 +59,6 @@ def unpack(payload: bytes) -> tuple[Job, Dataset]:
 
     user_modules, job, data = Unpacker(io.BytesIO(payload)).load()
     registry.restore(user_modules)
+    if job.steering.sampler:
+        job.steering.sampler.reseed_rng()  # as for Optuna's n_jobs: the copies would all draw the same
     return job, data

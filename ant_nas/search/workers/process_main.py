@@ -8,6 +8,9 @@ import pickle
 import signal
 import sys
 import threading
+import traceback
+from contextlib import suppress
+from pathlib import Path
 from typing import BinaryIO
 
 from ant_nas.common.errors import SearchError
@@ -27,8 +30,19 @@ class _Channel:
 
 
 def _end_with_the_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
+    """Watch the pipe under another number.
+
+    On Windows, loading NumPy or SciPy hangs while a thread is blocked in reading standard input.
+    """
+    pipe = os.dup(sys.stdin.fileno())
+    with Path(os.devnull).open("rb") as nothing:
+        os.dup2(nothing.fileno(), sys.stdin.fileno())
+
+    def watch() -> None:
+        os.read(pipe, 1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def main(device: str, token: str) -> int:
@@ -36,7 +50,7 @@ def main(device: str, token: str) -> int:
     channel = _Channel(os.fdopen(os.dup(sys.stdout.fileno()), "wb"))
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # users' modules may print
     payload = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_end_with_the_parent, daemon=True).start()
+    _end_with_the_parent()
     logging.getLogger("ant_nas").addHandler(logging.handlers.QueueHandler(channel))  # type: ignore[arg-type]
 
     # Importing torch takes seconds, during which the parent may die.
@@ -57,6 +71,14 @@ def main(device: str, token: str) -> int:
 
 if __name__ == "__main__":
     gc.set_threshold(20_000)  # sweeping for garbage would slow the import of torch
-    exit_code = main(*sys.argv[1:])
-    sys.stdout.flush()
-    os._exit(exit_code)  # all is written and closed, and unloading torch would take a second
+    exit_code = 1
+    try:
+        exit_code = main(*sys.argv[1:])
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        # All is written and closed, and unloading torch would take a second. On Windows, an orderly exit
+        # would also wait for ever for the thread that watches the pipe.
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(exit_code)

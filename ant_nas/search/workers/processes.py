@@ -13,6 +13,7 @@ from contextlib import suppress
 from ant_nas.common.errors import SearchError
 from ant_nas.data.dataset import Dataset
 from ant_nas.search.workers.devices import Slot
+from ant_nas.search.workers.executor import Poll
 from ant_nas.search.workers.heartbeat import Heartbeat, new_token
 from ant_nas.search.workers.job import Job
 from ant_nas.search.workers.payload import pack
@@ -23,13 +24,16 @@ _MAX_FAILED_STARTS = 3
 """A slot is given up when this many of its workers in a row die before they begin to work."""
 
 
-def run_in_processes(slots: Sequence[Slot], job: Job, data: Dataset, supervisor: Heartbeat) -> None:
+def run_in_processes(
+    slots: Sequence[Slot], poll: Poll, job: Job, data: Dataset, supervisor: Heartbeat
+) -> None:
     payload = pack(job, data)
     workers: list[_Process] = []
     try:
         workers.extend(_Process(slot, payload) for slot in slots)
         while workers:
             time.sleep(0.1)
+            poll()
             for worker in list(workers):
                 if worker.is_running(supervisor):
                     continue
@@ -90,10 +94,11 @@ class _Process:
         """Killing is safe: files are replaced atomically, and the supervisor gives the trial back."""
         self._process.kill()
         self._process.wait()
+        assert self._process.stdin and self._process.stdout  # noqa: PT018
+        with suppress(OSError):  # on Windows the process was only a launcher, and this ends the worker itself
+            self._process.stdin.close()
         self._channel.join()
-        for pipe in filter(None, (self._process.stdin, self._process.stdout)):
-            with suppress(OSError):
-                pipe.close()
+        self._process.stdout.close()
 
     def _communicate(self, payload: bytes) -> None:
         """Send the job, then pass on the worker's log records and keep its error."""

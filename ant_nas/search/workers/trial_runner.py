@@ -19,7 +19,8 @@ from ant_nas.growth.fitting import FittedTree, fit_tree
 from ant_nas.model.torch_state import derive
 from ant_nas.predictor import store
 from ant_nas.search.policy.selection import best_of_each_tree
-from ant_nas.search.policy.tuner import Tuner
+from ant_nas.search.policy.steering import SteeredStudy
+from ant_nas.search.policy.tuner import Tuner, percent_done
 from ant_nas.search.run.growth_study import GrowthStudy
 from ant_nas.search.run.queue import QueuedTrial, TrialQueue, outer_trials
 from ant_nas.search.run.records import Timing, TrialRecord
@@ -42,6 +43,7 @@ class WorkerContext:
     job: Job
     run: Run
     queue: TrialQueue
+    steered: SteeredStudy
     data: Dataset
     token: str
     set_activity: Callable[[str], None]
@@ -84,7 +86,7 @@ class TrialRunner(Callback):
         if start and start.refinement:
             self._first_step = start.refinement.n_steps
         growth_study = GrowthStudy(
-            self._run.database, self._run.growth_study_name(entry.tree), self._settings
+            self._run.database.storage, self._run.growth_study_name(entry.tree), self._settings
         )
         try:
             fitted = fit_tree(
@@ -121,16 +123,24 @@ class TrialRunner(Callback):
             self._save(step.snapshot)
 
     def _report(self, step: RefinementStep, nll: float) -> None:
-        """Optuna's steps are per cent of the refinement, so that all trials' curves line up."""
         state = step.state
-        percent = 100 * step.schedule.n_checks_due(state.progress) // step.schedule.n_checks
+        percent = percent_done(step)
         if percent in self._curve:
             return
         self._curve[percent] = nll
         self._run.database.storage.set_trial_intermediate_value(self._entry.id, percent, nll)
         is_behind = self._is_hurried and state.n_steps < _ON_SCHEDULE * state.progress * step.schedule.n_steps
-        if self._tuner and percent < 100 and not is_behind and self._tuner.should_prune(self._curve):
+        if percent < 100 and not is_behind and self._should_prune():
             raise _Pruned(step.snapshot)
+
+    def _should_prune(self) -> bool:
+        """A search ends with a model, so a user's pruner is overruled until there is one."""
+        context = self._context
+        if self._tuner is None:
+            return False
+        if context.job.steering.pruner is None:
+            return self._tuner.should_prune(self._curve)
+        return context.steered.should_prune(self._entry) and bool(context.queue.results())
 
     @property
     def _seconds(self) -> float:

@@ -13,11 +13,13 @@ from ant_nas.data.dataset import Dataset
 from ant_nas.growth.callbacks import Callback
 from ant_nas.search.policy.planner import Wait
 from ant_nas.search.policy.scheduler import Scheduler
+from ant_nas.search.policy.steering import SteeredStudy
 from ant_nas.search.results import publish_best
 from ant_nas.search.run.database import DatabaseError, quiet_optuna
 from ant_nas.search.run.folder import RunFolder
 from ant_nas.search.run.queue import QueuedTrial, TrialLost, TrialQueue
 from ant_nas.search.run.run import Run
+from ant_nas.search.workers.executor import Poll
 from ant_nas.search.workers.heartbeat import Heartbeat
 from ant_nas.search.workers.job import Job
 from ant_nas.search.workers.trial_runner import TrialRunner, WorkerContext
@@ -36,6 +38,7 @@ def work(
     device: str,
     token: str | None = None,
     on_ready: Callable[[], None] = lambda: None,
+    poll: Poll = lambda: None,
 ) -> None:
     experimental = job.study.settings.experimental
     with (
@@ -61,6 +64,7 @@ def work(
                     time.sleep(0.25)
                 else:
                     worker.run_trial(*claim)
+                    worker.await_callbacks(claim[0], poll)
 
 
 class Worker:
@@ -75,9 +79,10 @@ class Worker:
         self._job = job
         self._run = run
         self._heartbeat = heartbeat
-        self._queue = TrialQueue(run)
+        self._steered = SteeredStudy(run, job.steering, job.supervisor)
+        self._queue = TrialQueue(run, self._steered.after_trial)
         self._context = WorkerContext(
-            job, run, self._queue, data, heartbeat.token, self.set_activity, callbacks
+            job, run, self._queue, self._steered, data, heartbeat.token, self.set_activity, callbacks
         )
         self._looked_at = 0.0
 
@@ -101,6 +106,14 @@ class Worker:
             raise
         with self._run.database.lock():
             publish_best(self._run, self._job.study.settings.ensemble)
+
+    def await_callbacks(self, entry: QueuedTrial, poll: Poll) -> None:
+        """As in Optuna, a callback can stop the study before this worker begins another trial."""
+        poll()
+        while self._steered.awaits_callbacks(entry) and self._queue.is_finished(entry):
+            self.set_activity("waiting for the callbacks")
+            time.sleep(0.05)
+            poll()
 
     def set_activity(self, activity: str) -> None:
         self._heartbeat.activity = activity

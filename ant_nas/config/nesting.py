@@ -40,6 +40,13 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
     return merged
 
 
+def with_sections(layer: Mapping[str, Any], conditions: Mapping[str, bool], source: object) -> dict[str, Any]:
+    """Each condition is the name of a section, and whether it applies. Later ones prevail."""
+    for name, applies in conditions.items():
+        layer = with_section(layer, name, applies, source)
+    return dict(layer)
+
+
 def with_section(layer: Mapping[str, Any], name: str, applies: bool, source: object) -> dict[str, Any]:
     """A study's layer or a space, with a section such as `on_gpu` laid over the rest, or dropped."""
     rest = {key: value for key, value in layer.items() if key != name}

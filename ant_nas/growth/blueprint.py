@@ -2,7 +2,7 @@
 
 import bisect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Self
 
@@ -13,10 +13,12 @@ from ant_nas.growth.caps import ByteCap
 from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.costs import MEASURES, Cost
-from ant_nas.model.likelihoods import Likelihood
+from ant_nas.model.exits import cost_without_going_deeper
+from ant_nas.model.likelihoods import Categorical, Likelihood
 from ant_nas.model.modules import registry
 from ant_nas.model.modules.part import Part
 from ant_nas.model.modules.registry import Shape
+from ant_nas.model.modules.routers import MARGIN
 from ant_nas.model.modules.spec import Spec
 from ant_nas.model.nodes import Node
 from ant_nas.model.torch_state import seeded
@@ -45,7 +47,8 @@ class Blueprint:
         self._likelihood = likelihood
         self._modules = settings.modules
         self._min_width = _MIN_CHANNELS if len(in_shape) == 3 else _MIN_UNITS
-        self._caps = settings.caps
+        self._caps = settings.caps.tightened("macs", settings.max_mean_macs)  # only exits may pass the mean
+        self._plans_exits = "exit" in settings.growth.actions and isinstance(likelihood, Categorical)
         self.byte_cap = ByteCap(settings.max_bytes, settings.precision, n_fixed_bytes)
         self._is_capped = bool(self._caps or self.byte_cap)
         self._plans_pack = self._can_pack and self.n_levels > _MAX_UNPACKED_LEVELS
@@ -75,6 +78,12 @@ class Blueprint:
             nodes.append(self._build(self.chain(), self._in_shape))
             for part in (part for node in nodes for part in node.parts):
                 part.lowered(self._settings.precision)
+        cap = self._settings.max_mean_macs
+        if origin and cap and (least := cost_without_going_deeper(root, "macs")) > cap:
+            raise InputError(
+                f"grow_from: the model has a path of {least:,} multiply-accumulates with no exit on it, "
+                f"which is over --max-mean-macs {cap:,}. Raise the cap, or grow a new tree."
+            )
         if origin and (room := self.byte_cap.room(*root.parts)) < 0:
             raise InputError(
                 f"grow_from: with these targets, the model is {-room:,} bytes over the cap. "
@@ -85,9 +94,12 @@ class Blueprint:
         return Architecture(solver=self._modules.solver)
 
     def root(self) -> Architecture:
-        """One transformer and a solver or, failing that, a solver alone. In long steps, the whole chain."""
+        """The first transformers and a solver or, failing that, a solver alone. In long steps, the chain."""
         if self.takes_long_steps:
             return self.chain()
+        n_transformers, scale = self._plan
+        if (n_first := min(n_transformers, self._settings.growth.root_transformers)) > 1:
+            return self._chain(n_first, scale)
         if root := self.deepening(self._in_shape, 0, Cost(), 0, self.byte_cap.room()):
             return root
         cost = self._cost(self.bare_leaf(), self._in_shape)
@@ -101,6 +113,7 @@ class Blueprint:
         if first := self._transformer(0, 0):
             cost = min(cost, self._cost(self._leaf(first), self._in_shape), key=self._caps.load)
         flags = " or ".join(f"--{MEASURES[name].cap.replace('_', '-')}" for name in self._caps.limits)
+        flags = flags.replace("path-macs", "mean-macs") if self._settings.max_mean_macs else flags
         raise InputError(
             f"No model fits the cap: the smallest path with these modules has {cost}. Raise {flags}."
         )
@@ -149,12 +162,30 @@ class Blueprint:
             width = 1
         return None if width is None else self._leaf(planned.with_options(width=width))
 
+    def exits(
+        self, shape: Shape, index: int, spent: Cost, most: int, room: float = math.inf
+    ) -> Architecture | None:
+        """Up to `most` of the planned transformers from `index` on, each behind an exit."""
+        if not self._plans_exits:
+            return None
+        n_transformers, scale = self._plan
+        for stop in range(min(n_transformers, index + most), index, -1):
+            cascade = self._cascade(self._chain(stop, scale).edge[index:])
+            node = self._build(cascade, shape)
+            costs = [spent + cost for cost in node.path_costs().values()]
+            is_allowed = self._caps.allow(costs[0]) and all(map(self._settings.caps.allow, costs))
+            if cascade.depth and is_allowed and self.byte_cap.bytes_of(*node.parts) <= room:
+                return cascade
+        return None
+
     def chain(self) -> Architecture:
         """The tree without routers that growth is expected to reach."""
         return self._chain(*self._plan)
 
     def expected(self) -> Architecture:
-        """The chain and, in long steps, the routers that fit below it."""
+        """The chain with its exits or, in long steps, with the routers that fit below it."""
+        if self._plans_exits:
+            return self._with_exits(*self._plan)
         chain = self.chain()
         if not self.takes_long_steps:
             return chain
@@ -172,7 +203,8 @@ class Blueprint:
         show the gain of its own split.
         """
         settings = self._settings
-        return settings.experimental.long_steps and not settings.growth.fixed and self._plan[1] < 1
+        is_free = not settings.growth.fixed and not self._plans_exits
+        return settings.experimental.long_steps and is_free and self._plan[1] < 1
 
     @property
     def n_levels(self) -> int:
@@ -189,13 +221,18 @@ class Blueprint:
 
     @property
     def _n_planned(self) -> int:
-        return _PLANNED_TRANSFORMERS if "deepen" in self._settings.growth.actions else 1
+        growth = self._settings.growth
+        if self._plans_exits:
+            return max(1, growth.max_transformers)
+        return max(growth.root_transformers, _PLANNED_TRANSFORMERS if "deepen" in growth.actions else 1)
 
     @cached_property
     def _plan(self) -> tuple[int, float]:
         """The most transformers that fit the caps, and the factor on all widths under which they do."""
 
         def fits(n_transformers: int, scale: float) -> bool:
+            if self._plans_exits:
+                return self._fits_with_exits(n_transformers, scale)
             node = self._build(self._chain(n_transformers, scale), self._in_shape)
             fits_a_path = self._caps.allow(node.own_cost + self._router_room(node, 0))
             return fits_a_path and self.byte_cap.room(*node.parts) >= 0
@@ -209,6 +246,27 @@ class Blueprint:
             if fitting := _largest(range(least, full + 1), lambda w: fits(n_transformers, w / full)):  # noqa: B023
                 return n_transformers, fitting / full
         return 1, 1.0
+
+    def _fits_with_exits(self, n_transformers: int, scale: float) -> bool:
+        """The mean is forecast as if each exit passed on the share `exit_reach` of its inputs."""
+        settings = self._settings
+        node = self._build(self._with_exits(n_transformers, scale), self._in_shape)
+        reach = settings.growth.exit_reach
+        mean = sum(reach ** path.count("R") * (1 - reach if path.endswith("L") else 1) * cost["macs"] for path, cost in node.path_costs().items())
+        fits_a_path = all(map(settings.caps.allow, node.path_costs().values()))
+        return mean <= (settings.max_mean_macs or math.inf) and fits_a_path and self.byte_cap.room(*node.parts) >= 0
+
+    def _with_exits(self, n_transformers: int, scale: float) -> Architecture:
+        edge = self._chain(n_transformers, scale).edge
+        n_first = self._settings.growth.root_transformers
+        return self._leaf(*edge[:n_first]).grafted("", self._cascade(edge[n_first:]))
+
+    def _cascade(self, stages: Sequence[Spec]) -> Architecture:
+        if not stages:
+            return self.bare_leaf()
+        router = Spec(name=MARGIN).with_options(solver=self._modules.solver.completed("solver").model_dump())
+        deeper = self._leaf(stages[0]).grafted("", self._cascade(stages[1:]))
+        return Architecture(router=router, left=self.bare_leaf(), right=deeper)
 
     def _transformer(self, index: int, scale: float) -> Spec | None:
         modules = self._modules

@@ -1,5 +1,6 @@
 """Training and scoring the candidates of one growth step."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -13,11 +14,13 @@ from ant_nas.growth.actions import KEEP
 from ant_nas.growth.candidates import Candidate, Proposal
 from ant_nas.growth.leaf_view import LeafView
 from ant_nas.growth.settings import TreeSettings
+from ant_nas.model.exits import exits_of, set_threshold, tie_routers
 from ant_nas.model.modules.part import is_out_of_memory
 from ant_nas.model.nodes import Node
 from ant_nas.model.torch_state import derive, seeded
 from ant_nas.model.tree import Tree
 from ant_nas.training.batches import mixed_source
+from ant_nas.training.exits import ExitSweep
 from ant_nas.training.failures import Diverged, describe_failure
 from ant_nas.training.loop import TrainingState, place, train
 from ant_nas.training.objective import Objective, trainable
@@ -65,6 +68,8 @@ class CandidateTrainer:
         with trainable(subtree, settings) as module:
 
             def validate() -> float:
+                if exits_of(module):
+                    self._fit_threshold(module, proposal, views.validation)
                 log_probs = views.validation.log_probs(module)
                 nll = views.validation.nll(log_probs)
                 terms_of[nll] = log_probs
@@ -88,6 +93,13 @@ class CandidateTrainer:
                 state.record(module, validate())
                 after_step(state)
         return Candidate(proposal, subtree.eval(), state.best_nll, terms_of[state.best_nll], state.curve)
+
+    def _fit_threshold(self, subtree: Node, proposal: Proposal, view: LeafView) -> None:
+        """If the inputs that reach each leaf keep within the cap on the mean, then all inputs do."""
+        tie_routers(subtree)
+        left = (self._settings.max_mean_macs or math.inf) - self._tree.cost_before(proposal.path)["macs"]
+        batches = map(view.batch, view.rows.chunks()) if len(view) else []
+        set_threshold(subtree, ExitSweep.of_subtree(subtree, self._tree.likelihood, batches).best(left))
 
     def _look_at(self, proposal: Proposal, after_step: AfterStep) -> _Views:
         """A view for training holds no more rows than a candidate draws."""

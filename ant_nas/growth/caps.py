@@ -26,6 +26,11 @@ class Caps:
         """The largest share of a cap that a cost takes."""
         return max((cost[measure] / limit for measure, limit in self.limits.items()), default=0)
 
+    def tightened(self, measure: str, limit: int | None) -> "Caps":
+        if limit is None:
+            return self
+        return Caps({**self.limits, measure: min(limit, self.limits.get(measure, limit))})
+
     def allow(self, cost: Cost) -> bool:
         return self.load(cost) <= 1
 
@@ -61,7 +66,6 @@ else:
 class CapSettings(_CapKeys):
     """One key for each measure, such as `max_path_params`, and one for the bytes."""
 
-    max_mean_macs: int | None = Field(None, ge=1)
     max_bytes: ByteSize | None = Field(None, ge=1)
 
     @property

@@ -15,6 +15,7 @@ from ant_nas.growth.history import Decision, History
 from ant_nas.growth.origin import load_origin
 from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.architecture import Architecture
+from ant_nas.model.exits import exits_at
 from ant_nas.model.nodes import NodePath
 from ant_nas.model.torch_state import seeded
 from ant_nas.model.tree import Tree
@@ -114,6 +115,8 @@ class Growth:
         return Proposal(0, "", DEEPEN if root.edge else KEEP, root)
 
     def _proposals_for(self, path: NodePath) -> list[Proposal]:
+        if exits_at(self.tree, path):  # its router is a copy of its solver
+            return []
         growth = self._settings.growth
         leaf = LeafContext(self.tree, path, self._data, self._settings, self._blueprint)
 

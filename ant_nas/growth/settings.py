@@ -10,6 +10,7 @@ from ant_nas.data.dataset import Dataset
 from ant_nas.growth.actions import ACTIONS
 from ant_nas.growth.caps import CapSettings
 from ant_nas.model.modules.registry import Role
+from ant_nas.model.modules.routers import MARGIN
 from ant_nas.model.modules.spec import Spec
 from ant_nas.training.schedule import Schedule
 from ant_nas.training.settings import FitSettings, PhaseSettings
@@ -43,6 +44,8 @@ class ModuleSettings(Schema):
                     spec.completed(role)
             except InputError as error:
                 raise ValueError(f"{key}: {error}") from None
+        if self.router.name == MARGIN:
+            raise ValueError(f"router: growth places {MARGIN} routers itself, with `exit` in growth.actions.")
         return self
 
 
@@ -53,6 +56,8 @@ class GrowthSettings(PhaseSettings):
     max_depth: int = Field(8, ge=0, le=MAX_DEPTH)
     max_leaves: int = Field(32, ge=1)
     max_transformers: int = Field(8, ge=0)
+    root_transformers: int = Field(1, ge=1)
+    exit_reach: float = Field(0.25, gt=0, lt=1)
     cache_mb: float = Field(1024, ge=0)
 
 

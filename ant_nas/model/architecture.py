@@ -11,6 +11,7 @@ from ant_nas.common.schema import Schema
 from ant_nas.model.likelihoods import Likelihood
 from ant_nas.model.modules.part import Part
 from ant_nas.model.modules.registry import Shape
+from ant_nas.model.modules.routers import MARGIN
 from ant_nas.model.modules.spec import Spec
 from ant_nas.model.nodes import Branch, Leaf, Node, NodePath
 from ant_nas.model.tree import Tree
@@ -73,7 +74,9 @@ class Architecture(Schema):
         if self.solver:
             return Leaf(edge, Part("solver", self.solver, shape, likelihood.n_outputs), likelihood.head())
         assert self.router and self.left and self.right  # noqa: PT018
-        router = Part("router", self.router, shape)
+        is_exit = self.router.name == MARGIN  # it follows the classes, of which `grow_from` may add some
+        spec = self.router.with_options(n_classes=likelihood.n_outputs) if is_exit else self.router
+        router = Part("router", spec, shape)
         return Branch(edge, router, self.left.build(shape, likelihood), self.right.build(shape, likelihood))
 
     def restore(self, shape: Shape, likelihood: Likelihood, weights: Mapping[str, Tensor]) -> Tree:

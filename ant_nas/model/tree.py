@@ -56,6 +56,11 @@ class Tree(nn.Module):
             x = node.edge(x)
         return x
 
+    def cost_before(self, path: NodePath) -> Cost:
+        """The cost of the way to the router or solver at `path`."""
+        above = Cost.total(branch.own_cost for branch in self.branches_above(path))
+        return above + Cost.total(part.cost for part in self.node(path).transformers)
+
     def graft(self, path: NodePath, subtree: Node) -> None:
         """Replace all that follows the edge into `path`; the subtree's own edge continues that edge."""
         subtree.prepend(self.node(path).transformers)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
+from ant_nas.model.exits import exits_of
 from ant_nas.model.likelihoods import Likelihood
 from ant_nas.model.mixture import Mixture
 from ant_nas.model.modules.embeddings import Ramps
@@ -45,6 +46,7 @@ class Objective:
         self.sparsity = settings.training.sparsity / math.sqrt(n_rows)
         self.gated = [module for module in node.modules() if isinstance(module, Ramps) and self.sparsity]
         self.hardens = settings.growth_inference == "single"
+        self.has_exits = bool(exits_of(node))
         self.balance = 0 if self.pack else settings.experimental.balance
         self.even_split = next(node.parameters()).new_tensor([0.5 ** len(path) for path in node.leaves()])
 
@@ -64,6 +66,8 @@ class Objective:
         )
         if len(self.even_split) == 1 and batch.surroundings is None:
             return -_mean(log_p.squeeze(1), batch.weights)
+        if self.has_exits:  # each leaf must be able to answer alone
+            return -_mean((_reach(log_reach) * log_p).sum(1), batch.weights)
         log_mixture = torch.logsumexp(log_reach + log_p, dim=1)
         if outside := batch.surroundings:
             log_mixture = torch.logaddexp(outside.log_rest, outside.log_reach + log_mixture)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from ant_nas.data.rows import Rows
+from ant_nas.model.exits import exits_at
 from ant_nas.model.mixture import Inference
 from ant_nas.model.nodes import NodePath
 from ant_nas.model.tree import Tree
@@ -14,11 +15,14 @@ _LEAVES_AT_THE_FULL_BAR = 64
 
 
 def prune(tree: Tree, rows: Rows, inference: Inference, below: float) -> list[NodePath]:
-    """Cut each leaf that gets less than the share `below` of `rows`, the emptiest first."""
+    """Cut each leaf that gets less than the share `below` of `rows`, the emptiest first.
+
+    An exit stays, because the cap on the mean cost may come to need it.
+    """
     cuts: list[NodePath] = []
     while tree.depth:
         shares = leaf_shares(tree, rows.thinned(_MAX_ROWS_COUNTED), inference)
-        share, path = min(zip(shares, tree.leaves(), strict=True))
+        share, path = min(each for each in zip(shares, tree.leaves(), strict=True) if not exits_at(tree, each[1]))
         if share >= below:
             break
         tree.cut(path)

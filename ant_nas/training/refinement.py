@@ -15,6 +15,7 @@ from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import likelihood_for
 from ant_nas.training.batches import Augmented, Batch, BatchSource, ShuffledRows, mixed_source
 from ant_nas.training.compiling import CompileTrigger, compiled
+from ant_nas.training.exits import fit_threshold, keep_within
 from ant_nas.training.loop import Loss, TrainingState, place, train
 from ant_nas.training.objective import Objective, trainable
 from ant_nas.training.pruning import prune, prune_deep
@@ -56,6 +57,7 @@ def refine(
 
         def validate() -> float:
             root.set_precision(settings.precision)
+            fit_threshold(trained, data.validation, settings.max_mean_macs)
             return validation_nll(trained, data.validation, settings)
 
         if state is None:
@@ -80,6 +82,8 @@ def refine(
         pruned = prune_deep(tree.eval(), data.synthetic or data.train, below)
     else:
         pruned = prune(tree.eval(), data.train, settings.inference, below)
+    if settings.max_mean_macs and data.selection is not data.validation:
+        keep_within(tree, data.selection, settings.max_mean_macs)
     return Refinement(
         curve=tuple(state.curve),
         pruned=tuple(pruned),

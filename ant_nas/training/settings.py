@@ -91,6 +91,7 @@ class FitSettings(Schema):
     inference: Inference = "single"
     precision: Precision = "float32"
     metric: str | None = None
+    max_mean_macs: int | None = Field(None, ge=1)
 
     @property
     def growth_inference(self) -> Inference:

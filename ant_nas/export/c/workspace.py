@@ -4,14 +4,16 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-from ant_nas.model.lowered.operations import Activation, Affine, Operation, Product
+from ant_nas.model.lowered.operations import Activation, Add, Affine, Keep, Operation, Product
 from ant_nas.model.lowered.program import Kernel, Program
 from ant_nas.model.modules.registry import Shape
 
 FEATURES = "features"
 """Holds the encoded input, then what each transformer gives, and at last a solver's outputs."""
 _SPARES = ("first", "second")
-_IN_PLACE = (Activation, Affine)
+_KEPT = "kept"
+"""Holds the input of a residual connection."""
+_IN_PLACE = (Activation, Affine, Add)
 _FLOAT_BYTES = 4
 
 
@@ -44,7 +46,7 @@ def place(kernel: Kernel) -> list[Placed]:
     for operation, in_shape, out_shape in zip(
         kernel.operations, kernel.shapes, kernel.shapes[1:], strict=False
     ):
-        stays = isinstance(operation, _IN_PLACE) and source in writable
+        stays = isinstance(operation, Keep) or (isinstance(operation, _IN_PLACE) and source in writable)
         target = source if stays else next(buffer for buffer in writable if buffer != source)
         placed.append(Placed(operation, in_shape, out_shape, source, target, reads_features=not placed))
         source = target
@@ -71,6 +73,8 @@ class Workspace:
             )
             for each in place(kernel):
                 floats[each.target] = max(floats.get(each.target, 0), each.n_out)
+                if isinstance(each.operation, Keep):
+                    floats[_KEPT] = max(floats.get(_KEPT, 0), each.n_in)
                 if isinstance(each.operation, Product):
                     sums = max(sums, each.out_shape[0])
                     integers = max(integers, 0 if each.operation.scale is None else each.n_in)

@@ -9,7 +9,7 @@ from ant_nas.model.lowered import operations as ops
 from ant_nas.model.lowered.program import Kernel
 from ant_nas.model.quantisation import LEVELS, ROUNDING_SHIFT, SMALLEST_RANGE
 
-FOR_ONE_STEP = (ops.Convolution, ops.Affine, ops.Ramps, ops.Waves)
+FOR_ONE_STEP = (ops.Convolution, ops.Depthwise, ops.Affine, ops.Ramps, ops.Waves)
 """These cannot take each row's constants from another step."""
 
 
@@ -21,10 +21,16 @@ class KernelWriter:
     """Which of the kernel's steps each row takes, [N, 1]. If None, all take the first."""
 
     def write(self, x: Value, n_operations: int | None = None) -> Value:
+        kept = x
         for operation, shape in zip(self.kernel.operations[:n_operations], self.kernel.shapes, strict=False):
             if isinstance(operation, ops.Product) and operation.scale is not None:
                 x = rounded(self.op, x, len(shape))
-            x = self._operation(operation, x, len(shape))
+            if isinstance(operation, ops.Keep):
+                kept = x
+            elif isinstance(operation, ops.Add):
+                x = self.op("Add", x, kept)
+            else:
+                x = self._operation(operation, x, len(shape))
         return x
 
     def _own(self, stacked: Tensor) -> Operand:
@@ -43,6 +49,8 @@ class KernelWriter:
                 return op("Flatten", op("Add", op("MatMul", op("Unsqueeze", x, [1, 2]), weights), biases))
             case ops.Convolution(weight=weight, bias=bias, stride=stride, padding=padding):
                 return op("Conv", x, weight[0], bias[0], strides=stride, pads=2 * padding)
+            case ops.Depthwise(weight=weight, bias=bias, stride=stride, padding=padding):
+                return op("Conv", x, weight[0], bias[0], strides=stride, pads=2 * padding, group=len(bias[0]))
             case ops.Affine(factor, shift):
                 shape = [-1] + [1] * (rank - 1)
                 return op("Add", op("Mul", x, factor.view(shape)), shift.view(shape))

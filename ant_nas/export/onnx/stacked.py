@@ -20,6 +20,7 @@ from ant_nas.data.targets import Quantities
 from ant_nas.export.onnx.builder import IR_VERSION, ML, OPSETS, Builder, Value
 from ant_nas.export.onnx.operations import FOR_ONE_STEP, KernelWriter, rounded
 from ant_nas.model.likelihoods import CompressedGaussian
+from ant_nas.model.exits import exits_of
 from ant_nas.model.lowered.operations import Dense
 from ant_nas.model.lowered.program import Kernel, Program
 from ant_nas.model.tree import Tree
@@ -27,7 +28,7 @@ from ant_nas.model.tree import Tree
 
 def can_stack(tree: Tree) -> bool:
     """Whether all the routers are alike and see the same features, and the solvers too."""
-    if any(node.transformers for path, node in tree.root.walk() if path):
+    if exits_of(tree.root) or any(node.transformers for path, node in tree.root.walk() if path):
         return False
     try:
         kernels = [kernel for kernel in Program.of([tree]).kernels if kernel.role != "transformer"]

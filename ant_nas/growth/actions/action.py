@@ -47,8 +47,7 @@ class LeafContext:
     @property
     def spent(self) -> Cost:
         """The cost of the path up to the leaf's solver."""
-        routers = [branch.router for branch in self.tree.branches_above(self.path)]
-        return Cost.total(part.cost for part in [*routers, *self.transformers])
+        return self.tree.cost_before(self.path)
 
     @property
     def room(self) -> float:

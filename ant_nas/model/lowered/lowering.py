@@ -7,11 +7,11 @@ from torch import nn
 
 from ant_nas.model.lowered import operations as ops
 from ant_nas.model.lowered.operations import Operation
-from ant_nas.model.modules.layers import ACTIVATIONS, GlobalAverage
+from ant_nas.model.modules.layers import ACTIVATIONS, GlobalAverage, Residual
 
 _FUNCTIONS: dict[type, Any] = {layer: name for name, layer in ACTIVATIONS.items()}
 _PLAIN_OPTIONS: dict[type, dict[str, tuple[object, ...]]] = {
-    nn.Conv2d: {"groups": (1,), "dilation": ((1, 1),), "padding_mode": ("zeros",)},
+    nn.Conv2d: {"dilation": ((1, 1),), "padding_mode": ("zeros",)},
     nn.MaxPool2d: {"padding": (0, (0, 0)), "dilation": (1, (1, 1)), "ceil_mode": (False,)},
     nn.AvgPool2d: {"padding": (0, (0, 0)), "divisor_override": (None,), "ceil_mode": (False,)},
     nn.BatchNorm1d: {"track_running_stats": (True,)},
@@ -57,6 +57,8 @@ def _operations_of(layer: Any, has_map: bool) -> list[Operation]:
     if isinstance(layer, ops.Lowerable):
         operation = layer.lowered()
         return [operation] if isinstance(operation, ops.Constant) else [*flatten, operation]
+    if kind is Residual:
+        return [ops.Keep(), *lower(layer.branch, takes_maps=has_map), ops.Add()]
     if kind is nn.Flatten:
         return flatten
     if kind is GlobalAverage:
@@ -68,7 +70,11 @@ def _operations_of(layer: Any, has_map: bool) -> list[Operation]:
     if kind is nn.Linear and not has_map:
         return [ops.Dense(**_weights_of(layer))]
     if kind is nn.Conv2d and not isinstance(layer.padding, str):
-        return [ops.Convolution(**_weights_of(layer), stride=layer.stride, padding=layer.padding)]
+        geometry = {"stride": layer.stride, "padding": layer.padding}
+        if layer.groups == 1:
+            return [ops.Convolution(**_weights_of(layer), **geometry)]
+        if layer.groups == layer.in_channels == layer.out_channels:
+            return [ops.Depthwise(**_weights_of(layer), **geometry)]
     if kind in (nn.MaxPool2d, nn.AvgPool2d):
         window = _pair(layer.kernel_size)
         return [ops.Pool("max" if kind is nn.MaxPool2d else "avg", window, _pair(layer.stride))]

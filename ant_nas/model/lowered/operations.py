@@ -89,6 +89,33 @@ class Convolution(Product):
         return functional.conv2d(x, self.weight, self.bias, self.stride, self.padding)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Depthwise(Product):
+    """A convolution of each channel by itself, with weights [channels, 1, height, width]."""
+
+    stride: Pair
+    padding: Pair
+
+    def _apply(self, x: Tensor) -> Tensor:
+        return functional.conv2d(x, self.weight, self.bias, self.stride, self.padding, groups=x.shape[1])
+
+
+@dataclass(frozen=True)
+class Keep(Operation):
+    """Sets its input aside for the next `Add`, and passes it on."""
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return x
+
+
+@dataclass(frozen=True)
+class Add(Operation):
+    """The end of a residual connection. `run` gives it the sum."""
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return x
+
+
 @dataclass(frozen=True)
 class Affine(Operation):
     """A batch norm that has no product before it to fold into."""
@@ -185,6 +212,17 @@ class Stump(Operation):
 
 
 @dataclass(frozen=True)
+class Margin(Operation):
+    """By how much the gap between the two largest values passes a threshold, which is [1]."""
+
+    threshold: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        top = x.detach().float().topk(2, dim=1).values
+        return top[:, :1] - top[:, 1:] - self.threshold
+
+
+@dataclass(frozen=True)
 class Constant(Operation):
     answer: Tensor
 
@@ -193,6 +231,8 @@ class Constant(Operation):
 
 
 def run(operations: Sequence[Operation], x: Tensor) -> Tensor:
+    kept = x
     for operation in operations:
-        x = operation(x)
+        kept = x if isinstance(operation, Keep) else kept
+        x = x + kept if isinstance(operation, Add) else operation(x)
     return x

@@ -17,6 +17,17 @@ class GlobalAverage(nn.Module):
         return x.mean((2, 3)) if x.ndim == 4 else x
 
 
+class Residual(nn.Module):
+    """Adds its input to what some layers make of it. They hold no `Residual` themselves."""
+
+    def __init__(self, *layers: nn.Module) -> None:
+        super().__init__()
+        self.branch = nn.Sequential(*layers)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.branch(x)
+
+
 def grid_average(shape: Shape, grid: int) -> tuple[nn.Module, int]:
     """A module that averages a map down to at most `grid` cells a side and flattens it, and its width."""
     at_least(1, grid=grid)
@@ -60,6 +71,15 @@ def convolution(
         *([nn.BatchNorm2d(width)] if batch_norm else []),
         nonlinearity(activation),
     ]
+
+
+def separable_convolution(
+    n_channels: int, width: int, kernel: int, batch_norm: bool, activation: str, stride: int = 1
+) -> list[nn.Module]:
+    """Each channel is filtered by itself, and a 1×1 convolution mixes them, as in Chollet's Xception."""
+    at_least(1, kernel=kernel)
+    filters = nn.Conv2d(n_channels, n_channels, kernel, stride, kernel // 2, groups=n_channels, bias=False)
+    return [filters, *convolution(n_channels, width, 1, batch_norm, activation)]
 
 
 def n_channels_of(shape: Shape) -> int:

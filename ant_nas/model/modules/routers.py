@@ -1,15 +1,18 @@
 """The built-in routers. Each gives the logit of going left."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
 from ant_nas.model.lowered import operations
-from ant_nas.model.modules import solvers
+from ant_nas.model.modules import registry, solvers
 from ant_nas.model.modules.layers import GlobalAverage, at_least, convolution, n_channels_of, perceptron
 from ant_nas.model.modules.registry import Shape, register_router
+
+MARGIN = "margin"
 
 
 @register_router("linear")
@@ -53,6 +56,35 @@ def conv(
         network.extend(convolution(n_channels, width, kernel, batch_norm, "relu"))
     network.append(GlobalAverage())
     return network.extend(perceptron((width,), 1, width // 2 + 1, dense_layers - 1, "relu"))
+
+
+@register_router(MARGIN)
+def margin(shape: Shape, *, solver: dict[str, Any] | None = None, n_classes: int = 2) -> nn.Module:
+    """An exit's router, which growth places: it goes left if a copy of the solver there is sure enough."""
+    options = dict(solver or {"name": "linear"})
+    classifier = registry.factory("solver", options.pop("name"))(shape, n_classes, **options)
+    return nn.Sequential(classifier, Margin())
+
+
+class Margin(nn.Module, operations.Lowerable):
+    """In training every row goes both ways, so that a stage is ready for any threshold."""
+
+    TRAINING_LOGIT = -0.7
+    """A third of the loss that reaches an exit is its own."""
+
+    threshold: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("threshold", torch.zeros(1))
+
+    def forward(self, logits: Tensor) -> Tensor:
+        if self.training:
+            return logits.new_full((len(logits), 1), self.TRAINING_LOGIT)
+        return self.lowered()(logits)
+
+    def lowered(self) -> operations.Operation:
+        return operations.Margin(self.threshold)
 
 
 class _Stump(nn.Module, operations.Lowerable):

@@ -6,9 +6,10 @@ from functools import partial
 from torch import nn
 
 from ant_nas.model.modules.embeddings import Ramps, Waves
-from ant_nas.model.modules.layers import at_least, convolution, max_pool, n_channels_of, nonlinearity
+from ant_nas.model.modules.layers import Residual, at_least, convolution, max_pool, n_channels_of, nonlinearity, separable_convolution
 from ant_nas.model.modules.registry import Shape, register_transformer
 
+_MOST_COLOURS = 3
 _UNITS_PER_CURVE = 24
 """A narrow layer gets fewer curves of each feature, which under a cap would take all the parameters."""
 
@@ -41,6 +42,33 @@ def conv(
         position = 1 if pool_early else len(block)
         block[position:position] = max_pool(shape)
     return nn.Sequential(*block)
+
+
+@register_transformer("residual")
+def residual(
+    shape: Shape,
+    *,
+    width: int = 32,
+    kernel: int = 3,
+    layers: int = 2,
+    separable: bool = False,
+    activation: str = "relu",
+    strided: bool = True,
+    downsample: bool = False,
+) -> nn.Module:
+    """`layers` convolutions, each but the first with a skip connection. They may be depthwise-separable.
+
+    The first halves the map when that is due: by its stride or, unless `strided`, by a max-pool after it.
+    """
+    at_least(1, layers=layers)
+    n_channels = n_channels_of(shape)
+    layer = separable_convolution if separable else convolution
+    first = layer if n_channels > _MOST_COLOURS else convolution  # one filter a colour would see too little
+    block = first(n_channels, width, kernel, True, activation, 2 if downsample and strided else 1)
+    if downsample and not strided:
+        block[-2:-2] = max_pool(shape)
+    skipped = [Residual(*layer(width, width, 3, True, activation)) for _ in range(layers - 1)]
+    return nn.Sequential(*block, *skipped)
 
 
 @register_transformer("all_cnn")

@@ -1,17 +1,16 @@
 # A list is a choice, {low, high} is a range, and a module's options apply only when it is chosen.
-# No path of a tree in this space has over 40,000 parameters.
 format: 1
 modules:
   transformer:
     conv:
-      width: {low: 16, high: 28, step: 4}
+      width: {low: 16, high: 48, step: 4}
       activation: [relu, silu]
   router:
     gap: {grid: [1, 3]}
     conv: {width: 4}
   solver:
     gap: {grid: [1, 3]}
-  widen: {low: 1.0, high: 1.35}
+  widen: {low: 1.0, high: 3.0}
   downsample_frequency: [1, 2]
 training:
   learning_rate: {low: 0.004, high: 0.02, log: true}

@@ -13,13 +13,20 @@ modules:
 growth: {max_transformers: 3, max_leaves: 8}
 recipes:
   fast:
+    modules:
+      transformer: {pool_first: true, residual: true, activation: silu}
+    growth: {root_transformers: 3}
+    training: {low_resolution: 0.6}
+    refinement: {final_factor: 25}
     augment: {shift: 2, flip: true}
     # A tree takes long to train here, so the final refinement gets more of the rows and of the time.
-    split: {validation: 0.05}
-    experimental: {trial_share: 0.04, final_share: 0.85}
+    split: {validation: 0.04}
+    experimental: {halving: true, trial_share: 0.015, final_share: 0.86}
+    with_exits:
+      growth: {actions: [exit], root_transformers: 2, exit_reach: 0.5}
     on_gpu:
       modules: {transformer: {width: 96}}
-      training: {batch_size: 512}
+      training: {batch_size: 512, low_resolution: 0}
       augment: {shift: 4}
       experimental: {compile_seconds: 300}
   paper:

@@ -4,7 +4,6 @@ time: 10m
 space: images
 data: {kind: images}
 
-# The first trial. A path's transformers have 24, 48, 96 and 192 channels, and each halves the map.
 modules:
   transformer: {name: conv, width: 24, layers: 2, pool_early: true}
   widen: 2.0
@@ -12,13 +11,34 @@ modules:
   router: gap
   solver: gap
 growth: {max_transformers: 4, max_leaves: 8}
-
-# No flips: they would turn a b into a d. For photographs, add --set augment.flip=true.
 augment: {shift: 2}
+
 recipes:
   fast:
+    # The first trial: three blocks of 24, 48 and 96 channels, each of which halves the map.
+    modules:
+      transformer: {pool_first: true, residual: true, activation: silu}
+    growth: {root_transformers: 3, max_transformers: 3}
     training: {batch_size: 64}
+    refinement: {final_factor: 25}
+    augment: {shift: 0, warp: 0.1}
+    experimental: {halving: true, trial_share: 0.02, final_share: 0.82}
+    symmetric:  # most photographs
+      augment: {shift: 2, flip: true, warp: 0}
+      training: {low_resolution: 0.6}
+      growth: {exit_reach: 0.5}
+    small_images:
+      modules: {downsample_frequency: 2}
+    large_images:
+      modules: {root: {name: conv, layers: 1, strided: true}}
+      growth: {root_transformers: 4, max_transformers: 4}
+      augment: {shift: 4}
     on_gpu:
       modules: {transformer: {width: 48}}
-      training: {batch_size: 256}
+      training: {batch_size: 256, low_resolution: 0}
       experimental: {compile_seconds: 300}
+    with_exits:
+      modules:
+        root: {name: conv, layers: 1, strided: true}
+        solver: {name: gap, grid: 3}
+      growth: {actions: [exit], root_transformers: 1}

@@ -14,5 +14,15 @@ modules:
 growth: {max_transformers: 3, max_depth: 4}
 recipes:
   fast:
+    modules:
+      root: {layers: 1}
+      transformer: {width: 32, layers: 2, pool_first: true, residual: true, activation: silu}
+      widen: 1.5
+    growth: {root_transformers: 3}
+    refinement: {final_factor: 25}
+    experimental: {halving: true, trial_share: 0.02, final_share: 0.82}
+    with_exits:
+      modules: {widen: 2.5}
+      growth: {actions: [exit], root_transformers: 1, exit_reach: 0.15}
     training: {label_smoothing: 0.02}
     augment: {warp: 0.1}

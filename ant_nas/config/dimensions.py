@@ -14,7 +14,7 @@ from ant_nas.growth.settings import MODULE_ROLES, TreeSettings
 
 EXAMPLE_SPACE = {"modules": {"router": ["linear", "mlp"]}, "training": {"batch_size": [64, 128]}}
 _SECTIONS = ("modules", "training", "growth", "augment")
-_GROWTH_KEYS = ("max_depth", "max_leaves", "max_transformers")
+_GROWTH_KEYS = ("max_depth", "max_leaves", "max_transformers", "exit_reach")
 """The other keys of `growth` would give trials unequal budgets."""
 
 

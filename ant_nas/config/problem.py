@@ -1,14 +1,17 @@
 """From a user's options to a study and its data."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ant_nas.common.errors import InputError
+from ant_nas.config.images import backbone_sizing, traits_of
 from ant_nas.config.study import StudyConfig, load_study
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.examples import Images, Source
+from ant_nas.data.images.pixels import Sizing
 from ant_nas.data.preparation import prepare
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.readers import ReadOptions, read
@@ -56,13 +59,16 @@ def load_problem(
     source = None
     if name is None and isinstance(saved_at := overrides.get("grow_from"), str):
         name = "images" if load_saved(saved_at)[1].inputs.kind == "images" else "tabular"
+    if name is None and overrides.get("backbone"):
+        name = "images"
     if name is None:
         source = _read(data, DataSettings.parse(overrides.get("data") or {}, "data"), begun_with)
         name = "images" if _kind_of(source) == "images" else "tabular"
-    study = load_study(os.fspath(name), overrides, on_gpu=on_gpu)
+    study_for = partial(load_study, os.fspath(name), overrides, on_gpu=on_gpu)
+    study = study_for(traits={"classes"})  # until the data is read
     settings = study.settings.data
     saved = load_saved(study.settings.grow_from)[1] if study.settings.grow_from else None
-    source = source or _read(data, settings, saved or begun_with)
+    source = source or _read(data, settings, saved or begun_with, backbone_sizing(study))
     _check_kind(source, study, saved)
 
     has_users_teacher = study.settings.teacher not in (NO_TEACHER, OWN_TEACHER)
@@ -82,6 +88,7 @@ def load_problem(
         begun_with=begun_with,
         keep_tables=has_users_teacher,
     )
+    study = study_for(traits=traits_of(dataset) if _kind_of(source) == "images" else ())
     start = study.space.starting_settings()
     Blueprint.for_data(start, dataset.preprocessing).check(load_origin(start, dataset.preprocessing))
     if study.is_generic and isinstance(own_data, str | os.PathLike):
@@ -98,6 +105,8 @@ def _check_kind(source: Source, study: StudyConfig, saved: Preprocessing | None)
     origin = source.part("train").origin
     if saved and saved.inputs.kind != kind:
         raise InputError(f"grow_from: the model is for another kind of data than {origin}.")
+    if study.settings.backbone and kind == "table":
+        raise InputError(f"--backbone is for images, and {origin} is a table.")
     if study.settings.data.kind not in (None, kind):
         raise InputError(
             f"The study {study.name!r} is for {'images' if kind == 'table' else 'a table'}, which "
@@ -105,8 +114,12 @@ def _check_kind(source: Source, study: StudyConfig, saved: Preprocessing | None)
         )
 
 
-def _read(data: Any, settings: DataSettings, saved: Preprocessing | None = None) -> Source:
+def _read(
+    data: Any, settings: DataSettings, saved: Preprocessing | None = None, sizing: Sizing | None = None
+) -> Source:
     options = saved.read_options(settings) if saved else ReadOptions.for_training(settings)
+    if sizing and not saved:
+        options = replace(options, sizing=sizing, kind=None)
     data = settings.path if data is None else data
     if data is not None:
         return read(data, options)

@@ -1,6 +1,6 @@
 """Study files: a recipe's defaults, under the files' settings, under the user's overrides."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -13,12 +13,16 @@ from ant_nas.common.plugins import import_plugins
 from ant_nas.common.schema import Schema, one_of
 from ant_nas.config import yaml_files
 from ant_nas.config.dimensions import EXAMPLE_SPACE
-from ant_nas.config.nesting import flatten, merge, with_section
+from ant_nas.config.nesting import flatten, merge, with_sections
 from ant_nas.config.recipes import RECIPES
 from ant_nas.config.space import Space
 from ant_nas.data.settings import DataSettings, Names, SplitSettings
+from ant_nas.growth.caps import CapSettings
 from ant_nas.growth.settings import NO_TEACHER, OBJECT_TEACHER, OWN_TEACHER, TreeSettings
 from ant_nas.model.costs import MEASURES
+
+TRAITS = ("classes", "symmetric", "small_images", "large_images")
+"""The sections of a study that apply to some images only."""
 
 
 class EnsembleSettings(Schema):
@@ -66,20 +70,27 @@ class StudyConfig:
         return self.name in ("images", "tabular")
 
 
-def load_study(name: str, overrides: Mapping[str, Any], *, on_gpu: bool = False) -> StudyConfig:
-    """Read a bundled study or a user's file, and apply nested `overrides`."""
+def load_study(
+    name: str, overrides: Mapping[str, Any], *, on_gpu: bool = False, traits: Collection[str] = ()
+) -> StudyConfig:
+    """Read a bundled study or a user's file, and apply nested `overrides` and the sections for `traits`."""
     path = yaml_files.locate("studies", name)
     files = _lineage(path)
-    layers = [*files.values(), _with_paths_from(Path(), merge({}, overrides))]
+    own = _with_paths_from(Path(), merge({}, overrides))
+    if _last(layers := [*files.values(), own], "backbone"):
+        files = _with_pretrained(files)
+        layers = [*files.values(), own]
     source = f"{name} with the options given" if overrides else name
     recipe = _recipe(layers, source)
     written = [_for_recipe(layer, recipe, source) for layer in layers]
-    has_teacher = (
-        next((layer["teacher"] for layer in reversed(written) if "teacher" in layer), NO_TEACHER)
-        != NO_TEACHER
-    )
-    layers = [with_section(layer, "on_gpu", on_gpu, source) for layer in written]
-    layers = [with_section(layer, "taught", has_teacher, source) for layer in layers]
+    conditions = {
+        **{trait: trait in traits for trait in TRAITS},
+        "on_gpu": on_gpu,
+        "capped": any(_last(written, key) for key in (*CapSettings.model_fields, "max_mean_macs")),
+        "with_exits": bool(_last(written, "max_mean_macs")) and "classes" in traits,
+    }
+    is_taught = _last(written, "teacher") not in (None, NO_TEACHER)
+    layers = [with_sections(layer, conditions | {"taught": is_taught}, source) for layer in written]
     content = RECIPES[recipe]
     for layer in layers:
         content = merge(content, layer)
@@ -92,12 +103,22 @@ def load_study(name: str, overrides: Mapping[str, Any], *, on_gpu: bool = False)
     space_file = Path(settings.space) if isinstance(settings.space, str) else None
     ranges = yaml_files.read(space_file) if space_file else dict(content.get("space") or {})
     origin = space_file or f"{name}: space"
-    space = Space.parse(with_section(ranges, "on_gpu", on_gpu, origin), settings, _fixed_keys(layers), origin)
+    space = Space.parse(with_sections(ranges, conditions, origin), settings, _fixed_keys(layers), origin)
     given = tuple(
         file.stem if file and yaml_files.is_bundled(file) else layer
         for file, layer in zip([*files, None, space_file], [*written, ranges], strict=True)
     )
     return StudyConfig(path.stem, settings, space, given)
+
+
+def _last(layers: list[dict[str, Any]], key: str) -> Any:
+    return next((layer[key] for layer in reversed(layers) if key in layer), None)
+
+
+def _with_pretrained(files: dict[Path, dict[str, Any]]) -> dict[Path, dict[str, Any]]:
+    """The settings for a backbone go over those of the bundled studies, and under the user's own."""
+    bundled = {file: layer for file, layer in files.items() if yaml_files.is_bundled(file)}
+    return bundled | _lineage(yaml_files.locate("studies", "pretrained")) | files
 
 
 def _lineage(path: Path, descendants: tuple[Path, ...] = ()) -> dict[Path, dict[str, Any]]:
@@ -119,6 +140,11 @@ def _with_paths_from(folder: Path, layer: dict[str, Any]) -> dict[str, Any]:
             data[key] = str(folder / Path(data[key]).expanduser())
     if isinstance(layer.get("grow_from"), str):  # absolute, for workers that start in another folder
         layer["grow_from"] = str((folder / Path(layer["grow_from"]).expanduser()).absolute())
+    if isinstance(layer.get("backbone_weights"), str):
+        layer["backbone_weights"] = str((folder / Path(layer["backbone_weights"]).expanduser()).absolute())
+    if isinstance(backbone := layer.get("backbone"), str) and backbone:
+        local = folder / Path(backbone).expanduser()
+        layer["backbone"] = str(local.absolute()) if local.is_dir() else backbone
     if layer.get("teacher", NO_TEACHER) is None:
         layer["teacher"] = NO_TEACHER
     if isinstance(teacher := layer.get("teacher"), str) and teacher not in (

@@ -9,6 +9,7 @@ from typing import Self
 from ant_nas.common.errors import InputError
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.export.size import fixed_bytes
+from ant_nas.growth.backbone import Backbone
 from ant_nas.growth.caps import ByteCap
 from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.architecture import Architecture
@@ -46,6 +47,8 @@ class Blueprint:
         self._in_shape = in_shape
         self._likelihood = likelihood
         self._modules = settings.modules
+        backbone = Backbone.of(settings)
+        self._stages = backbone.transformers(settings) if backbone else []
         self._min_width = _MIN_CHANNELS if len(in_shape) == 3 else _MIN_UNITS
         self._caps = settings.caps.tightened("macs", settings.max_mean_macs)  # only exits may pass the mean
         self._plans_exits = "exit" in settings.growth.actions and isinstance(likelihood, Categorical)
@@ -102,6 +105,12 @@ class Blueprint:
             return self._chain(n_first, scale)
         if root := self.deepening(self._in_shape, 0, Cost(), 0, self.byte_cap.room()):
             return root
+        if self._stages:
+            cost = self._cost(self._leaf(self._stages[0]), self._in_shape)
+            raise InputError(
+                f"No model fits the cap: the first stages of the backbone have {cost}. Raise the cap, "
+                "choose a smaller backbone, or raise growth.max_transformers so that fewer stages come first."
+            )
         cost = self._cost(self.bare_leaf(), self._in_shape)
         if self._caps.allow(cost):
             if (room := self.byte_cap.room(*self._build(self.bare_leaf(), self._in_shape).parts)) < 0:
@@ -207,6 +216,11 @@ class Blueprint:
         return settings.experimental.long_steps and is_free and self._plan[1] < 1
 
     @property
+    def has_room_for_all(self) -> bool:
+        """Whether the caps leave every planned transformer its full width."""
+        return self._fits(self._n_planned, 1)
+
+    @property
     def n_levels(self) -> int:
         """The depth of the largest balanced tree that growth may reach."""
         growth = self._settings.growth
@@ -230,31 +244,40 @@ class Blueprint:
     def _plan(self) -> tuple[int, float]:
         """The most transformers that fit the caps, and the factor on all widths under which they do."""
 
-        def fits(n_transformers: int, scale: float) -> bool:
-            if self._plans_exits:
-                return self._fits_with_exits(n_transformers, scale)
-            node = self._build(self._chain(n_transformers, scale), self._in_shape)
-            fits_a_path = self._caps.allow(node.own_cost + self._router_room(node, 0))
-            return fits_a_path and self.byte_cap.room(*node.parts) >= 0
-
         first = self._transformer(0, 1)
         if not self._is_capped or first is None:
             return self._n_planned, 1.0
+        if self._stages:
+            return _largest(range(1, self._n_planned + 1), lambda n: self._fits(n, 1)) or 1, 1.0
         full = 4 * first.options.get("width", 64)  # in quarters, since later transformers are wider
         for n_transformers in range(self._n_planned, 0, -1):
             least = min(4 * self._min_width, full) if n_transformers > 1 else 4
-            if fitting := _largest(range(least, full + 1), lambda w: fits(n_transformers, w / full)):  # noqa: B023
+            if fitting := _largest(range(least, full + 1), lambda w: self._fits(n_transformers, w / full)):  # noqa: B023
                 return n_transformers, fitting / full
         return 1, 1.0
+
+    def _fits(self, n_transformers: int, scale: float) -> bool:
+        if self._plans_exits:
+            return self._fits_with_exits(n_transformers, scale)
+        node = self._build(self._chain(n_transformers, scale), self._in_shape)
+        fits_a_path = self._caps.allow(node.own_cost + self._router_room(node, 0))
+        return fits_a_path and self.byte_cap.room(*node.parts) >= 0
 
     def _fits_with_exits(self, n_transformers: int, scale: float) -> bool:
         """The mean is forecast as if each exit passed on the share `exit_reach` of its inputs."""
         settings = self._settings
         node = self._build(self._with_exits(n_transformers, scale), self._in_shape)
         reach = settings.growth.exit_reach
-        mean = sum(reach ** path.count("R") * (1 - reach if path.endswith("L") else 1) * cost["macs"] for path, cost in node.path_costs().items())
+        mean = sum(
+            reach ** path.count("R") * (1 - reach if path.endswith("L") else 1) * cost["macs"]
+            for path, cost in node.path_costs().items()
+        )
         fits_a_path = all(map(settings.caps.allow, node.path_costs().values()))
-        return mean <= (settings.max_mean_macs or math.inf) and fits_a_path and self.byte_cap.room(*node.parts) >= 0
+        return (
+            mean <= (settings.max_mean_macs or math.inf)
+            and fits_a_path
+            and self.byte_cap.room(*node.parts) >= 0
+        )
 
     def _with_exits(self, n_transformers: int, scale: float) -> Architecture:
         edge = self._chain(n_transformers, scale).edge
@@ -269,6 +292,8 @@ class Blueprint:
         return Architecture(router=router, left=self.bare_leaf(), right=deeper)
 
     def _transformer(self, index: int, scale: float) -> Spec | None:
+        if self._stages:
+            return self._stages[index] if index < len(self._stages) else None
         modules = self._modules
         spec = self._modules.transformer
         if index == 0 and modules.root:

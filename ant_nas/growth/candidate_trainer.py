@@ -11,6 +11,7 @@ from torch import Tensor
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
 from ant_nas.growth.actions import KEEP
+from ant_nas.growth.backbone import start_pretrained
 from ant_nas.growth.candidates import Candidate, Proposal
 from ant_nas.growth.leaf_view import LeafView
 from ant_nas.growth.settings import TreeSettings
@@ -141,5 +142,6 @@ class CandidateTrainer:
         if proposal.weights:
             subtree.load_state_dict(proposal.weights)
         else:
+            start_pretrained(subtree, self._settings, self._data)
             proposal.action.initialise(subtree, parent, sample, self._settings)
         return subtree

@@ -8,6 +8,7 @@ from ant_nas.common.errors import SearchError
 from ant_nas.data.dataset import Dataset
 from ant_nas.growth.actions import ACTIONS, DEEPEN, KEEP, SPLIT
 from ant_nas.growth.actions.action import Action, LeafContext
+from ant_nas.growth.backbone import cache_frozen_features
 from ant_nas.growth.blueprint import Blueprint
 from ant_nas.growth.candidate_trainer import AfterStep, CandidateTrainer
 from ant_nas.growth.candidates import Candidate, Proposal
@@ -49,6 +50,7 @@ class Growth:
         self._blueprint = Blueprint.for_data(settings, data.preprocessing)
         self._trainer: CandidateTrainer | None = None
         self.schedule = settings.candidate_schedule(data.n_training_rows, effort)
+        cache_frozen_features(settings, data)
         if state is None:
             with seeded(seed):
                 state = self._blueprint.new_tree(self._blueprint.bare_leaf()), History()

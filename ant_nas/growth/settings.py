@@ -35,6 +35,7 @@ class ModuleSettings(Schema):
     root: Spec | None = None
     widen: float = Field(1, gt=0)
     downsample_frequency: int = Field(0, ge=0)
+    tuned_stages: int = Field(0, ge=0)
 
     @model_validator(mode="after")
     def _known_modules(self) -> Self:
@@ -66,6 +67,7 @@ class TreeSettings(CapSettings, FitSettings):
     growth: GrowthSettings
     teacher: str = Field(NO_TEACHER, min_length=1)
     backbone: str | None = Field(None, min_length=1)
+    backbone_weights: str | None = Field(None, min_length=1)
     grow_from: str | None = Field(None, min_length=1)
 
     def for_data(self, data: Dataset) -> Self:

@@ -1,5 +1,6 @@
 """Measuring how fast this machine trains, to fit the recipe to the time."""
 
+import logging
 import math
 import time
 from dataclasses import dataclass
@@ -10,9 +11,11 @@ import torch
 from ant_nas.common.schema import Schema
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
+from ant_nas.growth.backbone import cache_frozen_features, start_pretrained
 from ant_nas.growth.blueprint import Blueprint
 from ant_nas.growth.origin import load_origin
 from ant_nas.growth.settings import TreeSettings
+from ant_nas.model.modules.backbones import feature_memo
 from ant_nas.model.modules.part import evaluating
 from ant_nas.model.torch_state import seeded
 from ant_nas.model.tree import Tree
@@ -22,9 +25,13 @@ from ant_nas.training.refinement import training_source, tree_loss
 from ant_nas.training.refit import n_refit_steps
 from ant_nas.training.schedule import Schedule
 
+log = logging.getLogger(__name__)
+
 _MIN_EFFORT = 0.2
+_MIN_EFFORT_WITH_HALVING = 0.04
 _MAX_EFFORT = 8.0
 _MAX_REFIT_SHARE = 0.04
+_CACHING_SHARE = 0.5
 _CANDIDATE_COST = 0.3
 """Roughly what a candidate's step costs, in steps of the whole tree."""
 _PATIENCE_USE = 0.3
@@ -45,6 +52,7 @@ class Throughput:
     settings: TreeSettings
     n_rows: int
     n_transformers: int
+    """Those that growth adds one by one."""
     step_seconds: float
     """One training step of the tree that growth is expected to reach."""
     cpu_row_seconds: float
@@ -64,6 +72,10 @@ class Throughput:
             tree = load_origin(settings, data.preprocessing) or blueprint.new_tree(expected)
             build_seconds = time.perf_counter() - started
             place(tree, device)
+            if settings.backbone and not settings.grow_from:
+                start_pretrained(tree.root, settings, data)
+                cache_frozen_features(settings, data)
+                _fill_cache(tree, data, time.time() + _CACHING_SHARE * (deadline - time.time()))
             source = training_source(data, settings)
             schedule = Schedule(n_steps=6, n_checks=1)
             with trainable(tree.root, settings) as root:
@@ -74,7 +86,7 @@ class Throughput:
         return cls(
             settings,
             data.n_training_rows,
-            len(expected.edge),
+            max(1, len(expected.edge) - settings.growth.root_transformers + 1),
             stopwatch.fastest_lap,
             row_seconds,
             build_seconds,
@@ -82,11 +94,15 @@ class Throughput:
 
     def budget(self, seconds: float, share: float) -> Budget:
         """The budget under which a tree takes about `share` of `seconds`, or more if that is too little."""
+        halves = self.settings.experimental.halving
         full = self._seconds(1)
-        aim = max(share * seconds, min(_MIN_EFFORT * full, seconds / 2))
+        least = (_MIN_EFFORT_WITH_HALVING if halves else _MIN_EFFORT) * full
+        aim = max(share * seconds, min(least, seconds / 2))
         effort = min(aim / full, _MAX_EFFORT if self.settings.refinement.final_factor else 1)
-        # Trees that cost up to twice the expected one get all their steps.
-        return Budget(effort=round(effort, 3), seconds=round(min(seconds, 2 * aim + 2), 1))
+        # Trees that cost up to twice the expected one get all their steps. Where the clock will limit the
+        # winner too, a larger tree has to be better in much the same time.
+        slack = 1.4 if halves else 2
+        return Budget(effort=round(effort, 3), seconds=round(min(seconds, slack * aim + 2), 1))
 
     def scoring_seconds(self, n_rows: int) -> float:
         return n_rows * self.step_seconds / min(self.n_rows, self.settings.training.batch_size) / 2
@@ -107,13 +123,30 @@ class Throughput:
         )
 
 
+def _fill_cache(tree: Tree, data: Dataset, deadline: float) -> None:
+    """Every training needs the frozen features, and until they are cached no step runs at its real speed."""
+    first = tree.root.transformers[0]
+    if data.train.device.type != "cpu":
+        return
+    for rows in (data.validation, data.train):
+        for chunk in rows.chunks():
+            if time.time() > deadline or feature_memo.is_full:
+                log.warning(
+                    "The backbone's features do not all fit into the time or into growth.cache_mb, so "
+                    "training will be slow. Raise those, or lower data.image_size."
+                )
+                return
+            with evaluating(first):
+                first(rows.x(chunk))
+
+
 def _cpu_row_seconds(tree: Tree, rows: Rows) -> float:
     x = rows.x(next(rows.chunks())[:64]).cpu()
     laps = []
     with evaluating(tree.cpu()):
-        for _ in range(2):
+        for lap in (1, 2):
             started = time.perf_counter()
-            tree(x)
+            tree(x + lap)  # new to the cache of frozen features
             laps.append(time.perf_counter() - started)
     return min(laps) / len(x)
 

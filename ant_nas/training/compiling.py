@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor
@@ -36,14 +36,20 @@ class CompileTrigger:
         return seconds * (1 - progress) > self._worth_seconds * gained
 
 
-def compiled(forward: Callable[[Tensor], Mixture]) -> Callable[[Tensor], Mixture]:
+def compiled(
+    forward: Callable[[Tensor], Mixture], parameters: Iterable[Tensor]
+) -> Callable[[Tensor], Mixture]:
     """`forward` through `torch.compile` or, on a machine where that fails, as it is."""
     torch.compiler.reset()  # torch keeps eight versions of a function, and each tree needs its own
     chosen = torch.compile(forward, dynamic=False)
+    is_untried = True
 
     def run(x: Tensor) -> Mixture:
-        nonlocal chosen
+        nonlocal chosen, is_untried
         try:
+            if is_untried:
+                is_untried = False
+                _try_backward(chosen(x), parameters)
             return chosen(x)
         except Exception as error:
             if chosen is forward or is_out_of_memory(error):
@@ -53,3 +59,9 @@ def compiled(forward: Callable[[Tensor], Mixture]) -> Callable[[Tensor], Mixture
             return forward(x)
 
     return run
+
+
+def _try_backward(mixture: Mixture, parameters: Iterable[Tensor]) -> None:
+    """The backward pass is compiled when it is first run, and may fail although the forward pass did not."""
+    total = mixture.log_reach.sum() + mixture.outputs.sum()
+    torch.autograd.grad(total, [each for each in parameters if each.requires_grad], allow_unused=True)

@@ -3,9 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +12,7 @@ from ant_nas.model.torch_state import offer_turn
 from ant_nas.training.batches import Batch, BatchSource
 from ant_nas.training.failures import Diverged
 from ant_nas.training.optimizers import make_optimizers
+from ant_nas.training.precision import MixedPrecision
 from ant_nas.training.schedule import Schedule
 from ant_nas.training.settings import TrainingSettings
 
@@ -70,16 +69,17 @@ def train(
     annealed by the `deadline`. Between validations the host never waits for the device.
     """
     state = state or TrainingState()
-    device = next(module.parameters()).device
+    precision = MixedPrecision(module, deadline)
     optimizers = make_optimizers(module, settings)
     started = time.time()
     first_progress = state.progress
     first_step = state.n_steps
     module.train()
     while state.progress < 1:
-        with _mixed_precision(device):
+        with precision.forward_pass():
             value = loss(source.draw(), state.progress)
         value.backward()
+        precision.after_backward_pass()
         for optimizer in optimizers:
             optimizer.step(settings.learning_rate * schedule.rate(state.progress))
         state.n_steps += 1
@@ -104,9 +104,3 @@ def train(
 def place(module: nn.Module, device: torch.device) -> None:
     """Move a module to the data's device and to its channels-last layout."""
     module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-
-def _mixed_precision(device: torch.device) -> AbstractContextManager[Any]:
-    if device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0):
-        return torch.autocast("cuda", torch.bfloat16)
-    return nullcontext()

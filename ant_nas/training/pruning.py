@@ -22,7 +22,9 @@ def prune(tree: Tree, rows: Rows, inference: Inference, below: float) -> list[No
     cuts: list[NodePath] = []
     while tree.depth:
         shares = leaf_shares(tree, rows.thinned(_MAX_ROWS_COUNTED), inference)
-        share, path = min(each for each in zip(shares, tree.leaves(), strict=True) if not exits_at(tree, each[1]))
+        share, path = min(
+            each for each in zip(shares, tree.leaves(), strict=True) if not exits_at(tree, each[1])
+        )
         if share >= below:
             break
         tree.cut(path)

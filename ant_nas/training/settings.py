@@ -23,6 +23,7 @@ class TrainingSettings(Schema):
     label_smoothing: float = Field(ge=0, lt=1)
     sparsity: float = Field(0, ge=0)
     beta2: float = Field(0.999, gt=0, lt=1)
+    low_resolution: float = Field(0, ge=0, lt=1)
     synthetic_share: float = Field(0.75, ge=0, le=1)
 
 
@@ -72,6 +73,8 @@ class ExperimentalSettings(Schema):
     """The share of --time that one trial aims at."""
     final_share: float = Field(0.7, ge=0, le=1)
     """The most of --time that is set aside for refining the best trees."""
+    halving: bool = False
+    """Against the clock, choose the tree for the final refinement by successive halving."""
     teacher_share: float = Field(0.33, gt=0, lt=1)
     """The most of --time for training a teacher and for its labelling."""
     compile_seconds: float | None = Field(None, ge=0)

@@ -70,7 +70,7 @@ def test_a_tree_compiles_into_one_graph_that_gives_the_same(monkeypatch):
     graphs = []
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=lambda g, _: graphs.append(g) or g))
     tree, x, _ = random_case(1)
-    torch.testing.assert_close(compiling.compiled(Fused(tree.root))(x), tree.root(x))
+    torch.testing.assert_close(compiling.compiled(Fused(tree.root), tree.parameters())(x), tree.root(x))
     assert len(graphs) == 1
 
 

@@ -148,7 +148,7 @@ def test_a_warp_is_the_affine_map_that_torch_would_make():
 @pytest.mark.parametrize("shape", [(8, 40), (40, 8)])
 def test_muons_step_is_nearly_orthogonal(shape):
     torch.manual_seed(0)
-    singular_values = torch.linalg.svdvals(_orthogonalise(1e-4 * torch.randn(shape)))
+    singular_values = torch.linalg.svdvals(_orthogonalise([1e-4 * torch.randn(shape)])[0])
     assert 0.6 < singular_values.min() <= singular_values.max() < 1.25
 
 
@@ -159,7 +159,9 @@ def test_muons_step_keeps_the_singular_vectors_and_maps_each_value_on_its_own(ra
     left, values, right = torch.linalg.svd(matrix.double() / matrix.norm(), full_matrices=False)
     for _ in range(3):
         values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
-    torch.testing.assert_close(_orthogonalise(matrix), (left * values @ right).float(), atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        _orthogonalise([matrix])[0], (left * values @ right).float(), atol=1e-4, rtol=0
+    )
 
 
 def test_adamw_takes_the_steps_of_torchs_own():

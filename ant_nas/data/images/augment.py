@@ -39,6 +39,8 @@ def _warp(x: Tensor, strength: float) -> Tensor:
     across, down, shift = (torch.eye(2, 3, device=x.device) + noise)[..., None, None].unbind(2)
     rows, columns = ((2 * torch.arange(n, device=x.device) + 1) / n - 1 for n in x.shape[2:])
     # `affine_grid` gives the same, but is five times slower on a CPU and loses precision under autocast.
-    grid = (across * columns + (down * rows.unsqueeze(1) + shift)).permute(0, 2, 3, 1)
-    warped = functional.grid_sample(x, grid, padding_mode="border", align_corners=False)
+    grid = across * columns + (down * rows.unsqueeze(1) + shift)
+    for axis, n in enumerate(reversed(x.shape[2:])):  # as the padding mode "border", which MPS lacks
+        grid[:, axis].clamp_(1 / n - 1, 1 - 1 / n)
+    warped = functional.grid_sample(x, grid.permute(0, 2, 3, 1), align_corners=False)
     return warped.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from ant_nas.common.lazy import require
+from ant_nas.model.lowered.operations import Affine
 from ant_nas.model.modules.layers import n_channels_of
 from ant_nas.model.modules.memo import Memo
 from ant_nas.model.modules.registry import Shape, register_transformer
@@ -36,19 +37,25 @@ def backbone(
     """Stages of a timm architecture. `--backbone` places them, and gives them their weights."""
     n_channels_of(shape)
     stages = _blank_stages(model, json.dumps(arguments or {}))[start:stop]
-    return Stages(copy.deepcopy(stages), frozen)
+    return Stages(copy.deepcopy(stages), frozen, takes_images=start == 0)
 
 
 class Stages(nn.Module):
     """Batch norm keeps its pretrained statistics, of which a few small batches would make a poor estimate."""
 
     origin: Tensor
-    """A digest of the pretrained weights while they are unchanged, and else 0."""
+    """A digest of the pretrained weights that they were given; until then, 0."""
+    factor: Tensor
+    shift: Tensor
+    """These turn standardised images into what the first stage expects."""
 
-    def __init__(self, stages: list[nn.Module], frozen: bool) -> None:
+    def __init__(self, stages: list[nn.Module], frozen: bool, takes_images: bool) -> None:
         super().__init__()
         self.stages = nn.Sequential(*stages).requires_grad_(not frozen).eval()
         self.frozen = frozen
+        self.takes_images = takes_images
+        self.register_buffer("factor", torch.ones(3))
+        self.register_buffer("shift", torch.zeros(3))
         self.register_buffer("origin", torch.zeros((), dtype=torch.long))
 
     def train(self, mode: bool = True) -> "Stages":
@@ -60,8 +67,7 @@ class Stages(nn.Module):
         return self._compute(x)
 
     def _compute(self, x: Tensor) -> Tensor:
-        is_grey_image = x.shape[1] == 1
-        return self.stages(x.expand(-1, 3, -1, -1) if is_grey_image else x)
+        return self.stages(Affine(self.factor, self.shift)(x) if self.takes_images else x)
 
 
 def timm() -> ModuleType:

@@ -1,9 +1,8 @@
 """Remembering what a frozen module gave for each input."""
 
 import hashlib
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import weakref
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -18,27 +17,29 @@ class Memo:
     def __init__(self) -> None:
         self._outputs: dict[tuple[int, bytes], Tensor] = {}
         self._room = 0.0
-        self._n_users = 0
-        self._lock = threading.Lock()
+        self._owners: set[int] = set()
 
-    @contextmanager
-    def remembering(self, max_bytes: float) -> Iterator[None]:
-        """Blocks may nest. The first sets the room, and the last to end frees it."""
-        with self._lock:
-            self._room = self._room if self._n_users else max_bytes
-            self._n_users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._n_users -= 1
-                if not self._n_users:
-                    self._outputs = {}
+    def hold_for(self, owner: object, max_bytes: float) -> None:
+        """Remember until all the owners are gone. The first of them sets the room."""
+        if not self._owners:
+            self._room = max_bytes
+        if id(owner) not in self._owners:
+            self._owners.add(id(owner))
+            weakref.finalize(owner, self._release, id(owner))
+
+    def _release(self, owner: int) -> None:
+        self._owners.discard(owner)
+        if not self._owners:
+            self._outputs = {}
+
+    @property
+    def is_full(self) -> bool:
+        return self._room <= 0
 
     def applies_to(self, x: Tensor) -> bool:
-        """On a GPU, reading an input back would take longer than computing its output."""
+        """A GPU computes sooner than it hands an input back. A lone input may be there to count costs."""
         is_plain = type(x) is Tensor and not x.requires_grad and not torch.compiler.is_compiling()
-        return self._n_users > 0 and is_plain and x.device.type == "cpu" and len(x) > 0
+        return bool(self._owners) and is_plain and x.device.type == "cpu" and len(x) > 1
 
     def call(self, function: Callable[[Tensor], Tensor], identity: int, x: Tensor) -> Tensor:
         """`function(x)`, computed only for the rows that are new to the function with this `identity`."""
@@ -46,10 +47,11 @@ class Memo:
         keys = [(identity, hashlib.sha256(row).digest()) for row in rows]
         outputs = {key: self._outputs[key] for key in keys if key in self._outputs}
         if new := [n for n, key in enumerate(keys) if key not in outputs]:
-            computed = function(x[new]).float().movedim(1, -1)
+            with torch.autocast("cpu", enabled=False):
+                computed = function(x[new].float()).movedim(1, -1)
             for n, output in zip(new, computed, strict=True):
                 outputs[keys[n]] = output
-            if computed.nbytes <= self._room:
+            if not self.is_full:
                 self._room -= computed.nbytes
                 self._outputs.update(outputs)
         return torch.stack([outputs[key] for key in keys]).movedim(-1, 1)

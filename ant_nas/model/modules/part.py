@@ -1,5 +1,6 @@
 """One router, transformer or solver, together with what is needed to rebuild it."""
 
+import copy
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -17,6 +18,9 @@ from ant_nas.model.modules.layers import max_pool
 from ant_nas.model.modules.registry import Role, Shape
 from ant_nas.model.modules.spec import Spec
 from ant_nas.model.quantisation import Precision
+
+_OUT_OF_MEMORY = ("allocate memory", "out of memory", "not enough memory")
+"""On Linux and macOS, on a GPU, and on Windows."""
 
 _costs: dict[Hashable, Cost] = {}
 
@@ -87,8 +91,10 @@ class Part(nn.Module):
     def cost(self) -> Cost:
         """Measured once for each kind of module, since a deep tree has thousands of few kinds."""
         if (kind := self.kind) not in _costs:
-            with evaluating(self):
-                _costs[kind] = Cost.of(self.module, self.example())
+            is_elsewhere = self.example().device.type in ("cuda", "mps")  # whose operators may go uncounted
+            part = copy.deepcopy(self).cpu() if is_elsewhere else self
+            with evaluating(part):
+                _costs[kind] = Cost.of(part.module, part.example())
         return _costs[kind]
 
     def _probe(self) -> Shape:
@@ -116,5 +122,5 @@ def evaluating(module: nn.Module) -> Iterator[None]:
 def is_out_of_memory(error: BaseException) -> bool:
     """The CPU allocator raises a plain RuntimeError, so its text is all there is to go by."""
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
-        isinstance(error, RuntimeError) and any(s in str(error) for s in ("allocate memory", "out of memory"))
+        isinstance(error, RuntimeError) and any(words in str(error) for words in _OUT_OF_MEMORY)
     )

@@ -17,7 +17,7 @@ Factory = Callable[..., nn.Module]
 F = TypeVar("F", bound=Factory)
 
 _BUILT_IN = tuple(
-    f"ant_nas.model.modules.{name}" for name in ("routers", "transformers", "solvers", "experts")
+    f"ant_nas.model.modules.{name}" for name in ("routers", "transformers", "solvers", "experts", "backbones")
 )
 _factories: dict[tuple[Role, str], Factory] = {}
 

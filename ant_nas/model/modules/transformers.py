@@ -6,7 +6,15 @@ from functools import partial
 from torch import nn
 
 from ant_nas.model.modules.embeddings import Ramps, Waves
-from ant_nas.model.modules.layers import Residual, at_least, convolution, max_pool, n_channels_of, nonlinearity, separable_convolution
+from ant_nas.model.modules.layers import (
+    Residual,
+    at_least,
+    convolution,
+    max_pool,
+    n_channels_of,
+    nonlinearity,
+    separable_convolution,
+)
 from ant_nas.model.modules.registry import Shape, register_transformer
 
 _MOST_COLOURS = 3
@@ -24,51 +32,33 @@ def conv(
     batch_norm: bool = True,
     activation: str = "relu",
     pool_early: bool = False,
+    pool_first: bool = False,
     strided: bool = False,
-    downsample: bool = False,
-) -> nn.Module:
-    """`layers` convolutions that keep the map's size.
-
-    A due max-pool comes last or, with `pool_early`, straight after the first convolution, so that all
-    else in the block works on a quarter of the pixels. With `strided`, the first convolution skips
-    every other pixel instead, which is cheaper still.
-    """
-    at_least(1, layers=layers)
-    stride = 2 if downsample and strided else 1
-    block = convolution(n_channels_of(shape), width, kernel, batch_norm, activation, stride)
-    for _ in range(layers - 1):
-        block += convolution(width, width, kernel, batch_norm, activation)
-    if downsample and not strided:
-        position = 1 if pool_early else len(block)
-        block[position:position] = max_pool(shape)
-    return nn.Sequential(*block)
-
-
-@register_transformer("residual")
-def residual(
-    shape: Shape,
-    *,
-    width: int = 32,
-    kernel: int = 3,
-    layers: int = 2,
+    residual: bool = False,
     separable: bool = False,
-    activation: str = "relu",
-    strided: bool = True,
     downsample: bool = False,
 ) -> nn.Module:
-    """`layers` convolutions, each but the first with a skip connection. They may be depthwise-separable.
+    """`layers` convolutions, which may be depthwise-`separable`, and all but the first `residual`.
 
-    The first halves the map when that is due: by its stride or, unless `strided`, by a max-pool after it.
+    A due max-pool comes last; with `pool_early`, straight after the first convolution; and with `pool_first`,
+    before it, unless that would throw away the image's own pixels. With `strided`, the first convolution
+    skips every other pixel instead.
     """
     at_least(1, layers=layers)
     n_channels = n_channels_of(shape)
+    takes_image = n_channels <= _MOST_COLOURS
     layer = separable_convolution if separable else convolution
-    first = layer if n_channels > _MOST_COLOURS else convolution  # one filter a colour would see too little
-    block = first(n_channels, width, kernel, True, activation, 2 if downsample and strided else 1)
+    first = convolution if takes_image else layer  # one filter a colour would see too little
+    block = first(n_channels, width, kernel, batch_norm, activation, 2 if downsample and strided else 1)
+    after_first = len(block) - 1 - batch_norm
+    for _ in range(layers - 1):
+        following = layer(width, width, kernel, batch_norm, activation)
+        block += [Residual(*following)] if residual else following
     if downsample and not strided:
-        block[-2:-2] = max_pool(shape)
-    skipped = [Residual(*layer(width, width, 3, True, activation)) for _ in range(layers - 1)]
-    return nn.Sequential(*block, *skipped)
+        position = after_first if pool_early or pool_first else len(block)
+        position = 0 if pool_first and not takes_image else position
+        block[position:position] = max_pool(shape)
+    return nn.Sequential(*block)
 
 
 @register_transformer("all_cnn")

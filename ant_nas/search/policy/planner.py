@@ -9,12 +9,15 @@ from optuna.trial import TrialState
 
 from ant_nas.config.study import StudySettings
 from ant_nas.growth.throughput import Budget
+from ant_nas.search.policy.halving import Round, current_round, is_long_final, seconds_of_rounds
 from ant_nas.search.policy.selection import best_of_each_tree, pareto_front
 from ant_nas.search.run.queue import QueuedTrial, results_of
 from ant_nas.search.run.records import TreeKey, TrialResult
 
 _MIN_FINAL_GAIN = 1.5
 """A final refinement is worth starting if it can be this many times as long as the trial's."""
+_SPARE_FOR_ROUNDS = 0.95
+"""Halving ends early once the time left is under this share of what was set aside for the finals."""
 _MAX_TIMED_FRONT = 3
 """Against the clock, only this many trees of a Pareto front get a final refinement."""
 
@@ -65,6 +68,11 @@ class Planner:
             return NewTrial()
         pending = self._pending_finals(entries, results, seconds_left, n_workers)
         are_trials_open = any(entry.kind == "trial" for entry in running)
+        race = self._race(entries, results, n_workers)
+        if race.budget and seconds_left > _SPARE_FOR_ROUNDS * self._set_aside(pending, n_workers):
+            if are_trials_open or not race.pending:
+                return Wait()
+            return NewFinal(race.pending[0], seconds_left, race.budget)
         if pending and not (are_trials_open and len(trials) >= limit):
             return NewFinal(pending[0][0], seconds_left / math.ceil(len(pending) / n_workers))
         return Wait() if running else None
@@ -74,20 +82,44 @@ class Planner:
             return False
         results = results_of(entries)
         pending = self._pending_finals(entries, results, seconds_left, n_workers)
-        return seconds_left > self._needed_for_a_trial(results, pending, math.ceil(len(pending) / n_workers))
+        return seconds_left > self._needed_for_a_trial(results, pending, n_workers)
 
     def _needed_for_a_trial(
-        self, results: Sequence[TrialResult], pending: list[tuple[TreeKey, TrialResult]], n_rounds: int
+        self, results: Sequence[TrialResult], pending: list[tuple[TreeKey, TrialResult]], n_workers: int
     ) -> float:
-        """A typical trial's time, on top of what is set aside for the pending finals."""
+        """A typical trial's time, on top of what is set aside for the halving and the pending finals."""
         if self.settings.time is None:
             return 0
         durations = [result.seconds for result in self._screened(results)]
         typical = statistics.median(durations) if durations else (self.budget.seconds or 0) / 2
-        if not pending:
-            return typical
-        wanted = n_rounds * max(source.final_seconds for _, source in pending)
-        return typical / 2 + min(wanted, self.settings.experimental.final_share * self.settings.time)
+        halving = 0.0
+        if self._halves:
+            halving = seconds_of_rounds(len(durations) + 1, typical, self._n_winners(n_workers)) / n_workers
+        return (typical / 2 if pending else typical) + halving + self._set_aside(pending, n_workers)
+
+    def _set_aside(self, pending: list[tuple[TreeKey, TrialResult]], n_workers: int) -> float:
+        n_turns = math.ceil(len(pending) / n_workers)
+        wanted = n_turns * max((source.final_seconds for _, source in pending), default=0)
+        return min(wanted, self.settings.experimental.final_share * (self.settings.time or math.inf))
+
+    @property
+    def _halves(self) -> bool:
+        settings = self.settings
+        is_timed = bool(settings.time and self.budget.seconds)
+        return settings.experimental.halving and is_timed and not settings.second_objective
+
+    def _race(self, entries: Sequence[QueuedTrial], results: Sequence[TrialResult], n_workers: int) -> Round:
+        screened = self._screened(results)
+        if not self._halves:
+            return Round(screened)
+        return current_round(screened, entries, self.budget, self._n_winners(n_workers))
+
+    def _n_winners(self, n_workers: int) -> int:
+        """Against the clock, workers that would be idle refine the next best trees."""
+        ensemble = self.settings.ensemble
+        n_trees = ensemble.size if ensemble.of == "trials" else 1
+        n_free_workers = n_workers - (ensemble.size - n_trees)
+        return max(n_trees, n_free_workers) if self.settings.time else n_trees
 
     def _screened(self, results: Sequence[TrialResult]) -> list[TrialResult]:
         """The completed trials of this budget, the best first."""
@@ -103,7 +135,7 @@ class Planner:
         n_workers: int,
     ) -> list[tuple[TreeKey, TrialResult]]:
         """The trees that deserve a final refinement and lack one, each with the trial that it stems from."""
-        ranked = self._screened(results)
+        ranked = self._race(entries, results, n_workers).ranked
         ensemble = self.settings.ensemble
         is_timed = self.settings.time is not None
         if self.settings.second_objective:
@@ -111,9 +143,7 @@ class Planner:
             n_chosen = min(len(front), max(_MAX_TIMED_FRONT, n_workers)) if is_timed else len(front)
             chosen = [front[round(n * (len(front) - 1) / max(1, n_chosen - 1))] for n in range(n_chosen)]
         else:
-            n_trees = ensemble.size if ensemble.of == "trials" else 1
-            n_free_workers = n_workers - (ensemble.size - n_trees)
-            chosen = ranked[: max(n_trees, n_free_workers) if is_timed else n_trees]
+            chosen = ranked[: self._n_winners(n_workers)]
         deserving = [
             (result.tree, result)
             for result in chosen
@@ -124,7 +154,7 @@ class Planner:
             deserving += [
                 (TreeKey(ranked[0].tree.trial, repeat), ranked[0]) for repeat in range(1, ensemble.size)
             ]
-        served = {entry.tree for entry in entries if entry.kind == "final" and self._is_enough(entry)}
+        served = {entry.tree for entry in entries if is_long_final(entry) and self._is_enough(entry)}
         return [(tree, source) for tree, source in deserving if tree not in served]
 
     def _is_enough(self, final: QueuedTrial) -> bool:

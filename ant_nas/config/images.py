@@ -1,0 +1,48 @@
+"""What a study learns from the images themselves, before any training."""
+
+from ant_nas.common.errors import InputError
+from ant_nas.config.study import StudyConfig
+from ant_nas.data.dataset import Dataset
+from ant_nas.data.images.pixels import Sizing
+from ant_nas.data.images.symmetry import is_mirror_symmetric
+from ant_nas.growth.backbone import Backbone
+from ant_nas.growth.blueprint import Blueprint
+from ant_nas.model.likelihoods import Categorical
+
+_SMALL_BELOW = 20
+_LARGE_FROM = 48
+_SIDE_STEP = 16
+_LEAST_SIDE = 64
+_PLANNED_CLASSES = 100
+"""The size is chosen before the data is read. A solver costs next to nothing beside a backbone."""
+
+
+def traits_of(data: Dataset) -> set[str]:
+    """The sections of a study that apply to these images."""
+    side = max(data.preprocessing.inputs.shape[1:])
+    applies = {
+        "classes": data.preprocessing.targets.task == "classification",
+        "small_images": side < _SMALL_BELOW,
+        "large_images": side >= _LARGE_FROM,
+        "symmetric": is_mirror_symmetric(data.train),
+    }
+    return {trait for trait in applies if applies[trait]}
+
+
+def backbone_sizing(study: StudyConfig) -> Sizing | None:
+    """A backbone's own input size. It cannot be narrowed, so under a cap the images shrink instead."""
+    settings = study.space.starting_settings()
+    backbone = Backbone.of(settings)
+    if backbone is None:
+        return None
+    side = backbone.side
+    if "data.image_size" in study.given_keys:
+        side = study.settings.data.image_size
+        if side != backbone.side and not backbone.takes_any_size:
+            raise InputError(f"data.image_size: {settings.backbone} takes {backbone.side} pixels only.")
+    elif backbone.takes_any_size and (settings.max_mean_macs or "macs" in settings.caps.limits):
+        likelihood = Categorical(_PLANNED_CLASSES)
+        sides = range(side, _LEAST_SIDE - 1, -_SIDE_STEP)
+        fitting = (n for n in sides if Blueprint(settings, (3, n, n), likelihood).has_room_for_all)
+        side = next(fitting, min(side, _LEAST_SIDE))
+    return Sizing(shape=(3, side, side))

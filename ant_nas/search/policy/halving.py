@@ -1,0 +1,67 @@
+"""Successive halving: the better half of the trees is refined for twice as long, until one is left."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ant_nas.growth.throughput import Budget
+from ant_nas.search.run.queue import QueuedTrial, results_of
+from ant_nas.search.run.records import TreeKey, TrialResult
+
+_INCUMBENTS_EDGE = 0.05
+"""A brief training flatters small trees and weak regularisation. So the first configuration, which is known
+to do well at length, gives way only to a tree whose value is better by this share."""
+
+
+@dataclass(frozen=True)
+class Round:
+    """The trees still in the race, the best first, and those that have yet to be refined with `budget`."""
+
+    ranked: list[TrialResult]
+    budget: Budget | None = None
+    pending: tuple[TreeKey, ...] = ()
+
+
+def current_round(
+    screened: Sequence[TrialResult], entries: Sequence[QueuedTrial], budget: Budget, n_winners: int
+) -> Round:
+    """The first round that is not over or, without a `budget`, the winners."""
+    incumbent = min((result.tree for result in screened), default=None)
+    ranked = _ranked(screened, incumbent)
+    while (n_kept := math.ceil(len(ranked) / 2)) > n_winners:
+        budget = doubled(budget)
+        kept = [result.tree for result in ranked[:n_kept]]
+        rung = [entry for entry in entries if entry.record.budget == budget and entry.kind == "final"]
+        rung = [entry for entry in rung if entry.tree in kept]
+        if sum(entry.state.is_finished() for entry in rung) < n_kept:
+            begun = {entry.tree for entry in rung}
+            return Round(ranked, budget, tuple(tree for tree in kept if tree not in begun))
+        ranked = _ranked(results_of(rung), incumbent) or ranked[:n_winners]
+    return Round(ranked)
+
+
+def seconds_of_rounds(n_trees: int, trial_seconds: float, n_winners: int) -> float:
+    """About how long the rounds after so many trials take, on one worker."""
+    total = 0.0
+    while (n_trees := math.ceil(n_trees / 2)) > n_winners:
+        trial_seconds *= 2
+        total += n_trees * trial_seconds
+    return total
+
+
+def is_long_final(entry: QueuedTrial) -> bool:
+    """The rounds are in the finals' study too, and differ in having a limit on their seconds."""
+    return entry.kind == "final" and entry.record.budget.seconds is None
+
+
+def doubled(budget: Budget) -> Budget:
+    assert budget.seconds is not None
+    return Budget(effort=2 * budget.effort, seconds=2 * budget.seconds)
+
+
+def _ranked(results: Sequence[TrialResult], incumbent: TreeKey | None) -> list[TrialResult]:
+    def value(result: TrialResult) -> float:
+        own = result.values[0]
+        return own - _INCUMBENTS_EDGE * abs(own) if result.tree == incumbent else own
+
+    return sorted(results, key=value)

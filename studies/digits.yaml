@@ -17,3 +17,5 @@ recipes:
     growth: {min_steps: 60}
     refinement: {min_steps: 400}
     augment: {warp: 0.1}
+    with_exits:
+      growth: {actions: [exit]}

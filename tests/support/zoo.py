@@ -9,6 +9,7 @@ import torch
 from ant_nas.api.model import Model
 from ant_nas.growth.actions.split import halve
 from ant_nas.model.architecture import Architecture
+from ant_nas.model.exits import exits_of, margin_of
 from ant_nas.model.nodes import Branch
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import leaf_shares, likelihood_for
@@ -67,6 +68,8 @@ RAMPS = module("ramps", width=50)
 WAVES = module("periodic", width=30, activation="tanh")
 MLP = module("mlp", width=5)
 CONV = module("conv", width=5, downsample=True)
+SEPARABLE = CONV | {"layers": 2, "residual": True, "separable": True, "pool_first": True}
+MARGIN = module("margin", solver=module("gap", grid=1))
 TABLE_TREES = {
     "chain": balanced(0, None, MLP, [WAVES, DENSE]),
     "pack": balanced(4, "linear", "linear", [RAMPS]),
@@ -78,6 +81,10 @@ IMAGE_TREES = {
     "trunk": balanced(
         2, "gap", module("gap", grid=2), [CONV | {"pool_early": True}, CONV | {"strided": True}]
     ),
+    "efficient": balanced(
+        0, None, "gap", [CONV | {"layers": 3, "residual": True}, SEPARABLE, SEPARABLE | {"strided": True}]
+    ),
+    "margins": balanced(1, MARGIN, "gap", [CONV]) | {"right": balanced(1, MARGIN, "gap", [SEPARABLE])},
     "all_cnn": balanced(1, "linear", MLP, [module("all_cnn", width=3)]),
     "exits": balanced(
         1, module("conv", width=3, dense_layers=2), "gap", [CONV | {"kernel": 2, "batch_norm": False}]
@@ -125,6 +132,9 @@ def _tree(architecture, x, preprocessing):
         tree.train()(x)
     if isinstance(tree.eval().root, Branch):
         halve(tree.root, x)
+    for branch in exits_of(tree.root):
+        features = tree.features("R" * (branch is not tree.root), x)
+        margin_of(branch).threshold += branch.router(features).median()
     for part in tree.root.parts:
         if part.role == "router":  # so that no row lies on the median
             list(part.parameters())[-1] += 1e-2

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from ant_nas.growth.actions.action import Action, FeatureSampler, LeafContext, inherit
 from ant_nas.model.architecture import Architecture
-from ant_nas.model.nodes import Leaf, Node, NodePath
+from ant_nas.model.nodes import Branch, Leaf, Node, NodePath
 
 if TYPE_CHECKING:
     from ant_nas.growth.settings import TreeSettings
@@ -27,7 +27,8 @@ class Exit(Action):
     def initialise(
         self, subtree: Node, parent: Leaf, sample: FeatureSampler, settings: "TreeSettings"
     ) -> None:
-        inherit(subtree, parent)
+        assert isinstance(subtree, Branch)
+        inherit(subtree.left, parent)
 
     def edge_lengths(self, levels: int) -> dict[NodePath, int]:
         lengths = {"": 0}

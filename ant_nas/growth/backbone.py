@@ -69,6 +69,10 @@ class Backbone:
                 self._renormalise(module, encoding)
             digest = hashlib.sha256(safetensors.torch.save(weights_of(module))).digest()
             module.origin.fill_(int.from_bytes(digest[:7]))
+        for leaf in node.leaves().values():
+            if leaf.transformers:  # a random solver's first gradients would only disturb the stages
+                for parameter in list(leaf.solver.parameters())[-2:]:
+                    parameter.zero_()
 
     def _renormalise(self, module: Stages, encoding: ImageEncoding) -> None:
         """From the data's own standardisation to the one that the network was trained with."""

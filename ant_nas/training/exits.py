@@ -88,7 +88,7 @@ def keep_within(tree: Tree, rows: Rows, max_mean_macs: int) -> None:
 
 def _batches(rows: Rows) -> Iterator[Batch]:
     for chunk in rows.chunks():
-        yield Batch(rows.x(chunk), rows.y[chunk])
+        yield Batch(rows.x(chunk), rows.y[chunk], None if rows.weights is None else rows.weights[chunk])
 
 
 def _route_at_each_threshold(node: Node, x: Tensor) -> tuple[Tensor, Tensor]:

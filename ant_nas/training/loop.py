@@ -19,6 +19,9 @@ from ant_nas.training.settings import TrainingSettings
 Loss = Callable[[Batch, float], Tensor]
 """Takes a batch and the training's progress."""
 
+_VALIDATION_SHARE = 0.05
+"""Against the clock, a validation is skipped while those before it have taken over this share of the time."""
+
 
 @dataclass
 class TrainingState:
@@ -74,6 +77,7 @@ def train(
     started = time.time()
     first_progress = state.progress
     first_step = state.n_steps
+    validating = 0.0
     module.train()
     while state.progress < 1:
         with precision.forward_pass():
@@ -90,8 +94,11 @@ def train(
         by_steps = first_progress + (state.n_steps - first_step) / schedule.n_steps
         state.progress = min(1.0, max(by_steps, by_clock))
         is_due = schedule.n_checks_due(state.progress) > n_validated
-        if is_due:
+        may_skip = math.isfinite(deadline) and state.progress < 1 and not schedule.patience
+        if is_due and not (may_skip and validating > _VALIDATION_SHARE * (time.time() - started)):
+            began = time.time()
             state.record(module, validate())
+            validating += time.time() - began
         after_step(state)
         offer_turn()
         if is_due and schedule.patience and state.has_stalled(schedule.patience):

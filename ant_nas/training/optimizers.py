@@ -19,7 +19,7 @@ from ant_nas.training.settings import TrainingSettings
 
 _MUON_RATE = 3.0
 """Muon's learning rate, as a multiple of the one in the settings."""
-_PRETRAINED_RATE = 0.03
+_PRETRAINED_RATE = 0.1
 """The same for a backbone's stages, which must not forget what they know."""
 _PACKED_LOGIT_RATE = 3.0
 """The same for the classifiers at a deep tree's leaves, each of which sees a row only now and then."""

@@ -57,7 +57,7 @@ def test_a_router_judges_the_answer_of_its_own_leaf(grown):
 
 
 def test_the_sweep_agrees_with_running_the_tree_at_each_threshold():
-    (tree,) = zoo_model("margins", "images").trees
+    (tree,) = zoo_model("exits", "images").trees
     rows = problem("images").data.train
     sweep = ExitSweep.of(tree, rows)
     assert sweep.macs[0] < sweep.macs[-1]

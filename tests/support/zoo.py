@@ -9,7 +9,7 @@ import torch
 from ant_nas.api.model import Model
 from ant_nas.growth.actions.split import halve
 from ant_nas.model.architecture import Architecture
-from ant_nas.model.exits import exits_of, margin_of
+from ant_nas.model.exits import is_exit, margin_of
 from ant_nas.model.nodes import Branch
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import leaf_shares, likelihood_for
@@ -84,12 +84,14 @@ IMAGE_TREES = {
     "efficient": balanced(
         0, None, "gap", [CONV | {"layers": 3, "residual": True}, SEPARABLE, SEPARABLE | {"strided": True}]
     ),
-    "margins": balanced(1, MARGIN, "gap", [CONV]) | {"right": balanced(1, MARGIN, "gap", [SEPARABLE])},
     "all_cnn": balanced(1, "linear", MLP, [module("all_cnn", width=3)]),
     "exits": balanced(
         1, module("conv", width=3, dense_layers=2), "gap", [CONV | {"kernel": 2, "batch_norm": False}]
     )
-    | {"right": balanced(1, "axis", "constant", [CONV | {"activation": "silu"}, DENSE])},
+    | {
+        "right": balanced(1, MARGIN, "gap", [SEPARABLE])
+        | {"right": balanced(1, "axis", "constant", [CONV | {"activation": "silu"}, DENSE])}
+    },
 }
 CASES = [
     *((name, "classes") for name in TABLE_TREES),
@@ -132,9 +134,9 @@ def _tree(architecture, x, preprocessing):
         tree.train()(x)
     if isinstance(tree.eval().root, Branch):
         halve(tree.root, x)
-    for branch in exits_of(tree.root):
-        features = tree.features("R" * (branch is not tree.root), x)
-        margin_of(branch).threshold += branch.router(features).median()
+    for path, node in tree.root.walk():
+        if is_exit(node):
+            margin_of(node).threshold += node.router(tree.features(path, x)).quantile(0.4)
     for part in tree.root.parts:
         if part.role == "router":  # so that no row lies on the median
             list(part.parameters())[-1] += 1e-2

@@ -19,8 +19,8 @@ from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.targets import Quantities
 from ant_nas.export.onnx.builder import IR_VERSION, ML, OPSETS, Builder, Value
 from ant_nas.export.onnx.operations import FOR_ONE_STEP, KernelWriter, rounded
-from ant_nas.model.likelihoods import CompressedGaussian
 from ant_nas.model.exits import exits_of
+from ant_nas.model.likelihoods import CompressedGaussian
 from ant_nas.model.lowered.operations import Dense
 from ant_nas.model.lowered.program import Kernel, Program
 from ant_nas.model.tree import Tree

@@ -1,0 +1,135 @@
+"""Pretrained backbones, from folders that the tests write."""
+
+import gc
+import shutil
+import sys
+
+import numpy as np
+import pytest
+import timm
+import torch
+
+import ant_nas
+from ant_nas.growth.backbone import start_pretrained
+from ant_nas.growth.blueprint import Blueprint
+from ant_nas.model.modules import backbones
+from ant_nas.model.modules.backbones import stages_of
+from ant_nas.model.modules.memo import Memo
+from tests.support.backbones import tiny_backbone
+from tests.support.data import blobs_frame, problem_of, stripes
+
+BRIEF = {"growth.min_steps": 10, "refinement.min_steps": 20, "refinement.epochs": 0}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tiny_backbone(tmp_path_factory.mktemp("backbone"))
+
+
+@pytest.mark.parametrize(
+    ("name", "n_stages"),
+    [("test_resnet", 5), ("test_efficientnet", 5), ("test_convnext", 4), ("test_vit", 1)],
+)
+def test_a_network_is_cut_where_its_map_shrinks(name, n_stages):
+    assert len(stages_of(timm.create_model(name, num_classes=0))) == n_stages
+
+
+@pytest.mark.parametrize("images", [stripes(), (stripes(shape=(9, 9))[0] / 255, stripes()[1])])
+def test_the_stages_see_any_images_as_timm_would_give_them(folder, images):
+    problem = problem_of(
+        images, backbone=folder, **{"growth.max_transformers": 3, "growth.root_transformers": 3}
+    )
+    settings = problem.study.space.starting_settings()
+    blueprint = Blueprint.for_data(settings, problem.data.preprocessing)
+    tree = blueprint.new_tree(blueprint.root())
+    start_pretrained(tree.root, settings, problem.data)
+    assert [part.spec.options["frozen"] for part in tree.root.transformers] == [True, True, False]
+
+    network = timm.create_model(f"local-dir:{folder}", pretrained=True).eval()
+    encoding = problem.data.preprocessing.inputs
+    positions = torch.arange(4)
+    fractions = (problem.data.train.raw(positions) - encoding.black) / (encoding.white - encoding.black)
+    mean, deviation = (torch.tensor(network.pretrained_cfg[key]) for key in ("mean", "std"))
+    expected = network.forward_features(((fractions - mean) / deviation).permute(0, 3, 1, 2))
+    assert encoding.shape == (3, 32, 32)
+    torch.testing.assert_close(tree.features("", problem.data.train.x(positions)), expected)
+
+
+def test_frozen_stages_see_each_image_once_and_the_saved_model_needs_no_backbone(here, monkeypatch):
+    compute = backbones.Stages._compute
+    n_images = []
+
+    def counting(stages, x):
+        n_images.append(len(x) * (stages.frozen and len(x) > 1))
+        return compute(stages, x)
+
+    monkeypatch.setattr(backbones.Stages, "_compute", counting)
+    x, y = stripes(seed=5)
+    settings = BRIEF | {"growth.root_transformers": 1}
+    model = ant_nas.grow(data=(x, y), backbone=tiny_backbone(here / "net"), set=settings)
+    assert sum(n_images) == len(x)
+    model.save("model")
+    shutil.rmtree("net")
+    np.testing.assert_allclose(ant_nas.load("model").predict_proba(x), model.predict_proba(x), atol=1e-5)
+
+
+def test_under_a_cap_on_the_mean_the_images_shrink_and_an_exit_sits_between_stages(here):
+    folder = tiny_backbone(here / "net", side=96)
+    problem = problem_of(stripes(), backbone=folder)
+    blueprint = Blueprint.for_data(problem.study.settings, problem.data.preprocessing)
+    cap = blueprint.new_tree(blueprint.root()).root.own_cost["macs"] // 2
+    problem = problem_of(stripes(), backbone=folder, max_mean_macs=cap)
+    blueprint = Blueprint.for_data(problem.study.settings, problem.data.preprocessing)
+    assert problem.data.preprocessing.inputs.shape == (3, 64, 64)
+    assert blueprint.expected().edge_lengths() == {"": 1, "L": 0, "R": 1}
+
+
+def test_the_memo_keeps_within_its_room_and_lets_go_with_its_owner():
+    memo = Memo()
+    owner = torch.zeros(1)
+    x = torch.randn(6, 3, 2, 2)
+    seen = []
+
+    def double(rows):
+        seen.append(len(rows))
+        return 2 * rows
+
+    memo.hold_for(owner, x[:2].nbytes)
+    for rows in (x[:2], x[[3, 1, 0]], x[[3, 1]]):
+        assert torch.equal(memo.call(double, 1, rows), 2 * rows)
+    assert torch.equal(memo.call(torch.neg, 2, x), -x)
+    assert seen == [2, 1, 1]
+    del owner
+    gc.collect()
+    assert not memo.applies_to(x)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"backbone": "resnet18.a1_in1"}, "Did you mean 'resnet18.a1_in1k'"),
+        ({"backbone": "."}, "needs the config.json"),
+        ({"backbone": "resnet18", "backbone_weights": "none.pt"}, "there is no file"),
+        ({"backbone": "test_resnet", "backbone_weights": __file__}, "its weights cannot be loaded"),
+        ({"max_path_params": 100}, "the first stages of the backbone have"),
+        ({"max_bytes": "1MB"}, "cannot write as C"),
+    ],
+)
+def test_what_cannot_work_is_refused_at_once(folder, here, options, message):
+    with pytest.raises(ant_nas.InputError, match=message):
+        problem_of(stripes(), **{"backbone": folder} | options)
+
+
+def test_a_table_a_missing_network_and_a_missing_extra_are_named(folder, monkeypatch):
+    with pytest.raises(ant_nas.InputError, match="--backbone is for images"):
+        problem_of(blobs_frame(), "kind", backbone=folder)
+
+    def offline(*_, **__):
+        raise OSError("no route to the hub")
+
+    monkeypatch.setattr(timm, "create_model", offline)
+    with pytest.raises(ant_nas.InputError, match=r"no route to the hub.*Without a network"):
+        problem_of(stripes(), backbone="resnet18")
+    monkeypatch.setitem(sys.modules, "timm", None)
+    with pytest.raises(ant_nas.InputError, match=r"pip install '.\[backbones\]'"):
+        problem_of(stripes(), backbone="resnet18")

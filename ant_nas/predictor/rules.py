@@ -11,10 +11,11 @@ from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.rows import Rows
 from ant_nas.data.tables.columns import Column
 from ant_nas.data.tables.encoding import TableEncoding
+from ant_nas.model.exits import is_exit, margin_of
 from ant_nas.model.lowered.operations import Stump
 from ant_nas.model.nodes import Branch, NodePath
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.cells import flag_text, is_flag, plain_features, value_text
+from ant_nas.predictor.cells import flag_text, is_flag, number_text, plain_features, value_text
 from ant_nas.predictor.trace import Trace
 
 _MIN_ROWS_A_SIDE = 15
@@ -33,6 +34,13 @@ class Rule(Schema):
     agreement: float | None = None
     """For a surrogate rule, the share of inputs that it sends as the router does, averaged over the two
     sides, so that chance is a half. None for a rule that is exact."""
+    is_exit: bool = False
+
+    @property
+    def opening(self) -> str:
+        if self.is_exit:
+            return "leaves if sure:"
+        return "L if" if self.agreement is None else "roughly, L if"
 
     @property
     def text(self) -> str:
@@ -40,21 +48,20 @@ class Rule(Schema):
 
     @property
     def sentence(self) -> str:
-        if self.agreement is None:
-            return f"L if {self.text}"
-        return f"roughly, L if {self.text} ({self.agreement:.0%} agreement)"
+        closing = "" if self.agreement is None else f" ({self.agreement:.0%} agreement)"
+        return f"{self.opening} {self.text}{closing}"
 
 
 def exact_rules(tree: Tree, preprocessing: Preprocessing) -> dict[NodePath, Rule]:
-    """The rules that can be read off a tree without data: thresholds on untransformed columns."""
+    """The rules that can be read off a tree without data: exits, and thresholds on untransformed columns."""
     encoding = preprocessing.inputs
     rules = {}
     for path, node in tree.root.walk():
-        if (
-            isinstance(node, Branch)
-            and node.router.spec.name == "axis"
-            and isinstance(encoding, TableEncoding)
-        ):
+        if not isinstance(node, Branch):
+            continue
+        if is_exit(node):
+            rules[path] = _exit_rule(node, tree)
+        elif node.router.spec.name == "axis" and isinstance(encoding, TableEncoding):
             is_transformed = any(each.transformers for each in [*tree.branches_above(path), node])
             if not is_transformed and (rule := _threshold_rule(node, encoding)):
                 rules[path] = rule
@@ -79,6 +86,13 @@ def rules_of(trace: Trace, preprocessing: Preprocessing, rows: Rows) -> dict[Nod
         if rule := _surrogate_rule(features[:, list(plain)], goes_left, list(plain.values())):
             rules[path] = rule
     return rules
+
+
+def _exit_rule(branch: Branch, tree: Tree) -> Rule:
+    """The router compares two logits, whose gap is the logarithm of a ratio of probabilities."""
+    ratio = math.exp(margin_of(branch).threshold.item() / tree.likelihood.spread.item())
+    condition = f"the top class is at least {number_text(ratio, digits=3)} times as likely as the next"
+    return Rule(conditions=(condition,), is_exit=True)
 
 
 def _threshold_rule(branch: Branch, encoding: TableEncoding) -> Rule | None:
@@ -106,15 +120,15 @@ def _surrogate_rule(
     gaps = np.abs(features[goes_left].mean(0) - features[~goes_left].mean(0)) / (features.std(0) + 1e-30)
     candidates = np.argsort(-gaps, kind="stable")[:_MAX_FEATURES]
     features = features[:, candidates]
+    balance = np.where(goes_left, (~goes_left).mean(), goes_left.mean())
     best = None
     needed = _MIN_AGREEMENT
     for n_leaves in (2, 3):
         surrogate = DecisionTreeClassifier(
             max_leaf_nodes=n_leaves,
             min_samples_leaf=_MIN_ROWS_A_SIDE,
-            class_weight="balanced",
             random_state=0,
-        ).fit(features, goes_left)
+        ).fit(features, goes_left, sample_weight=balance)
         says_left = surrogate.predict(features)
         agreement = (says_left[goes_left].mean() + (~says_left[~goes_left]).mean()) / 2
         if agreement >= needed:

@@ -15,6 +15,7 @@ from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, PercentFo
 
 from ant_nas.growth.history import History
 from ant_nas.report.curves import Calibration, PrecisionRecall, Residuals
+from ant_nas.report.trade_off import TradeOff
 from ant_nas.report.tree.canvas import FAINT
 from ant_nas.report.tree.picture import CLASS_COLORS, ROUTER, SOLVER, TRANSFORMER
 from ant_nas.search.run.records import TrialResult
@@ -82,6 +83,20 @@ def residuals(axes: Axes, sample: Residuals) -> None:
         axes, sample, np.subtract(sample.actual, sample.predicted).tolist(), "truth − prediction"
     )
     axes.axhline(0, color=FAINT, linestyle=":")
+
+
+@_chart
+def error_against_mean_cost(axes: Axes, trade_off: TradeOff, cap: int | None) -> None:
+    macs, errors = zip(*trade_off.points, strict=True)
+    axes.plot(macs, errors, color=TRANSFORMER, label="other thresholds")
+    axes.plot(*trade_off.chosen, "D", color=SOLVER, clip_on=False, label="this model")
+    if cap:
+        axes.axvline(cap, color=ROUTER, linestyle="--", label="the cap")
+    axes.set(xlabel="mean multiply-accumulates an input", ylabel="validation error")
+    axes.set(xlim=(0, None), ylim=(0, max(0.01, 1.08 * max(errors))))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend()
 
 
 @_chart

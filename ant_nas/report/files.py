@@ -7,7 +7,8 @@ from ant_nas.data.dataset import Dataset
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.growth.fitting import FittedTree
 from ant_nas.predictor.importance import permutation_importance
-from ant_nas.report.tree.profile import Profile
+from ant_nas.report.trade_off import TradeOff
+from ant_nas.report.tree.profile import Profile, affordable
 from ant_nas.search.run.folder import OTHER_FOLDER, RunFolder, read_json
 from ant_nas.search.run.queue import QueuedTrial
 from ant_nas.search.run.run import Run
@@ -38,8 +39,11 @@ def write_profile(run: Run, entry: QueuedTrial, fitted: FittedTree, data: Datase
     """A tree that was pruned in mid-refinement is not kept, so it needs none."""
     if fitted.history.refinements:
         profile = Profile.of(fitted.tree, data.preprocessing, data.selection)
-        importance = _quick_importance(fitted, data)
-        profile = profile.model_copy(update={"importance": importance})
+        findings = {
+            "importance": _quick_importance(fitted, data),
+            "trade_off": TradeOff.of(fitted.tree, affordable(fitted.tree, data.selection)),
+        }
+        profile = profile.model_copy(update=findings)
         write_json(_profile_path(run.folder, entry.label), profile.model_dump())
 
 

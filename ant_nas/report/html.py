@@ -22,6 +22,7 @@ from ant_nas.model.likelihoods import Categorical
 from ant_nas.model.tree import Tree
 from ant_nas.predictor import store
 from ant_nas.predictor.metrics import METRICS
+from ant_nas.predictor.rules import exact_rules
 from ant_nas.predictor.trace import node_name
 from ant_nas.report import charts, figures
 from ant_nas.report.comparison import Comparison
@@ -89,6 +90,10 @@ def write_report(run: Run) -> Path:
         ends=FoldedTree.of(member.tree).ends,
         outline=Outline.of(member, profile) if len(member.shares) >= _MIN_LEAVES_FOR_OUTLINE else None,
         actions={attempt.action for decision in history.decisions for attempt in decision.attempts},
+        exit_rule=next(
+            (rule for rule in exact_rules(member.tree, preprocessing).values() if rule.is_exit), None
+        ),
+        max_mean_macs=run.outer.get("run")["settings"].get("max_mean_macs"),
         steps=list(replay(history)),
         pruned=[path for refinement in history.refinements for path in refinement.pruned],
         learning_curve=charts.learning_curve(history),

@@ -6,7 +6,7 @@ from typing import Self
 from ant_nas.model.nodes import Branch, Node, NodePath
 from ant_nas.predictor.serialization import Member
 from ant_nas.report.tree.profile import NodeProfile, Profile
-from ant_nas.report.tree.text import describe_part
+from ant_nas.report.tree.text import describe_part, describe_router
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,12 @@ class Outline:
         def entry(node: Node, path: NodePath) -> Self:
             turns = "LR" if isinstance(node, Branch) else ""
             children = tuple(entry(member.tree.node(path + turn), path + turn) for turn in turns)
-            parts = [
-                *map(describe_part, node.transformers),
-                f"{node.own_part.role} {describe_part(node.own_part)}",
-            ]
+            own = (
+                describe_router(node)
+                if isinstance(node, Branch)
+                else f"solver {describe_part(node.own_part)}"
+            )
+            parts = [*map(describe_part, node.transformers), own]
             share = sum(child.share for child in children) if children else shares[path]
             stats = profile.nodes.get(path) if profile else None
             return cls(

@@ -17,7 +17,7 @@ from ant_nas.report.tree.canvas import FAINT, INK, RULE, Box, Canvas, Label, Lin
 from ant_nas.report.tree.folding import End, FoldedTree
 from ant_nas.report.tree.profile import NodeProfile, Profile
 from ant_nas.report.tree.samples import N_PICTURES
-from ant_nas.report.tree.text import describe_part, describe_shape, node_error
+from ant_nas.report.tree.text import describe_part, describe_router, describe_shape, node_error
 
 ROUTER = "#b45309"
 SOLVER = "#047857"
@@ -124,7 +124,13 @@ def _card(path: NodePath, node: Node, end: End | None, rule: Rule | None, profil
     error = node_error(profile.metric, stats.error) if profile and stats and stats.error is not None else ""
     card.write(node_name(path), error, INK, bold=True)
     for part in node.transformers:
-        card.write(describe_part(part), describe_shape(part.out_shape), TRANSFORMER)
+        name = describe_part(part)
+        shape = describe_shape(part.out_shape)
+        if len(name + shape) < _CHARACTERS_A_LINE:
+            card.write(name, shape, TRANSFORMER)
+        else:
+            card.wrap(name, TRANSFORMER)
+            card.write("", shape)
     if end:
         title = (
             f"solver {describe_part(node.solver)}" if isinstance(node, Leaf) else f"{end.n_leaves:,} leaves"
@@ -132,7 +138,7 @@ def _card(path: NodePath, node: Node, end: End | None, rule: Rule | None, profil
         card.write(title, color=SOLVER)
         card.write(f"{end.cost['n_params']:,} parameters on path")
     elif isinstance(node, Branch):
-        card.write(f"router {describe_part(node.router)}", color=ROUTER)
+        card.write(describe_router(node), color=ROUTER)
         if rule:
             _add_rule(card, rule)
     if profile and stats:
@@ -141,10 +147,7 @@ def _card(path: NodePath, node: Node, end: End | None, rule: Rule | None, profil
 
 
 def _add_rule(card: _Card, rule: Rule) -> None:
-    if rule.agreement is None:
-        card.write("L if")
-    else:
-        card.write("roughly, L if", f"{rule.agreement:.0%} agreement")
+    card.write(rule.opening, "" if rule.agreement is None else f"{rule.agreement:.0%} agreement")
     for n, condition in enumerate(rule.conditions):
         card.wrap(f"{rule.joint} {condition}" if n else condition, INK)
 
@@ -167,7 +170,9 @@ def _add_data(card: _Card, stats: NodeProfile, profile: Profile) -> None:
         card.write(" · ".join(f"{label}: {share:.0%}" for label, share in shares if share > 0.005))
     if stats.turns:
         card.strips.append((24, partial(_histogram, stats.turns[::-1], ROUTER)))
-        card.write("sure of L", "sure of R")
+        card.write(
+            *(("leaves", "goes on") if stats.rule and stats.rule.is_exit else ("sure of L", "sure of R"))
+        )
     if stats.ranges and stats.n_rows < profile.nodes[""].n_rows:
         card.write("what sets its inputs apart:")
         for name, span in stats.ranges:

@@ -12,13 +12,15 @@ from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.rows import Rows
 from ant_nas.data.targets import Classes, Quantities
 from ant_nas.model.costs import Cost
+from ant_nas.model.exits import exits_of
 from ant_nas.model.nodes import NodePath
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.rules import Rule, rules_of
 from ant_nas.predictor.trace import Trace
 from ant_nas.report.curves import ClassCurves, Residuals
+from ant_nas.report.trade_off import TradeOff
 from ant_nas.report.tree.folding import FoldedTree
-from ant_nas.report.tree.samples import distinctive_ranges, surest_rows, thumbnail
+from ant_nas.report.tree.samples import distinctive_ranges, even_rows, surest_rows, thumbnail
 
 N_BINS = 20
 _MIN_ROWS = 200
@@ -43,6 +45,8 @@ class NodeProfile(Schema):
     """The lowest and the highest prediction of the first target."""
     pictures: tuple[str, ...] = ()
     """At a leaf: the images that it is surest of, as PNG in base64."""
+    examples: tuple[tuple[str, str], ...] = ()
+    """At a leaf of a tree with exits: an even sample of its images, each after its true class."""
     ranges: tuple[tuple[str, str], ...] = ()
     """At a leaf: the features that most set its rows apart, and where most of those rows lie."""
 
@@ -61,6 +65,7 @@ class Profile(Schema):
     residuals: Residuals | None = None
     importance: dict[str, float] = Field(default_factory=dict)
     """The columns that matter most, each with the rise in NLL when it is shuffled."""
+    trade_off: TradeOff | None = None
 
     @classmethod
     def of(cls, tree: Tree, preprocessing: Preprocessing, rows: Rows) -> Self:
@@ -75,7 +80,6 @@ class Profile(Schema):
         folded = FoldedTree.of(tree)
         rules = rules_of(trace, preprocessing, rows)
         errors = trace.at(trace.errors)
-        inputs = preprocessing.inputs
         nodes = {}
         for path, _ in tree.root.walk():
             here = trace.passes(path)
@@ -89,11 +93,7 @@ class Profile(Schema):
             if path in folded.nodes and path not in folded.ends:
                 details["turns"] = np.histogram(trace.left_probability(path), N_BINS, (0, 1))[0].tolist()
             if path in folded.ends and here.any():
-                if isinstance(inputs, ImageEncoding):
-                    surest = surest_rows(trace, outcomes.bins, here)
-                    details["pictures"] = [thumbnail(rows, n, inputs) for n in surest]
-                else:
-                    details["ranges"] = distinctive_ranges(rows, here, inputs)
+                details |= _samples(trace, preprocessing, rows, here, outcomes)
             nodes[path] = NodeProfile(n_rows=here.sum(), **details)
         worst = np.average(trace.at(trace.errors, trace.least_likely), weights=weights)
         return cls(metric=tree.likelihood.metric, least_likely_error=worst, nodes=nodes, **outcomes.fields)
@@ -144,3 +144,15 @@ class _Outcomes:
             return {"predictions": (self.predictions[here].min(), self.predictions[here].max())}
         counts = np.bincount(self.bins[here])
         return {"commonest": (self.fields["labels"][counts.argmax()], counts.max() / counts.sum())}
+
+
+def _samples(
+    trace: Trace, preprocessing: Preprocessing, rows: Rows, here: np.ndarray, outcomes: _Outcomes
+) -> dict[str, Any]:
+    inputs = preprocessing.inputs
+    if not isinstance(inputs, ImageEncoding):
+        return {"ranges": distinctive_ranges(rows, here, inputs)}
+    pictures = [thumbnail(rows, n, inputs) for n in surest_rows(trace, outcomes.bins, here)]
+    sampled = even_rows(here) if exits_of(trace.tree.root) else []
+    examples = [(outcomes.fields["labels"][outcomes.bins[n]], thumbnail(rows, n, inputs)) for n in sampled]
+    return {"pictures": pictures, "examples": examples}

@@ -14,6 +14,7 @@ from ant_nas.predictor.cells import flag_text, is_flag, plain_features, value_te
 from ant_nas.predictor.trace import Trace
 
 N_PICTURES = 6
+_N_EXAMPLES = 12
 _N_RANGES = 3
 _MIN_GAP = 0.2
 """In standard deviations: a feature whose mean is nearer than this to everyone's sets nothing apart."""
@@ -30,6 +31,12 @@ def surest_rows(trace: Trace, bins: np.ndarray, here: np.ndarray) -> list[int]:
         chosen.append([n for n in ranked if bins[n] == turn][taken[turn]])
         taken[turn] += 1
     return chosen
+
+
+def even_rows(here: np.ndarray) -> list[int]:
+    positions = here.nonzero()[0]
+    n_chosen = min(_N_EXAMPLES, len(positions))
+    return [int(positions[n * len(positions) // n_chosen]) for n in range(n_chosen)]
 
 
 def thumbnail(rows: Rows, position: int, encoding: ImageEncoding) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ant_nas.model.exits import is_exit
 from ant_nas.model.modules.part import Part
 from ant_nas.model.nodes import Branch, Leaf, Node, NodePath
 from ant_nas.predictor.rules import Rule
@@ -26,11 +27,15 @@ def describe_part(part: Part) -> str:
     )
 
 
+def describe_router(branch: Branch) -> str:
+    return "exit" if is_exit(branch) else f"router {describe_part(branch.router)}"
+
+
 def _describe_stages(options: Mapping[str, Any]) -> str:
     """Such as "resnet18 stages 1–2, frozen". The tag of the pretrained weights is left out."""
     first = options["start"] + 1
     last = options["stop"]
-    stages = f"stage {first}" if first == last else f"stages {first}–{last}"
+    stages = f"stage {first}" if first == last else f"stages {first}–{last or 'end'}"
     return f"{options['model'].partition('.')[0]} {stages}{', frozen' if options['frozen'] else ''}"
 
 
@@ -48,8 +53,8 @@ def draw_text(member: Member, rules: Mapping[NodePath, Rule]) -> str:
         elif end := ends.get(path):
             yield f"{end.n_leaves:,} leaves (up to {end.cost['n_params']:,} parameters on a path)"
         elif isinstance(node, Branch):
-            rule = f": {rules[path].sentence}" if path in rules else ""
-            yield f"router {describe_part(node.router)}{rule}"
+            rule = f", {rules[path].sentence}" if path in rules else ""
+            yield describe_router(node) + rule
             for turn, corner, margin in [("L", "├─", "│  "), ("R", "└─", "   ")]:
                 share = sum(s for leaf, s in shares.items() if leaf.startswith(path + turn))
                 first, *rest = lines(node.child(turn), path + turn)

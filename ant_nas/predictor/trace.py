@@ -31,7 +31,7 @@ class Trace:
     log_reach: Tensor
     """[N, L]"""
     predictions: np.ndarray
-    """What each leaf says: its likeliest class [N, L], or its standardised means [N, L, T]."""
+    """What each leaf says: the class that it decides on [N, L], or its standardised means [N, L, T]."""
     answers: np.ndarray
     """The class probabilities [N, C], or the standardised means [N, T], at each row's own leaf."""
     confidence: np.ndarray
@@ -55,11 +55,17 @@ class Trace:
             leaf = fast.root.route(x)[0] if is_cheap and len(paths) > 1 else _likelier_leaf(log_reach, paths)
             own = torch.arange(len(x), device=x.device), leaf
             answers = likelihood.expectation(outputs)
-            confidence, classes = answers.max(-1)
+            if isinstance(likelihood, Categorical):
+                classes = likelihood.decide(answers)
+                predictions = classes.int()
+                confidence = answers.gather(-1, classes.unsqueeze(-1)).squeeze(-1)
+            else:
+                predictions = answers.clone()
+                confidence = torch.ones_like(log_reach)
             return [
                 leaf,
                 log_reach,
-                classes.int() if isinstance(likelihood, Categorical) else answers.clone(),
+                predictions,
                 answers[own],
                 confidence,
                 likelihood.errors(answers, y.unsqueeze(1)).float(),

@@ -14,7 +14,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, PercentFormatter
 
 from ant_nas.growth.history import History
+from ant_nas.predictor.metrics import METRICS
 from ant_nas.report.curves import Calibration, PrecisionRecall, Residuals
+from ant_nas.report.figures import metric_noun
 from ant_nas.report.trade_off import TradeOff
 from ant_nas.report.tree.canvas import FAINT
 from ant_nas.report.tree.picture import CLASS_COLORS, ROUTER, SOLVER, TRANSFORMER
@@ -114,19 +116,23 @@ def learning_curve(axes: Axes, history: History) -> None:
         offset = offset + at[-1]
         values = [*values, *nll]
     axes.set(xlabel="training steps")
-    _nll_axis(axes, values)
+    _score_axis(axes, values, "NLL")
 
 
 @_chart
-def best_over_time(axes: Axes, results: Sequence[TrialResult], minutes: Mapping[str, float]) -> None:
+def best_over_time(
+    axes: Axes, results: Sequence[TrialResult], minutes: Mapping[str, float], metric: str
+) -> None:
+    """Trials minimise the negative of a metric that is better high, as every scorer of scikit-learn is."""
+    sign = -1 if metric not in METRICS or METRICS[metric].greater_is_better else 1
     ordered = sorted(results, key=lambda result: minutes[result.label])
-    best = list(accumulate((result.nll for result in ordered), min))
+    best = [sign * loss for loss in accumulate((result.values[0] for result in ordered), min)]
     axes.step(
         [minutes[result.label] for result in ordered], best, where="post", color=FAINT, label="best so far"
     )
-    _scatter(axes, results, lambda result: (minutes[result.label], result.nll))
+    _scatter(axes, results, lambda result: (minutes[result.label], sign * result.values[0]))
     axes.set(xlabel="minutes of searching", xlim=(0, None))
-    _nll_axis(axes, [result.nll for result in results])
+    _score_axis(axes, [sign * result.values[0] for result in results], _name(metric_noun(metric)))
 
 
 @_chart
@@ -182,12 +188,12 @@ def _scatter(
             axes.plot(*zip(*points, strict=True), marker, color=color, markersize=4, alpha=0.8, label=label)
 
 
-def _nll_axis(axes: Axes, values: Sequence[float]) -> None:
+def _score_axis(axes: Axes, values: Sequence[float], noun: str) -> None:
     """Logarithmic if the values span enough. A density's NLL can be negative."""
     if 0 < 10 * min(values) < max(values):
         axes.set_yscale("log")
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter(NullFormatter())
-    axes.set(ylabel="validation NLL")
+    axes.set(ylabel=f"validation {noun}")
     axes.legend()

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.metrics import precision_recall_curve
 
 from ant_nas.common.schema import Schema
+from ant_nas.data.targets import Classes
 
 _N_RECALLS = 101
 _N_CLASSES_DRAWN = 4
@@ -73,25 +74,26 @@ class Calibration(Schema):
 
 class ClassCurves(Schema):
     classes: tuple[PrecisionRecall, ...]
-    """The rarer of two classes or, of more, the few with the lowest recall."""
+    """Of two classes the one that is looked for or, of more, the few with the lowest recall."""
     calibration: Calibration
 
     @classmethod
     def of(
         cls,
-        labels: tuple[str, ...],
+        targets: Classes,
         y: np.ndarray,
         said: np.ndarray,
         probabilities: np.ndarray,
         weights: np.ndarray,
     ) -> Self:
         """`y` and `said` are class numbers [N]: the truth, and the model's decisions."""
+        labels = [str(label) for label in targets.labels]
         totals = np.bincount(y, weights, minlength=len(labels))
         present = totals.nonzero()[0]
         if len(labels) == 2:
-            rarer = min(present[::-1], key=lambda n: (y == n).sum())
-            drawn = [rarer]
-            calibration = Calibration.of(labels[rarer], probabilities[:, rarer], y == rarer, weights)
+            sought = targets.positive if targets.positive in present else present[0]
+            drawn = [sought]
+            calibration = Calibration.of(labels[sought], probabilities[:, sought], y == sought, weights)
         else:
             caught = np.bincount(y, weights * (said == y), minlength=len(labels))
             drawn = sorted(present, key=lambda n: caught[n] / totals[n])[:_N_CLASSES_DRAWN]

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import optuna
@@ -17,12 +18,13 @@ from ant_nas.common.errors import InputError, count
 from ant_nas.common.files import write_file
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.targets import Classes
+from ant_nas.data.weights import Weighting
 from ant_nas.model.costs import MEASURES
-from ant_nas.model.likelihoods import Categorical
-from ant_nas.model.tree import Tree
 from ant_nas.predictor import store
 from ant_nas.predictor.metrics import METRICS
 from ant_nas.predictor.rules import exact_rules
+from ant_nas.predictor.scoring import thresholds_of
+from ant_nas.predictor.serialization import Member
 from ant_nas.predictor.trace import node_name
 from ant_nas.report import charts, figures
 from ant_nas.report.comparison import Comparison
@@ -77,7 +79,9 @@ def write_report(run: Run) -> Path:
         result=result,
         best=best,
         verdict=figures.verdict(result),
-        positive=_positive_label(member.tree, preprocessing),
+        positive=_positive_class(member, preprocessing),
+        is_tuned=thresholds_of([member.tree]) is not None,
+        is_weighted=preprocessing.weighting != Weighting(),
         comparison=Comparison.of(result),
         figures=figures.figure_rows(
             scores, {measure: best[measure] for measure in MEASURES if measure in best}
@@ -97,7 +101,7 @@ def write_report(run: Run) -> Path:
         steps=list(replay(history)),
         pruned=[path for refinement in history.refinements for path in refinement.pruned],
         learning_curve=charts.learning_curve(history),
-        best_over_time=charts.best_over_time(completed, minutes),
+        best_over_time=charts.best_over_time(completed, minutes, result.get("metric") or "nll"),
         error_against_cost=charts.error_against_cost(completed, metric),
         importances=_importances(entries),
         min_trials=MIN_TRIALS_FOR_IMPORTANCE,
@@ -127,17 +131,16 @@ def _template() -> jinja2.Template:
     return environment.get_template("report.html")
 
 
-def _positive_label(tree: Tree, preprocessing: Preprocessing) -> str | None:
-    """Of two classes, the one that precision and F1 are about."""
-    likelihood = tree.likelihood
+def _positive_class(member: Member, preprocessing: Preprocessing) -> dict[str, Any] | None:
+    """Of two classes, the one that is looked for: its label, and its threshold if one was tuned."""
     targets = preprocessing.targets
-    if (
-        isinstance(likelihood, Categorical)
-        and isinstance(targets, Classes)
-        and likelihood.positive is not None
-    ):
-        return str(targets.labels[likelihood.positive])
-    return None
+    if not isinstance(targets, Classes) or len(targets.labels) != 2:
+        return None
+    thresholds = thresholds_of([member.tree])
+    return {
+        "label": targets.labels[targets.positive],
+        "threshold": thresholds and thresholds[targets.positive],
+    }
 
 
 def _minutes_searched(entries: Sequence[QueuedTrial]) -> dict[str, float]:

@@ -61,6 +61,7 @@ def profile_of(model, data):
 def test_a_leafs_range_is_that_of_its_predictions_and_residuals_are_in_the_targets_units():
     frame = blobs_frame().assign(price=lambda frame: 1_000 * np.exp(frame.a))
     model = random_model(problem_of(frame, "price"), 2)
+    assert model._preprocessing.is_compressed
     profile = profile_of(model, frame)
     predictions = pd.Series(model.predict(frame))
     for path, own in predictions.groupby(model.explain(frame).inputs.leaf):
@@ -70,9 +71,17 @@ def test_a_leafs_range_is_that_of_its_predictions_and_residuals_are_in_the_targe
     assert profile.nodes[""].error == pytest.approx(model.evaluate(frame)["single"]["mse"], rel=1e-4)
 
 
-def test_the_curves_of_two_classes_are_of_the_rarer():
+def test_curves_and_explanations_follow_the_models_own_threshold():
     frame = blobs_frame(100).replace("bee", "wasp")
     model = random_model(problem_of(frame, "kind"), 2)
+    likeliest = model.predict(frame)
+    threshold = float(np.quantile(model.predict_proba(frame)[:, 0], 0.155))
+    model.trees[0].likelihood.thresholds = threshold, 1 - threshold
+    told = model.explain(frame).inputs
+    assert list(told.prediction) == list(model.predict(frame)) != list(likeliest)
+    assert list(told.probability) == pytest.approx(
+        model.predict_proba(frame)[told.index, 1 * (told.prediction == "wasp")]
+    )
     curves = profile_of(model, frame).curves
     (curve,) = curves.classes
     is_ant, says_ant, scores = (
@@ -89,6 +98,16 @@ def test_the_curves_of_two_classes_are_of_the_rarer():
         is_ant.to_numpy()[scores.argsort()].reshape(5, 20).mean(1)
     )
     assert np.mean(curves.calibration.predicted) == pytest.approx(scores.mean(), abs=1e-6)
+
+
+def test_errors_and_curves_count_rows_by_their_weights():
+    frame = blobs_frame().assign(weight=lambda frame: 1 + 9 * (frame.a > 0))
+    model = random_model(problem_of(frame, "kind", **{"data.weight": "weight"}), 2)
+    profile = profile_of(model, frame)
+    assert profile.nodes[""].error == pytest.approx(model.evaluate(frame)["single"]["error"])
+    assert profile.nodes[""].error != pytest.approx((model.predict(frame) != frame.kind).mean())
+    recalls = recall_score(frame.kind, model.predict(frame), average=None, sample_weight=frame.weight)
+    assert [each.recall for each in profile.curves.classes] == pytest.approx(sorted(recalls))
 
 
 def test_images_are_traced_to_the_leaves_that_answer_them():

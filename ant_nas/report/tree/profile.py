@@ -125,7 +125,7 @@ class _Outcomes:
     def of_classes(cls, targets: Classes, trace: Trace, rows: Rows, weights: np.ndarray) -> Self:
         y = rows.y.cpu().numpy()
         labels = tuple(map(str, targets.labels))
-        curves = ClassCurves.of(labels, y, trace.at(trace.predictions), trace.answers, weights)
+        curves = ClassCurves.of(targets, y, trace.at(trace.predictions), trace.answers, weights)
         return cls(y, len(labels), {"labels": labels, "curves": curves})
 
     @classmethod

@@ -55,7 +55,9 @@ def test_without_targets_there_is_no_verdict():
 def test_in_regression_an_error_is_a_miss_by_over_two_deviations():
     frame = blobs_frame()
     model = ant_nas.grow(data=frame, target="a", set=QUICK | {"growth.max_leaves": 1})
-    lower, upper = model.predict_interval(frame, coverage=0.9544997)
-    is_inside = (lower <= frame.a) & (frame.a <= upper)
+    tree = model.trees[0]
+    log_variance = tree(torch.zeros(1, *tree.in_shape)).outputs[0, 0, 1]
+    deviation = (log_variance / 2).exp().item() * tree.likelihood.scales[0]
+    is_inside = (frame.a - model.predict(frame)).abs() <= 2 * deviation
     assert 0 < is_inside.sum() < len(frame)
     assert list(model.explain(frame).inputs.verdict) == list(np.where(is_inside, "correct", "solver error"))

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from ant_nas.model.exits import set_threshold
 from sklearn.datasets import load_digits
 
 import ant_nas
+from ant_nas.model.exits import set_threshold
 from ant_nas.model.modules.spec import Spec
 from ant_nas.report.files import read_profile
 from ant_nas.report.tree.text import describe_part

@@ -60,7 +60,7 @@ def profile_of(model, data):
 
 def test_a_leafs_range_is_that_of_its_predictions_and_residuals_are_in_the_targets_units():
     frame = blobs_frame().assign(price=lambda frame: 1_000 * np.exp(frame.a))
-    model = random_model(problem_of(frame, "price"), 2)
+    model = random_model(problem_of(frame, "price", **{"data.compress_skew": True}), 2)
     assert model._preprocessing.is_compressed
     profile = profile_of(model, frame)
     predictions = pd.Series(model.predict(frame))

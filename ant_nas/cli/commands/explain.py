@@ -1,14 +1,16 @@
 """`ant-nas explain`."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import pandas as pd
 
 from ant_nas.cli.inputs import model_and_data, write_csv
 from ant_nas.common.errors import InputError
+from ant_nas.model.exits import is_exit
 from ant_nas.predictor.explanation import ROUTING_ERROR, SOLVER_ERROR, Explanation
+from ant_nas.predictor.trace import node_name
 
 _N_SHOWN = 3
 _N_LEAVES_SHOWN = 8
@@ -26,9 +28,10 @@ def run(arguments: Namespace) -> None:
         print(f"This is tree {arguments.tree} of an ensemble of {len(model.trees)}; --tree picks another.\n")
     if explanation.nodes is not None:
         inputs = inputs.sort_values("blame", key=pd.isna, kind="stable")  # errors first
+    exits = {node_name(path) for path, node in model.trees[arguments.tree].root.walk() if is_exit(node)}
     rows = arguments.row or list(inputs["row"][:_N_SHOWN])
     for row in rows:
-        print("\n".join(_story(explanation, row)), end="\n\n")
+        print("\n".join(_story(explanation, row, exits)), end="\n\n")
     if explanation.nodes is not None:
         n_routing, n_solver = (
             (inputs["verdict"] == verdict).sum() for verdict in (ROUTING_ERROR, SOLVER_ERROR)
@@ -43,14 +46,16 @@ def run(arguments: Namespace) -> None:
         print(f"Showed {len(rows)} of {len(inputs):,} inputs. --row N picks one; --output writes all.")
 
 
-def _story(explanation: Explanation, row: int) -> Iterator[str]:
+def _story(explanation: Explanation, row: int, exits: Collection[str]) -> Iterator[str]:
     own = explanation.inputs.iloc[row - 1]
     yield f"Input {row}{f' ({own.file})' if 'file' in own else ''}: {_answer(own)}"
     for router in explanation.routers[explanation.routers["row"] == row].itertuples():
         yield f"  router {router.node}: left with probability {router.p_left:.3f}, so it goes {router.turn}"
         if pd.notna(router.reason):
             yield f"    most of all because {router.reason}"
-        if pd.notna(router.rule) and pd.notna(router.agreement):
+        if router.node in exits:
+            yield f"    an input leaves if sure: {router.rule}"
+        elif pd.notna(router.rule) and pd.notna(router.agreement):
             yield f"    roughly, L if {router.rule} ({router.agreement:.0%} agreement on these inputs)"
         elif pd.notna(router.rule):
             yield f"    L if {router.rule}"

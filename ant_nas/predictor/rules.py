@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import torch
+from sklearn.tree import DecisionTreeClassifier
 
 from ant_nas.common.schema import Schema
 from ant_nas.data.normaliser import TableNormaliser
@@ -75,6 +76,7 @@ def rules_of(trace: Trace, preprocessing: Preprocessing, rows: Rows) -> dict[Nod
     if not isinstance(encoding, TableEncoding):
         return rules
     plain = plain_features(encoding)
+    center = np.array(encoding.center, np.float32)
     for path in (path for path in trace.branches if path not in rules):
         here = trace.passes(path).nonzero()[0]
         here = here[:: max(1, math.ceil(len(here) / _MAX_ROWS))]
@@ -82,7 +84,7 @@ def rules_of(trace: Trace, preprocessing: Preprocessing, rows: Rows) -> dict[Nod
         if min(goes_left.sum(), (~goes_left).sum()) < _MIN_ROWS_A_SIDE:
             continue
         features = rows.raw(torch.as_tensor(here, device=rows.device)).cpu().numpy()
-        features = np.where(np.isnan(features), encoding.center, features)  # as the model fills gaps
+        features = np.where(np.isnan(features), center, features)  # as the model fills gaps
         if rule := _surrogate_rule(features[:, list(plain)], goes_left, list(plain.values())):
             rules[path] = rule
     return rules
@@ -115,39 +117,41 @@ def _surrogate_rule(
     features: np.ndarray, goes_left: np.ndarray, plain: list[tuple[Column, int]]
 ) -> Rule | None:
     """One condition, or two where the second earns its place."""
-    from sklearn.tree import DecisionTreeClassifier  # slow to import, and predicting never needs it
-
-    gaps = np.abs(features[goes_left].mean(0) - features[~goes_left].mean(0)) / (features.std(0) + 1e-30)
+    gaps = np.abs(features[goes_left].mean(0, float) - features[~goes_left].mean(0, float)) / (
+        features.std(0, float) + 1e-30
+    )
     candidates = np.argsort(-gaps, kind="stable")[:_MAX_FEATURES]
     features = features[:, candidates]
     balance = np.where(goes_left, (~goes_left).mean(), goes_left.mean())
-    best = None
+    rule = None
     needed = _MIN_AGREEMENT
     for n_leaves in (2, 3):
         surrogate = DecisionTreeClassifier(
-            max_leaf_nodes=n_leaves,
-            min_samples_leaf=_MIN_ROWS_A_SIDE,
-            random_state=0,
-        ).fit(features, goes_left, sample_weight=balance)
-        says_left = surrogate.predict(features)
-        agreement = (says_left[goes_left].mean() + (~says_left[~goes_left]).mean()) / 2
-        if agreement >= needed:
-            best = surrogate.tree_, agreement
-            needed = agreement + _MIN_GAIN
-    if best is None:
-        return None
-
-    nodes, agreement = best
-    leaves = {n: bool(nodes.value[n, 0].argmax()) for n in range(nodes.node_count) if nodes.feature[n] < 0}
-    conditions = []
-    for n in (n for n in range(nodes.node_count) if n not in leaves):
-        above = nodes.children_right[n]
-        is_above = leaves[above] if above in leaves else not leaves[nodes.children_left[n]]
-        threshold, digits = _roundest(features[:, nodes.feature[n]], nodes.threshold[n])
-        conditions.append(
-            _condition(*plain[candidates[nodes.feature[n]]], threshold, digits, is_above=is_above)
+            max_leaf_nodes=n_leaves, min_samples_leaf=_MIN_ROWS_A_SIDE, random_state=0
         )
-    joint = "or" if sum(leaves.values()) > 1 else "and"
+        surrogate.fit(features, goes_left, sample_weight=balance)
+        agreement = np.average(surrogate.predict(features) == goes_left, weights=balance)
+        if agreement >= needed:
+            rule = _in_words(surrogate, features, [plain[n] for n in candidates], agreement)
+            needed = agreement + _MIN_GAIN
+    return rule
+
+
+def _in_words(
+    surrogate: DecisionTreeClassifier, features: np.ndarray, plain: list[tuple[Column, int]], agreement: float
+) -> Rule:
+    """Each split of so small a tree has a leaf on one side, which says which of its sides leads left."""
+    nodes = surrogate.tree_
+    is_split = nodes.feature >= 0
+    says_left = nodes.value[:, 0].argmax(1) == 1
+    conditions = []
+    for n in is_split.nonzero()[0]:
+        above = nodes.children_right[n]
+        is_above = not says_left[nodes.children_left[n]] if is_split[above] else bool(says_left[above])
+        column, position = plain[nodes.feature[n]]
+        threshold, digits = _roundest(features[:, nodes.feature[n]], nodes.threshold[n])
+        conditions.append(_condition(column, position, threshold, digits, is_above=is_above))
+    joint = "or" if says_left[~is_split].sum() > 1 else "and"
     return Rule(conditions=tuple(conditions), joint=joint, agreement=agreement)
 
 

@@ -119,4 +119,5 @@ def _likelier_leaf(log_reach: Tensor, leaves: list[NodePath], path: NodePath = "
     if leaves[under.start] == path:
         return log_reach.new_full((len(log_reach),), under.start, dtype=torch.long)
     left, right = (log_reach[:, _under(leaves, path + turn)].logsumexp(1) for turn in "LR")
-    return torch.where(left >= right, *(_likelier_leaf(log_reach, leaves, path + turn) for turn in "LR"))
+    on_left, on_right = (_likelier_leaf(log_reach, leaves, path + turn) for turn in "LR")
+    return torch.where(left >= right, on_left, on_right)

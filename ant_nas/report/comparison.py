@@ -26,9 +26,10 @@ class Comparison:
         split = "test" if best["test"] else "validation"
         scores = best[split][result["inference"]]
         baseline, teacher = ((result.get(key) or {}).get(split) or {} for key in ("baseline", "teacher"))
+        choices = result.get("metric") or "", "error", "rmse", "mse"
         return cls(
             split=split,
-            metric=next(name for name in (result.get("metric"), "error", "rmse", "mse") if name in scores),
+            metric=next(name for name in choices if name in scores),
             own={name: scores[name] for name in sorted(scores, key=lambda name: name == "nll")},
             confidence=best.get("confidence") or {},
             baseline=baseline,

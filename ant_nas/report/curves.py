@@ -89,7 +89,7 @@ class ClassCurves(Schema):
         """`y` and `said` are class numbers [N]: the truth, and the model's decisions."""
         labels = [str(label) for label in targets.labels]
         totals = np.bincount(y, weights, minlength=len(labels))
-        present = totals.nonzero()[0]
+        present = totals.nonzero()[0].tolist()
         if len(labels) == 2:
             sought = targets.positive if targets.positive in present else present[0]
             drawn = [sought]

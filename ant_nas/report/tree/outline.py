@@ -1,7 +1,6 @@
 """All of a tree as nested entries, which the report lets its reader fold and unfold."""
 
 from dataclasses import dataclass
-from typing import Self
 
 from ant_nas.model.nodes import Branch, Node, NodePath
 from ant_nas.predictor.serialization import Member
@@ -19,10 +18,10 @@ class Outline:
     children: tuple["Outline", ...]
 
     @classmethod
-    def of(cls, member: Member, profile: Profile | None) -> Self:
+    def of(cls, member: Member, profile: Profile | None) -> "Outline":
         shares = dict(zip(member.tree.leaves(), member.shares, strict=True))
 
-        def entry(node: Node, path: NodePath) -> Self:
+        def entry(node: Node, path: NodePath) -> Outline:
             turns = "LR" if isinstance(node, Branch) else ""
             children = tuple(entry(member.tree.node(path + turn), path + turn) for turn in turns)
             own = (

@@ -1,45 +1,86 @@
-"""How often `ANTRegressor`'s intervals hold the truth, against boosted quantile regression.
+"""The coverage and the interval score of 90% intervals, against boosted quantile regression.
 
-    python benchmarks/intervals.py concrete.csv compressive_strength
+    pip install ".[benchmarks]"
+    python benchmarks/intervals.py --out DIR
 
-The table is cross-validated in 5 shuffled folds, with both models at their defaults.
+The interval score (Gneiting and Raftery, 2007) is the width, plus 20 times the distance by which the truth
+lies outside. Lower is better. Each finished run is written to DIR/results, and the same command goes on
+where it stopped.
 """
+
+from argparse import Namespace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import command_line, print_machine, print_table
-from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.model_selection import KFold
+from harness import command_line, kept, mean_and_each, print_machine, print_table, run_all
+from tabular.catalog import TABLES, csv_file
+from tabular.limits import add_limits, limited_search
+from tabular.peers import Splits
 
-from ant_nas import ANTRegressor
+import ant_nas
 
-COVERAGES = (0.5, 0.8, 0.9, 0.95)
+COVERAGE = 0.9
+MODELS = ("ant-nas", "LightGBM")
+
+
+def boosted_quantiles(splits: Splits, truth: pd.Series) -> list[np.ndarray]:
+    """A model for each end, stopped early on the validation rows' pinball loss."""
+    import lightgbm
+
+    x = splits.train[0]
+    held_x = splits.validation[0]
+    ends = []
+    for level in ((1 - COVERAGE) / 2, (1 + COVERAGE) / 2):
+        model = lightgbm.LGBMRegressor(
+            objective="quantile", alpha=level, n_estimators=2000, learning_rate=0.05, n_jobs=1, verbose=-1
+        )
+        stopping = lightgbm.early_stopping(50, verbose=False)
+        model.fit(x, truth[x.index], eval_X=held_x, eval_y=truth[held_x.index], callbacks=[stopping])
+        ends.append(model.predict(splits.test))
+    return ends
+
+
+def judged(lower: np.ndarray, upper: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+    misses = np.maximum(lower - truth, 0) + np.maximum(truth - upper, 0)
+    return {
+        "coverage": np.mean(misses == 0),
+        "width": np.mean(upper - lower),
+        "score": np.mean(upper - lower + 2 / (1 - COVERAGE) * misses),
+    }
+
+
+def measure(name: str, model: str, file: Path, seed: int, arguments: Namespace) -> dict[str, float]:
+    def run() -> dict[str, float]:
+        table = TABLES[name]
+        frame = pd.read_csv(file)
+        truth = frame[table.targets[0]]
+        splits = Splits.of(table.problem(file, seed), file)
+        test = splits.test.index
+        if model == "LightGBM":
+            return judged(*boosted_quantiles(splits, truth), truth[test].to_numpy())
+        folder = arguments.out / "runs" / f"{name}-{seed}"
+        limited_search(table, file, seed, folder, arguments)
+        ends = ant_nas.load(folder).predict_interval(frame.loc[test], coverage=COVERAGE)
+        return judged(*ends, truth[test].to_numpy())
+
+    return kept(arguments.out / "results" / f"{name}-{seed}-{model}.json", run)
+
 
 if __name__ == "__main__":
-    parser = command_line(__doc__, out=False)
-    parser.add_argument("table")
-    parser.add_argument("target")
+    parser = command_line(__doc__, repeats=True)
+    add_limits(parser)
+    parser.add_argument("--tables", nargs="+", choices=["concrete", "ames"], default=["concrete", "ames"])
     arguments = parser.parse_args()
-    print_machine("scikit-learn")
-    x = pd.read_csv(arguments.table)
-    y = x.pop(arguments.target).to_numpy()
-
-    ours, boosted = (np.empty((len(COVERAGES), 2, len(y))) for _ in range(2))
-    for train, test in KFold(5, shuffle=True, random_state=0).split(x):
-        model = ANTRegressor().fit(x.iloc[train], y[train])
-        for n, coverage in enumerate(COVERAGES):
-            ours[n][:, test] = model.predict_interval(x.iloc[test], coverage=coverage)
-            for end, level in enumerate([(1 - coverage) / 2, (1 + coverage) / 2]):
-                baseline = HistGradientBoostingRegressor(loss="quantile", quantile=level, random_state=0)
-                boosted[n, end, test] = baseline.fit(x.iloc[train], y[train]).predict(x.iloc[test])
-
-    def covered(ends: np.ndarray) -> str:
-        return f"{np.mean((ends[0] <= y) & (y <= ends[1])):.1%}"
-
-    print_table(
-        ["Asked for", "Covered", "Covered by the baseline", "Width ÷ the baseline's"],
-        (
-            [f"{coverage:.0%}", covered(a), covered(b), f"{np.mean(a[1] - a[0]) / np.mean(b[1] - b[0]):.2f}"]
-            for coverage, a, b in zip(COVERAGES, ours, boosted, strict=True)
-        ),
-    )
+    print_machine("lightgbm")
+    rows = []
+    for name in arguments.tables:
+        file = csv_file(name, arguments.out, None)
+        for model in MODELS:
+            calls = [partial(measure, name, model, file, seed, arguments) for seed in range(arguments.seeds)]
+            runs = run_all(calls, arguments.jobs)
+            patterns = {"coverage": "{:.1%}", "width": "{:,.1f}", "score": "{:,.1f}"}
+            figures = (mean_and_each([run[key] for run in runs], each) for key, each in patterns.items())
+            rows.append([name, model, *figures])
+    print_table(["Table", "Model", "Coverage", "Mean width", "Interval score"], rows)

@@ -25,10 +25,26 @@ MODELS = [
 ]
 
 
-@pytest.fixture(params=sorted(path.name for path in FIXTURES.glob("format-*")))
-def stored(request, here):
-    shutil.copytree(FIXTURES / request.param, here, dirs_exist_ok=True)
+@pytest.fixture
+def stored(here):
+    shutil.copytree(FIXTURES / "format-1", here, dirs_exist_ok=True)
     return here
+
+
+@pytest.mark.parametrize(("name", "interval"), [("threshold-model", None), ("skewed-model", 0.9)])
+def test_a_model_of_format_2_predicts_what_it_did(name, interval):
+    folder = FIXTURES / "format-2"
+    model = ant_nas.load(folder / name)
+    found = model.predict_frame(folder / "rows.csv", interval=interval)
+    pd.testing.assert_frame_equal(found, pd.read_csv(folder / f"{name}.csv"), check_dtype=False, rtol=1e-4)
+    assert model.validation["single"]["nll"] > 0
+
+
+def test_a_model_of_format_1_has_no_validation_scores_but_has_intervals(stored):
+    model = ant_nas.load("run")
+    assert (model.validation, model.thresholds) == (None, None)
+    lower, upper = model.predict_interval("table.csv")
+    assert ((lower < model.predict("table.csv")) & (model.predict("table.csv") < upper)).all()
 
 
 @pytest.mark.parametrize("inference", ["single", "multi"])

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state
+from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
@@ -43,7 +44,7 @@ class _Estimator(BaseEstimator):
     max_mean_macs: int | None = None
     backbone: str | None = None
     metric: Any = None
-    class_weight: str | None = None
+    class_weight: str | Mapping[Any, float] | None = None
 
     def __init__(
         self,
@@ -95,6 +96,9 @@ class _Estimator(BaseEstimator):
         if getattr(x, "ndim", 2) > 2 and self.study == "tabular":
             options["study"] = "images"
         options.update(data=(x, y), task=task, seed=seed, weight=sample_weight)
+        if isinstance(self.class_weight, Mapping):
+            own = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight)
+            options.update(class_weight=None, weight=own * compute_sample_weight(dict(self.class_weight), y))
         options["set"] = merge(defaults, collect_overrides(self.set, {}))
         if self.trials is None and self.time is None:
             self.model_ = grow(**options)
@@ -160,7 +164,7 @@ class ANTClassifier(ClassifierMixin, _Estimator):
             object with `predict_proba` or `predict` is your own. By default "auto", as the study has it.
         backbone: For images: a pretrained timm model to start from, by its name or its folder.
         metric: What ranks trees and tunes their answers: a name, or a scikit-learn scorer.
-        class_weight: "balanced" makes every class count the same in all.
+        class_weight: "balanced" makes every class count the same in all. A mapping gives each label's weight.
         set: Dotted keys of the study and their values, as a mapping or as "KEY=VALUE" strings.
         random_state: Seeds both the growth and the split that holds validation rows out.
 
@@ -188,7 +192,7 @@ class ANTClassifier(ClassifierMixin, _Estimator):
         teacher: Any = None,
         backbone: str | None = None,
         metric: Any = None,
-        class_weight: str | None = None,
+        class_weight: str | Mapping[Any, float] | None = None,
         set: Mapping[str, Any] | None = None,
         random_state: Any = 0,
     ) -> None:

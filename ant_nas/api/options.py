@@ -3,11 +3,15 @@
 import math
 import os
 from collections.abc import Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from ant_nas.api.teachers import teacher_setting
 from ant_nas.common.errors import InputError, count
+from ant_nas.config.nesting import merge
 from ant_nas.config.overrides import Overrides, collect_overrides
 from ant_nas.config.problem import Problem, StudyName, load_problem
 from ant_nas.data.preprocessing import Preprocessing
@@ -17,6 +21,8 @@ from ant_nas.model.quantisation import Precision
 from ant_nas.predictor.baseline import baseline_predictions
 from ant_nas.predictor.metrics import METRICS
 from ant_nas.predictor.scorers import chosen_metric, metric_name
+from ant_nas.search.run.database import quiet_optuna
+from ant_nas.search.run.run import Run
 from ant_nas.training.failures import describe_failure
 
 _KEYS = {
@@ -27,6 +33,7 @@ _KEYS = {
     **{name: name for name in ("max_path_params", "max_path_macs", "max_mean_macs", "max_bytes")},
 }
 """The options that stand for a key of the study."""
+_UNCOMPRESSED = {"data": {"compress_skew": False}}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,12 +75,28 @@ class SearchOptions:
         return collect_overrides(self.set, options)
 
     def search_problem(self, *, on_gpu: bool = False, begun_with: Preprocessing | None = None) -> Problem:
-        return self._problem(self.overrides(), self.test_data, on_gpu=on_gpu, begun_with=begun_with)
+        load = partial(self._problem, test_data=self.test_data, on_gpu=on_gpu, begun_with=begun_with)
+        problem = load(self.overrides())
+        if problem.data.preprocessing.is_compressed and self._began_uncompressed(problem):
+            return load(merge(self.overrides(), _UNCOMPRESSED))
+        return problem
 
     def tree_problem(self, *, on_gpu: bool = False, hold_out_test: bool = False) -> Problem:
-        """For growing outside a search, where the study's own time limit does not apply."""
-        overrides = {"time": None} | self.overrides()
+        """For growing outside a search, where the study's own time limit does not apply.
+
+        `hold_out_test` gives the rows as the first release had them, to go on with what it began.
+        """
+        overrides = merge({"time": None} | self.overrides(), _UNCOMPRESSED if hold_out_test else {})
         return self._problem(overrides, None, on_gpu=on_gpu, hold_out_test=hold_out_test)
+
+    def _began_uncompressed(self, problem: Problem) -> bool:
+        """A run that has no model yet keeps no preprocessing, so only its record can say."""
+        out = Path(self.out or Path("runs", self.name or problem.default_name)).expanduser()
+        with suppress(InputError, OSError), quiet_optuna():
+            run = Run.open(out, self.storage or os.environ.get("ANT_NAS_STORAGE") or None)
+            with closing(run.database):
+                return not run.outer.get("run", {}).get("compressed")
+        return False
 
     def _problem(self, overrides: dict[str, Any], test_data: Any, **options: Any) -> Problem:
         data = self.data

@@ -87,17 +87,21 @@ def prepare(
     ):
         encoded = preprocessing.inputs.encode(replace(examples, inputs=inputs))
     else:
-        fitted_targets = (
-            classes.looking_for_the_rarer(targets, rows)
-            if classes
-            else Quantities.fit(targets, rows, compress_skew=settings.compress_skew)
-        )
+        compression = None
         if isinstance(inputs, Images):
             encoding = ImageEncoding.fit(inputs, rows)
             encoded = inputs.pixels
         else:
             reserved += repeated_targets(inputs, targets)
             encoding, encoded = TableEncoding.fit_and_encode(inputs, rows, settings, reserved)
+            if settings.compress_skew and not classes:
+                features = Rows.of(encoded, None, encoding.normaliser())
+                compression = Quantities.compression_for(targets, features.take(rows))
+        fitted_targets = (
+            classes.looking_for_the_rarer(targets, rows)
+            if classes
+            else Quantities.fit(targets, rows, compression)
+        )
         preprocessing = Preprocessing(inputs=encoding, targets=fitted_targets)
     everything = Rows.of(encoded, preprocessing.targets.encode(targets), preprocessing.inputs.normaliser())
     if settings.class_weight and isinstance(preprocessing.targets, Classes):

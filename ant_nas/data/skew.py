@@ -1,18 +1,23 @@
 """Compressing a target with a long tail, such as a price or a count."""
 
+from functools import partial
 from typing import Self
 
 import numpy as np
 from pydantic import Field
 from scipy import stats
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import KFold, cross_val_predict
 
 from ant_nas.common.schema import Schema
 
-_MIN_SKEWNESS = 1.0
+_MIN_SKEWNESS = 1.25
 _MIN_DISTINCT_VALUES = 10
 _KNEES = (0.25, 0.5, 1.0, 2.0, 4.0)
 """In units of the target's typical size."""
 _HEADROOM = 2.0
+_TOLERANCE = 1.1
+"""The most by which a compression may multiply a linear model's cross-validated RMSE."""
 
 
 class Compression(Schema):
@@ -23,8 +28,8 @@ class Compression(Schema):
     """Predictions stay within these, since undoing a logarithm would turn a small slip into a huge one."""
 
     @classmethod
-    def fit(cls, values: np.ndarray) -> Self | None:
-        """The compression that leaves the least skew. None if there is no long upper tail to compress."""
+    def fit(cls, values: np.ndarray, features: np.ndarray) -> Self | None:
+        """The compression that leaves the least skew in `values` [N], if they are the better for one."""
         if len(np.unique(values)) < _MIN_DISTINCT_VALUES or not (skew := _skewness(values)) > _MIN_SKEWNESS:
             return None
         typical = np.median(np.abs(values[values != 0]))
@@ -34,13 +39,22 @@ class Compression(Schema):
         knee = min(left, key=left.__getitem__)
         if left[knee] > 0.8 * skew:  # the values are far from 0, where a logarithm is nearly straight
             return None
-        return cls(knee=knee, limits=(_HEADROOM * min(0, values.min()), _HEADROOM * max(0, values.max())))
+        limits = (_HEADROOM * min(0, values.min()), _HEADROOM * max(0, values.max()))
+        compression = cls(knee=knee, limits=limits)
+        return None if compression._hides_a_sum(values, features) else compression
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         return np.arcsinh(values / self.knee)
 
     def undo(self, compressed: np.ndarray) -> np.ndarray:
         return self.knee * np.sinh(compressed)
+
+    def _hides_a_sum(self, values: np.ndarray, features: np.ndarray) -> bool:
+        """Whether the target is skewed as a sum of skewed columns is, which a logarithm would only bend."""
+        guess = partial(cross_val_predict, Ridge(10), features, cv=KFold(4, shuffle=True, random_state=0))
+        plain = guess(values)
+        compressed = self.undo(guess(self.apply(values)).clip(*self.apply(np.array(self.limits))))
+        return bool(np.linalg.norm(compressed - values) > _TOLERANCE * np.linalg.norm(plain - values))
 
 
 def _skewness(values: np.ndarray) -> float:

@@ -10,10 +10,12 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+import torch
 from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr
 
 from ant_nas.common.errors import InputError, listing, suggest
 from ant_nas.common.schema import Schema
+from ant_nas.data.rows import Rows
 from ant_nas.data.settings import Task
 from ant_nas.data.skew import Compression
 from ant_nas.data.tables.numbers import MISSING, N_ROWS_TO_JUDGE, canonical, read_numbers
@@ -27,6 +29,7 @@ _MAX_INFERRED_CLASSES = 20
 """A column of more distinct whole numbers than this is taken for a quantity."""
 
 _LARGEST_QUANTITY = 1e38
+_MAX_ROWS_TO_JUDGE_SKEW = 5_000
 _WILD = 20
 """In widths of the central 90% of a target."""
 
@@ -168,12 +171,11 @@ class Quantities(Schema):
     """Of a lone target with a long tail. `center` and `scale` then apply after it."""
 
     @classmethod
-    def fit(cls, table: Table, rows: np.ndarray, *, compress_skew: bool = False) -> Self:
+    def fit(cls, table: Table, rows: np.ndarray, compression: Compression | None = None) -> Self:
         values = cls._values(table)
         for name, column in zip(table.names, values.T, strict=True):
             _announce_wild_values(table, name, column)
         values = values[rows]
-        compression = Compression.fit(values[:, 0]) if compress_skew and len(table.names) == 1 else None
         values = compression.apply(values) if compression else values
         scale = np.where(np.ptp(values, axis=0) > 0, values.std(0), 1.0)
         return cls(
@@ -182,6 +184,15 @@ class Quantities(Schema):
             scale=tuple(scale),
             compression=compression,
         )
+
+    @classmethod
+    def compression_for(cls, table: Table, rows: Rows) -> Compression | None:
+        """Only a lone target is compressed. `rows` are the training rows of the same table."""
+        if len(table.names) > 1:
+            return None
+        sample = rows.thinned(_MAX_ROWS_TO_JUDGE_SKEW)
+        features = sample.x(torch.arange(len(sample))).double().numpy()
+        return Compression.fit(cls._values(table)[sample.index.numpy(), 0], features)
 
     @classmethod
     def present(cls, table: Table) -> np.ndarray:

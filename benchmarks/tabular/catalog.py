@@ -27,7 +27,9 @@ class Table:
         return [f"data.target=[{', '.join(self.targets)}]", f"data.task={self.task}", f"split.seed={seed}"]
 
     def problem(self, file: Path, seed: int) -> Problem:
-        return load_problem("tabular", collect_overrides(self.settings(seed), {}), file)
+        """For the peers, which learn the target as it is."""
+        overrides = collect_overrides(self.settings(seed), {"data.compress_skew": False})
+        return load_problem("tabular", overrides, file)
 
 
 def _keel(name: str) -> Callable[[Path | None], pd.DataFrame]:
@@ -67,11 +69,14 @@ TABLES = {
     "ames": Table(_r("modeldata", "ames"), ("Sale_Price",), "regression", is_held_out=True),
     "computers": Table(_r("Ecdat", "Computers"), ("price",), "regression", is_held_out=True),
 }
+LENDING_CLUB = Table(_r("modeldata", "lending_club"), ("Class",), "classification", is_held_out=True)
+"""For `rare_class.py` alone: its error says nothing."""
 
 
 def csv_file(name: str, out: Path, sarcos: Path | None) -> Path:
     path = out / "data" / f"{name}.csv"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(TABLES[name].read(sarcos).to_csv(index=False))
+        table = LENDING_CLUB if name == "lending_club" else TABLES[name]
+        path.write_text(table.read(sarcos).to_csv(index=False))
     return path

@@ -54,7 +54,7 @@ class Splits:
         return self.frame.iloc[index], torch.cat([rows.y for rows in splits]).numpy()
 
 
-def lightgbm(splits: Splits) -> np.ndarray:
+def lightgbm(splits: Splits, **options: object) -> np.ndarray:
     """Its defaults, but with half the rate and up to 2,000 rounds."""
     import lightgbm
 
@@ -62,9 +62,12 @@ def lightgbm(splits: Splits) -> np.ndarray:
     held_x, held_y = splits.validation
 
     def fitted(kind: type, y: np.ndarray, held_y: np.ndarray):
-        model = kind(n_estimators=2000, learning_rate=0.05, n_jobs=torch.get_num_threads(), verbose=-1)
+        model = kind(
+            n_estimators=2000, learning_rate=0.05, n_jobs=torch.get_num_threads(), verbose=-1, **options
+        )
+        weighted = {"eval_class_weight": [options["class_weight"]]} if "class_weight" in options else {}
         stopping = lightgbm.early_stopping(50, verbose=False)
-        return model.fit(x, y, eval_X=held_x, eval_y=held_y, callbacks=[stopping])
+        return model.fit(x, y, eval_X=held_x, eval_y=held_y, callbacks=[stopping], **weighted)
 
     if not splits.is_regression:
         return fitted(lightgbm.LGBMClassifier, y, held_y).predict_proba(splits.test)

@@ -16,7 +16,7 @@ BRIEF = QUICK | {"growth.max_leaves": 2, "growth.max_transformers": 1}
 EXCEPTIONS = dict.fromkeys(
     ["check_methods_sample_order_invariance", "check_methods_subset_invariance"],
     "In float32, a row's place in its batch can change the last digit. The check allows less.",
-)
+) | {"check_sample_weight_equivalence_on_dense_data": "Repeated rows change the split and the batches."}
 
 
 @parametrize_with_checks(

@@ -2,6 +2,8 @@
 
 import json
 import pickle
+import time
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
@@ -11,6 +13,8 @@ import torch
 from sklearn import metrics
 
 import ant_nas
+from ant_nas.api.options import SearchOptions
+from ant_nas.api.runs import joined
 from ant_nas.cli import main
 from ant_nas.common.errors import InputError
 from ant_nas.growth.leaf_view import LeafView
@@ -55,7 +59,7 @@ def price_model():
 
 def exported(model, frame, folder):
     """The outputs of the ONNX graph and the torch program, and the classes and answers of the C file."""
-    x = frame[["a", "b"]].to_numpy(np.float32)
+    x = np.array(frame[["a", "b"]], np.float32)
     for name in ("model.onnx", "model.pt2", "model.c"):
         model.export(folder / name)
     session = onnxruntime.InferenceSession(folder / "model.onnx")
@@ -210,3 +214,19 @@ def test_intervals_cover_and_follow_the_noise(price_model, here):
         assert is_covered[rows].mean() == pytest.approx(0.9, abs=0.06)
     widths = (out.price_upper - out.price_lower) / out.price
     assert widths[new.b > 0.5].mean() > 1.5 * widths[new.b < -0.5].mean()
+
+
+def test_a_target_that_is_skewed_as_its_column_is_stays_as_it_is():
+    frame = prices().assign(cost=lambda frame: 0.8 * frame.price + 50 * np.sin(np.arange(1500)))
+    for columns, is_compressed in ((["a", "b"], True), (["cost", "b"], False)):
+        problem = problem_of(frame[[*columns, "price"]], "price", **{"data.compress_skew": True})
+        assert problem.data.preprocessing.is_compressed == is_compressed
+
+
+def test_a_run_that_began_before_compression_resumes_without_it(tmp_path):
+    options = SearchOptions(data=prices(300), target="price", trials=1, out=tmp_path, set=SKEWED)
+    assert options.search_problem().data.preprocessing.is_compressed
+    with joined(replace(options, set=LINEAR | {"data.compress_skew": False}), time.time(), 1):
+        pass  # it ends before it has a model
+    with joined(options, time.time(), 1) as (problem, _, _):
+        assert not problem.data.preprocessing.is_compressed

@@ -22,6 +22,8 @@ recipes:
     # A tree takes long to train here, so the final refinement gets more of the rows and of the time.
     split: {validation: 0.04}
     experimental: {halving: true, trial_share: 0.015, final_share: 0.86}
+    taught:
+      training: {synthetic_share: 0.5}
     with_exits:
       growth: {actions: [exit], root_transformers: 2, exit_reach: 0.5}
     on_gpu:

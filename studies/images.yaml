@@ -37,6 +37,8 @@ recipes:
       modules: {transformer: {width: 48}}
       training: {batch_size: 256, low_resolution: 0}
       experimental: {compile_seconds: 300}
+    taught:
+      training: {synthetic_share: 0.5}
     with_exits:
       modules:
         root: {name: conv, layers: 1, strided: true}

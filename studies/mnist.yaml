@@ -21,6 +21,8 @@ recipes:
     growth: {root_transformers: 3}
     refinement: {final_factor: 25}
     experimental: {halving: true, trial_share: 0.02, final_share: 0.82}
+    taught:
+      training: {synthetic_share: 0.5}
     with_exits:
       modules: {widen: 2.5}
       growth: {actions: [exit], root_transformers: 1, exit_reach: 0.15}

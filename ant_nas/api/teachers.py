@@ -10,7 +10,7 @@ from ant_nas.api.model import load
 from ant_nas.common.errors import InputError
 from ant_nas.config.problem import Problem
 from ant_nas.config.study import StudySettings
-from ant_nas.growth.settings import NO_TEACHER, OBJECT_TEACHER, OWN_TEACHER
+from ant_nas.growth.settings import CAP_KEYS, NO_TEACHER, OBJECT_TEACHER, OWN_TEACHER
 from ant_nas.training.teaching.teachers import UsersTeacher
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,11 @@ def teacher_setting(option: Any) -> str | None:
 
 
 def wants_teacher(problem: Problem) -> bool:
-    return problem.study.settings.teacher != NO_TEACHER and problem.data.preprocessing.inputs.kind == "table"
+    """For images, our own teacher is the tree without its caps, so without caps there is none."""
+    settings = problem.study.settings
+    if settings.teacher == OWN_TEACHER and problem.data.preprocessing.inputs.kind == "images":
+        return any(getattr(settings, key) for key in CAP_KEYS)
+    return settings.teacher != NO_TEACHER
 
 
 def users_model(problem: Problem, option: Any) -> Any | None:
@@ -45,7 +49,7 @@ def users_model(problem: Problem, option: Any) -> Any | None:
         raise InputError(f"--teacher: {error}") from None
     data = problem.data
     UsersTeacher(model, data.preprocessing, data.validation).label(data.validation.thinned(100))
-    if data.validation.table is data.train.table:
+    if data.validation.inputs is data.train.inputs:
         log.warning(
             "The validation and test rows are drawn from --data. If your teacher was trained on them, all "
             "scores will flatter. Give rows that it has not seen with --val-data and --test-data."

@@ -72,8 +72,6 @@ def load_problem(
     _check_kind(source, study, saved)
 
     has_users_teacher = study.settings.teacher not in (NO_TEACHER, OWN_TEACHER)
-    if has_users_teacher and _kind_of(source) == "images":
-        raise InputError("--teacher takes a model for tables only, and this data is images.")
     own_data = settings.path if data is None else data
     split = study.settings.split
     if not hold_out_test and own_data is not None and "split.test" not in study.given_keys:

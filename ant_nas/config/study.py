@@ -17,8 +17,7 @@ from ant_nas.config.nesting import flatten, merge, with_sections
 from ant_nas.config.recipes import RECIPES
 from ant_nas.config.space import Space
 from ant_nas.data.settings import DataSettings, Names, SplitSettings
-from ant_nas.growth.caps import CapSettings
-from ant_nas.growth.settings import NO_TEACHER, OBJECT_TEACHER, OWN_TEACHER, TreeSettings
+from ant_nas.growth.settings import CAP_KEYS, NO_TEACHER, OBJECT_TEACHER, OWN_TEACHER, TreeSettings
 from ant_nas.model.costs import MEASURES
 
 TRAITS = ("classes", "symmetric", "small_images", "large_images")
@@ -86,7 +85,7 @@ def load_study(
     conditions = {
         **{trait: trait in traits for trait in TRAITS},
         "on_gpu": on_gpu,
-        "capped": any(_last(written, key) for key in (*CapSettings.model_fields, "max_mean_macs")),
+        "capped": any(_last(written, key) for key in CAP_KEYS),
         "with_exits": bool(_last(written, "max_mean_macs")) and "classes" in traits,
     }
     is_taught = _last(written, "teacher") not in (None, NO_TEACHER)

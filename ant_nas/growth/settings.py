@@ -19,6 +19,7 @@ MAX_DEPTH = 24
 NO_TEACHER = "none"
 OWN_TEACHER = "auto"
 OBJECT_TEACHER = "(a Python object)"
+CAP_KEYS = (*CapSettings.model_fields, "max_mean_macs")
 MODULE_ROLES: dict[str, Role] = {
     "router": "router",
     "transformer": "transformer",

@@ -10,8 +10,9 @@ from ant_nas.common.errors import SearchError
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
 from ant_nas.growth.fitting import fit_tree
-from ant_nas.growth.settings import TreeSettings
+from ant_nas.growth.settings import CAP_KEYS, TreeSettings
 from ant_nas.model.torch_state import derive, seeded
+from ant_nas.model.tree import Tree
 from ant_nas.predictor.scorers import chosen_metric
 from ant_nas.predictor.scoring import scan
 from ant_nas.training.failures import describe_failure
@@ -46,11 +47,8 @@ def teach(
         return None
     else:
         log.info("Training a teacher, to label synthetic rows. --teacher none does without.")
-        with seeded(derive(seed, "teacher")):
-            n_steps = Schedule.teacher_steps(len(data.train))
-            teacher = OwnTeacher(
-                fit_teacher(data.train, data.preprocessing, n_steps, started + _TRAINING_SHARE * seconds)
-            )
+        deadline = started + _TRAINING_SHARE * seconds
+        teacher = OwnTeacher(_own_teacher(settings, data, derive(seed, "teacher"), deadline))
     if not _beats_a_tree(teacher, settings, data, seed, time.time() + _RIVAL_SHARE * seconds):
         log.warning(
             "The teacher is no better on the validation rows than a tree without one, so it is dropped."
@@ -69,6 +67,18 @@ def taught(data: Dataset, teaching: Teaching | None) -> Dataset:
     selection = validation if data.selection is data.validation else replace(data.selection, table=None)
     synthetic = teaching.synthetic if teaching else None
     return replace(data, train=train, validation=validation, selection=selection, synthetic=synthetic)
+
+
+def _own_teacher(settings: TreeSettings, data: Dataset, seed: int, deadline: float) -> Tree:
+    """For a table, a blend of ensembles. For images, the chain that the study would grow without its caps."""
+    if data.preprocessing.inputs.kind == "table":
+        with seeded(seed):
+            n_steps = Schedule.teacher_steps(len(data.train))
+            return fit_teacher(data.train, data.preprocessing, n_steps, deadline)
+    whole = {"actions": ("deepen",), "root_transformers": max(1, settings.growth.max_transformers)}
+    changes = {"growth": settings.growth.model_copy(update=whole), "precision": "float32", "grow_from": None}
+    uncapped = settings.model_copy(update=dict.fromkeys(CAP_KEYS) | changes)
+    return fit_tree(uncapped, data, seed, deadline=deadline, final=math.isfinite(deadline)).tree
 
 
 def _beats_a_tree(

@@ -112,11 +112,11 @@ class Muon:
         torch._foreach_mul_(velocities, self.MOMENTUM)
         torch._foreach_add_(velocities, list(gradients.values()))
         directions = torch._foreach_add(list(gradients.values()), velocities, alpha=self.MOMENTUM)
-        steps = _orthogonalise([direction.flatten(1) for direction in directions])
+        stored = [direction.movedim(1, -1) for direction in directions]  # channels last, so nothing is copied
+        matrices = _orthogonalise([each.flatten(1) for each in stored])
+        steps = [step.reshape(each.shape).movedim(-1, 1) for step, each in zip(matrices, stored, strict=True)]
         torch._foreach_mul_(weights, 1 - rate * self._weight_decay)
-        torch._foreach_sub_(
-            weights, [s.reshape(w.shape) for s, w in zip(steps, weights, strict=True)], alpha=rate
-        )
+        torch._foreach_sub_(weights, steps, alpha=rate)
         for weight in weights:
             weight.grad = None
 

@@ -16,10 +16,11 @@ BUDGET, OTHER_BUDGET = Budget(effort=0.5, seconds=20), Budget(effort=4, seconds=
 
 
 def entry(
-    number, *values, kind="trial", state=TrialState.COMPLETE, budget=BUDGET, curve=None, params=None, **facts
+    number, *values, kind="trial", state=TrialState.COMPLETE, budget=None, curve=None, params=None, **facts
 ):
     """A trial of 10 s, 5 of them in refinement, whose final refinement would take 50 s."""
     timing = {"seconds": 10, "steps": 50, "timing": {"step_seconds": 0.1, "final_steps": 500}}
+    budget = budget or (BUDGET if kind == "trial" else Budget(effort=BUDGET.effort))
     space = load_study("digits", {}).space
     trial = optuna.trial.create_trial(
         state=state,
@@ -109,3 +110,35 @@ def test_a_new_budget_begins_with_the_best_parameters_so_far():
     assert Tuner([], BUDGET, 1).propose(space, 0) == space.start()
     assert Tuner(trials, OTHER_BUDGET, 1).propose(space, 0) == better
     assert Tuner(trials, BUDGET, 1).propose(space, 0) not in (better, space.start())
+
+
+HALVING = {"time": 1000, "experimental": {"halving": True, "final_share": 0.5}}
+LONG = {"timing": {"step_seconds": 0.1, "final_steps": 50_000}}
+
+
+def race(values, later_values):
+    """The moves after trials with these values. A tree's value in each later round is the next of its own."""
+    entries = [entry(n, value, **LONG) for n, value in enumerate(values)]
+    moves = []
+    while (move := next_move(entries, 520, trials=len(values), **HALVING)).rung:
+        moves.append((move.tree.trial, move.rung.seconds))
+        value = later_values[move.tree.trial].pop(0)
+        entries.append(entry(len(moves), value, kind="final", tree=move.tree, budget=move.rung))
+    return moves, move.tree.trial
+
+
+def test_halving_doubles_the_budget_of_the_better_half_until_one_tree_is_left():
+    later = {1: [0.39], 2: [0.3, 0.2], 4: [0.25, 0.22]}
+    assert race([0.9, 0.4, 0.5, 0.8, 0.6], later) == ([(1, 40), (2, 40), (4, 40), (4, 80), (2, 80)], 2)
+
+
+@pytest.mark.parametrize(("rival", "winner"), [(0.49, 0), (0.45, 1)])
+def test_the_first_configuration_gives_way_only_to_a_clearly_better_one(rival, winner):
+    assert race([0.5, rival], {}) == ([], winner)
+
+
+def test_trials_leave_time_for_the_rounds_and_the_rounds_for_the_final():
+    trials = [entry(n, 0.5 + n, **LONG) for n in range(3)]
+    assert next_move(trials, 546, **HALVING) == NewTrial()
+    assert next_move(trials, 544, **HALVING).rung == Budget(effort=1, seconds=40)
+    assert next_move(trials, 470, **HALVING) == NewFinal(TreeKey(0), 470)

@@ -183,7 +183,7 @@ def test_a_saved_model_can_teach(taught_run, here):
         ({"teacher": 7}, "teacher: got int"),
         ({"teacher": "nowhere"}, "--teacher: .*nowhere does not exist"),
         ({"teacher": RandomForestClassifier()}, "The teacher's predict failed"),
-        ({"teacher": Oracle(), "data": stripes(), "target": None}, "for tables only"),
+        ({"teacher": Oracle(), "data": stripes(), "target": None}, "The teacher's predict"),
     ],
 )
 def test_a_teacher_that_cannot_serve_is_refused_before_anything_is_written(here, options, message):

@@ -1,15 +1,18 @@
 """The CUDA path: on a GPU if there is one, and on a CPU as far as that goes."""
 
 import itertools
+import math
 from dataclasses import replace
 from functools import partial
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from ant_nas.growth.fitting import fit_tree
+from ant_nas.model.modules.part import is_out_of_memory
 from ant_nas.predictor.scoring import score
-from ant_nas.training import compiling, loop
+from ant_nas.training import compiling, loop, optimizers, precision
 from ant_nas.training.fusion import Fused
 from ant_nas.training.refinement import training_source, tree_loss
 from ant_nas.training.schedule import Schedule
@@ -74,13 +77,90 @@ def test_a_tree_compiles_into_one_graph_that_gives_the_same(monkeypatch):
     assert len(graphs) == 1
 
 
-def test_training_goes_on_where_the_compiler_fails(monkeypatch, caplog):
+@pytest.mark.parametrize("fails_in", ["forward", "backward"])
+def test_training_goes_on_where_the_compiler_fails(monkeypatch, caplog, fails_in):
     calls = itertools.count()
-    monkeypatch.setattr(torch, "compile", lambda *_, **__: lambda x: next(calls) / 0)
+
+    def fail(_):
+        return next(calls) / 0
+
+    def failing_later(forward, x):
+        mixture = forward(x)
+        mixture.outputs.register_hook(fail)
+        return mixture
+
+    monkeypatch.setattr(
+        torch, "compile", lambda f, **_: fail if fails_in == "forward" else partial(failing_later, f)
+    )
     problem = problem_of(folded(), **QUICK | {"experimental.compile_seconds": 0, "refinement.min_steps": 70})
     assert fit_tree(problem.study.settings, problem.data, 0).history.refinements[0].n_steps == 70
     assert "uncompiled: ZeroDivisionError" in caplog.text
     assert next(calls) == 1
+
+
+class Launches(TorchDispatchMode):
+    """Counts the operators that are not views, each of which is a launch on a GPU."""
+
+    count = 0
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        self.count += not operator.is_view
+        return operator(*args, **kwargs or {})
+
+
+def test_muon_launches_two_kernels_for_each_further_matrix():
+    counts = []
+    for n_matrices in (2, 6):
+        layers = torch.nn.Sequential(*(torch.nn.Conv2d(8, 8 + n, 3, bias=False) for n in range(n_matrices)))
+        loop.place(layers, torch.device("meta"))
+        weights = list(layers.parameters())
+        muon = optimizers.Muon(weights, weight_decay=0.1)
+        for weight in weights:
+            weight.grad = torch.zeros_like(weight)
+        with Launches() as launches:
+            muon.step(0.01)
+        counts.append(launches.count)
+    assert counts[1] - counts[0] == 2 * 4
+
+
+def test_matrices_that_are_padded_into_one_batch_take_the_steps_that_they_would_alone(monkeypatch):
+    torch.manual_seed(0)
+    matrices = [scale * torch.randn(shape) for scale, shape in [(1, (4, 9)), (1e-3, (12, 7)), (50, (8, 8))]]
+    alone = [optimizers._orthogonalise([matrix])[0] for matrix in matrices]
+    monkeypatch.setattr(optimizers, "_batches", lambda _: [[0, 1, 2]])
+    torch.testing.assert_close(optimizers._orthogonalise(matrices), alone, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("capability", "deadline", "seconds_in_bfloat16", "expected"),
+    [
+        ("AVX512", 9, 0.6, "fffbbbbb"),
+        ("AVX512", 9, 0.9, "fffbbbff"),
+        ("AVX2", 9, 0.1, "f" * 8),
+        ("AVX512", math.inf, 0.1, "f" * 8),
+    ],
+)
+def test_a_cpu_keeps_to_bfloat16_only_if_it_pays(
+    monkeypatch, capability, deadline, seconds_in_bfloat16, expected
+):
+    now = 0
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
+    monkeypatch.setattr(precision, "time", type("Clock", (), {"perf_counter": staticmethod(lambda: now)}))
+    layer = torch.nn.Conv2d(1, 1, 1)
+    mixed = precision.MixedPrecision(layer, deadline)
+    used = ""
+    for _ in expected:
+        with mixed.forward_pass():
+            used += "b" if layer(torch.zeros(1, 1, 2, 2)).dtype == torch.bfloat16 else "f"
+        now += seconds_in_bfloat16 if used[-1] == "b" else 1
+        mixed.after_backward_pass()
+    assert used == expected
+
+
+def test_running_out_of_memory_on_windows_is_recognised():
+    assert is_out_of_memory(
+        RuntimeError("DefaultCPUAllocator: not enough memory: you tried to allocate 8 bytes.")
+    )
 
 
 @needs_gpu

@@ -65,13 +65,12 @@ class OwnTeacher(Teacher):
 
 
 class UsersTeacher(Teacher):
-    """A fitted object with `predict_proba` or `predict`. It gets the columns as the user has them.
+    """A fitted object with `predict_proba` or `predict`. It gets pixels, or the columns as the user has them.
 
     Such a regressor gives no variance, so that is taken from its errors on `held_out`.
     """
 
     def __init__(self, model: Any, preprocessing: Preprocessing, held_out: Rows) -> None:
-        assert isinstance(preprocessing.inputs, TableEncoding)
         self.likelihood = likelihood_for(preprocessing)
         self._model = model
         self._encoding = preprocessing.inputs
@@ -110,6 +109,8 @@ class UsersTeacher(Teacher):
             ) from error
 
     def _inputs(self, rows: Rows) -> pd.DataFrame | np.ndarray:
+        if not isinstance(self._encoding, TableEncoding):
+            return rows.raw(torch.arange(len(rows))).numpy()
         table = rows.table
         assert table is not None
         names = (

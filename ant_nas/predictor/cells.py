@@ -65,7 +65,10 @@ def cell_text(column: Column, features: np.ndarray) -> str:
             flag_text(column, int(features.argmax())) if features.any() else f"{column.name} is rare or new"
         )
     value = float(features[0])
-    return f"{column.name} is {'missing' if np.isnan(value) else value_text(column, value, digits=6)}"
+    if np.isnan(value):
+        return f"{column.name} is missing"
+    is_rounded = column.kind == "date" and not value.is_integer()  # float32 holds days to a few minutes
+    return f"{column.name} is {'about ' if is_rounded else ''}{value_text(column, value, digits=6)}"
 
 
 @lru_cache(maxsize=256)

@@ -1,12 +1,17 @@
-"""The test error of whole searches on images, beside a plain CNN that gets the same time.
+"""The test error of whole searches on images, beside a plain CNN or a linear probe.
 
-    python benchmarks/images.py mnist --data MNIST --time 10m --out DIR
+    python benchmarks/images.py mnist mnist-cnn --mnist MNIST --out DIR
 
-The CNN trains on the validation rows too, spends none of its time on tuning, and is run once.
+The CNN gets the search's time, spends all of it on training, and trains on the validation rows too.
+Each finished run is kept in DIR, and is not run again.
 """
 
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from statistics import fmean
+from pathlib import Path
 from typing import Any
 
 import plain
@@ -16,6 +21,7 @@ from harness import (
     command_line,
     error_of,
     held_out,
+    kept,
     mean_and_each,
     print_machine,
     print_table,
@@ -27,80 +33,128 @@ from harness import (
 from ant_nas.common.durations import parse_duration
 from ant_nas.config.problem import load_problem
 
+BACKBONE = "resnet18.a1_in1k"
+HALF_THE_BACKBONE = 906_000_000
+"""Multiply-accumulates, at its own 224 pixels."""
+DATA_SETS = ("mnist", "cifar10", "flowers")
 
-def plain_cnn(
-    study: str, path: Any, seconds: float, device: str, width: int, min_macs: float = 0
-) -> list[str]:
-    """The CNN of `width` or, if that has fewer than `min_macs`, the narrowest one that has as many."""
-    problem = load_problem(study, {}, path, on_gpu=device.startswith("cuda"))
-    data = problem.data
-    shape = problem.data.preprocessing.inputs.shape
-    assert problem.test is not None
-    (x, y), (test_x, test_y) = (
-        [t.to(device) for t in tensors(*splits)] for splits in ([data.train, *held_out(data)], [problem.test])
-    )
-    torch.manual_seed(0)
-    while plain.macs(network := plain.cnn(shape[0], int(y.max()) + 1, width), shape) < min_macs:
-        width += 2
+
+@dataclass(frozen=True)
+class Setting:
+    data: Path | None
+    time: str
+    device: str
+    seed: int
+    folder: Path
+
+
+def searched(flags: tuple[object, ...], setting: Setting) -> dict[str, Any]:
+    shutil.rmtree(setting.folder, ignore_errors=True)  # what an interrupted invocation left
+    flags += ("--time", setting.time, "--device", setting.device, "--seed", setting.seed)
+    result, seconds = search(setting.folder, *flags, *(["--data", setting.data] if setting.data else []))
+    best = result["best"]
+    costs = {"macs": best["macs"]["single"], "n_params": best["n_params"]["multi"]}
+    return {"error": error_of(result), "seconds": seconds, "leaves": best["leaves"], **costs}
+
+
+def plain_cnn(setting: Setting, study: str, width: int) -> dict[str, Any]:
+    on_gpu = setting.device.startswith("cuda")
+    problem = load_problem(study, {}, setting.data, on_gpu=on_gpu)
+    x, y = (each.to(setting.device) for each in tensors(problem.data.train, *held_out(problem.data)))
+    test_x, test_y = (each.to(setting.device) for each in tensors(problem.test))
+    torch.manual_seed(setting.seed)
+    network = plain.cnn(x.shape[1], int(y.max()) + 1, 3 * width if on_gpu else width)
+    seconds = parse_duration(setting.time)
     plain.train_cnn(network, (x, y), problem.study.settings.augment, seconds)
     error = (plain.predict(network, test_x).argmax(1) != test_y).float().mean().item()
-    n_params = sum(p.numel() for p in network.parameters())
-    return ["Plain CNN", "", "", f"{n_params:,}", f"{plain.macs(network, shape):,}", f"{error:.2%}", ""]
+    return {"error": error, "seconds": seconds, **_costs(network, x)}
 
 
-def summary(name: str, runs: list[tuple[dict[str, Any], float]], seconds: float) -> list[str]:
-    results = [result for result, _ in runs]
+def probe(setting: Setting) -> dict[str, Any]:
+    """Logistic regression on the frozen backbone, with the penalty that cross-validation chooses."""
+    import timm
+    from sklearn.linear_model import LogisticRegressionCV
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    started = time.perf_counter()
+    problem = load_problem(None, {"backbone": BACKBONE}, setting.data)
+    network = timm.create_model(BACKBONE, pretrained=True, num_classes=0)
+    mean, deviation = (torch.tensor(network.pretrained_cfg[key]) for key in ("mean", "std"))
+
+    def examples(*splits: Any) -> tuple[Any, Any]:
+        chunks = (rows.raw(chunk) for rows in splits for chunk in rows.chunks())
+        images = (((pixels / 255 - mean) / deviation).permute(0, 3, 1, 2) for pixels in chunks)
+        return torch.cat([plain.predict(network, x) for x in images]), torch.cat([rows.y for rows in splits])
+
+    classifier = make_pipeline(StandardScaler(), LogisticRegressionCV(Cs=[0.003, 0.01, 0.03, 0.1, 1]))
+    classifier.fit(*examples(problem.data.train, *held_out(problem.data)))
+    error = 1 - classifier.score(*examples(problem.test))
+    costs = _costs(network, problem.test.x(torch.arange(1)))
+    return {"error": error, "seconds": time.perf_counter() - started, **costs}
+
+
+def _costs(network: torch.nn.Module, x: torch.Tensor) -> dict[str, int]:
+    return {
+        "macs": plain.macs(network, x.shape[1:]),
+        "n_params": sum(p.numel() for p in network.parameters()),
+    }
+
+
+def search_with(*flags: object) -> Callable[[Setting], dict[str, Any]]:
+    return partial(searched, flags)
+
+
+CASES = {
+    "cifar10": ("15m", search_with("--study", "cifar10")),
+    "cifar10-cnn": ("15m", partial(plain_cnn, study="cifar10", width=32)),
+    "cifar10-capped": ("15m", search_with("--study", "cifar10", "--max-path-macs", 3_000_000)),
+    "cifar10-alone": ("15m", search_with()),
+    "mnist": ("10m", search_with("--study", "mnist")),
+    "mnist-cnn": ("10m", partial(plain_cnn, study="mnist", width=16)),
+    "mnist-alone": ("10m", search_with()),
+    "mnist-exits": ("5m", search_with("--study", "mnist", "--max-mean-macs", 130_000)),
+    "mnist-chain": (
+        "5m",
+        search_with("--study", "mnist", "--max-path-macs", 130_000, "--set", "growth.actions=[deepen]"),
+    ),
+    "flowers": ("5m", search_with("--backbone", BACKBONE)),
+    "flowers-half": ("5m", search_with("--backbone", BACKBONE, "--max-mean-macs", HALF_THE_BACKBONE)),
+    "flowers-probe": ("5m", probe),
+    "flowers-alone": ("5m", search_with()),
+}
+"""Each one's time and what it runs. Its name starts with that of its data."""
+
+
+def row(name: str, runs: list[dict[str, Any]]) -> list[str]:
     return [
         name,
-        f"{max(used for _, used in runs) / seconds:.2f}",
-        ", ".join(str(result["best"]["leaves"]) for result in results),
-        *(f"{max(r['best'][cost]['max_path'] for r in results):,}" for cost in ("n_params", "macs")),
-        mean_and_each([error_of(result) for result in results]),
-        f"{fmean(error_of(result, 'multi') for result in results):.2%}",
+        f"{max(run['seconds'] for run in runs):.0f}",
+        ", ".join(str(run.get("leaves", "")) for run in runs),
+        *(f"{max(run[cost] for run in runs):,.0f}" for cost in ("n_params", "macs")),
+        mean_and_each([run["error"] for run in runs]),
     ]
 
 
 if __name__ == "__main__":
     parser = command_line(__doc__, repeats=True)
-    parser.add_argument("study")
-    parser.add_argument("--data", type=absolute)
-    parser.add_argument("--time", required=True)
+    parser.add_argument("cases", nargs="+", choices=CASES)
+    parser.add_argument("--time", help="in place of each case's own")
     parser.add_argument("--device", default="cpu", help="cpu or cuda")
-    parser.add_argument(
-        "--caps", type=int, nargs="*", default=[], help="also search under these --max-path-params"
-    )
-    parser.add_argument(
-        "--cnn-width", type=int, default=32, help="0: match the search's multiply-accumulates"
-    )
+    for name in DATA_SETS:
+        parser.add_argument(f"--{name}", type=absolute, metavar="PATH")
     given = parser.parse_args()
-    seconds = parse_duration(given.time)
-    flags = ["--study", given.study, "--time", given.time, "--device", given.device]
-    flags += ["--data", given.data] if given.data else []
-    variants = {"Search": [], **{f"Capped at {cap:,}": ["--max-path-params", cap] for cap in given.caps}}
-    calls = [
-        partial(search, given.out / f"{n}-{seed}", *flags, *more, "--seed", seed)
-        for n, more in enumerate(variants.values())
-        for seed in range(given.seeds)
-    ]
-    baseline = partial(plain_cnn, given.study, given.data, seconds, given.device)
-
+    calls = []
+    for name in given.cases:
+        own_time, run = CASES[name]
+        for seed in range(given.seeds):
+            folder = given.out / f"{name}-{given.time or own_time}-{given.device}-{given.jobs}-{seed}"
+            data = getattr(given, name.partition("-")[0])
+            setting = Setting(data, given.time or own_time, given.device, seed, folder)
+            calls.append(partial(kept, folder.with_name(f"{folder.name}.json"), partial(run, setting)))
     print_machine()
-    if given.cnn_width:
-        *runs, cnn = run_all([*calls, partial(baseline, given.cnn_width)], given.jobs)
-    else:
-        runs = run_all(calls, given.jobs)
-        cnn = baseline(2, fmean(result["best"]["macs"]["single"] for result, _ in runs[: given.seeds]))
-    rows = [summary(name, runs[n * given.seeds :][: given.seeds], seconds) for n, name in enumerate(variants)]
+    runs = run_all(calls, given.jobs)
     print_table(
-        [
-            *(
-                "Model",
-                "Most of `--time` used",
-                "Leaves",
-                "Most parameters a path",
-                "Most multiply-accumulates",
-            ),
-            *("Single-path error", "Multi-path error"),
-        ],
-        [*rows, cnn],
+        ["Case", "Seconds", "Leaves", "Parameters", "Mean multiply-accumulates", "Test error"],
+        (row(name, runs[n * given.seeds :][: given.seeds]) for n, name in enumerate(given.cases)),
     )

@@ -2,7 +2,7 @@
 
 import bisect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from typing import Self
 
@@ -11,6 +11,7 @@ from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.export.size import fixed_bytes
 from ant_nas.growth.backbone import Backbone
 from ant_nas.growth.caps import ByteCap
+from ant_nas.growth.cascades import cascade, forecast_macs
 from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.costs import MEASURES, Cost
@@ -19,7 +20,6 @@ from ant_nas.model.likelihoods import Categorical, Likelihood
 from ant_nas.model.modules import registry
 from ant_nas.model.modules.part import Part
 from ant_nas.model.modules.registry import Shape
-from ant_nas.model.modules.routers import MARGIN
 from ant_nas.model.modules.spec import Spec
 from ant_nas.model.nodes import Node
 from ant_nas.model.torch_state import seeded
@@ -179,12 +179,12 @@ class Blueprint:
             return None
         n_transformers, scale = self._plan
         for stop in range(min(n_transformers, index + most), index, -1):
-            cascade = self._cascade(self._chain(stop, scale).edge[index:])
-            node = self._build(cascade, shape)
+            stages = cascade((), self._chain(stop, scale).edge[index:], self._modules.solver)
+            node = self._build(stages, shape)
             costs = [spent + cost for cost in node.path_costs().values()]
             is_allowed = self._caps.allow(costs[0]) and all(map(self._settings.caps.allow, costs))
-            if cascade.depth and is_allowed and self.byte_cap.bytes_of(*node.parts) <= room:
-                return cascade
+            if stages.depth and is_allowed and self.byte_cap.bytes_of(*node.parts) <= room:
+                return stages
         return None
 
     def chain(self) -> Architecture:
@@ -264,32 +264,18 @@ class Blueprint:
         return fits_a_path and self.byte_cap.room(*node.parts) >= 0
 
     def _fits_with_exits(self, n_transformers: int, scale: float) -> bool:
-        """The mean is forecast as if each exit passed on the share `exit_reach` of its inputs."""
         settings = self._settings
         node = self._build(self._with_exits(n_transformers, scale), self._in_shape)
-        reach = settings.growth.exit_reach
-        mean = sum(
-            reach ** path.count("R") * (1 - reach if path.endswith("L") else 1) * cost["macs"]
-            for path, cost in node.path_costs().items()
-        )
-        fits_a_path = all(map(settings.caps.allow, node.path_costs().values()))
         return (
-            mean <= (settings.max_mean_macs or math.inf)
-            and fits_a_path
+            forecast_macs(node, settings.growth.exit_reach) <= (settings.max_mean_macs or math.inf)
+            and all(map(settings.caps.allow, node.path_costs().values()))
             and self.byte_cap.room(*node.parts) >= 0
         )
 
     def _with_exits(self, n_transformers: int, scale: float) -> Architecture:
         edge = self._chain(n_transformers, scale).edge
         n_first = self._settings.growth.root_transformers
-        return self._leaf(*edge[:n_first]).grafted("", self._cascade(edge[n_first:]))
-
-    def _cascade(self, stages: Sequence[Spec]) -> Architecture:
-        if not stages:
-            return self.bare_leaf()
-        router = Spec(name=MARGIN).with_options(solver=self._modules.solver.completed("solver").model_dump())
-        deeper = self._leaf(stages[0]).grafted("", self._cascade(stages[1:]))
-        return Architecture(router=router, left=self.bare_leaf(), right=deeper)
+        return cascade(edge[:n_first], edge[n_first:], self._modules.solver)
 
     def _transformer(self, index: int, scale: float) -> Spec | None:
         if self._stages:

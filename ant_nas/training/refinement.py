@@ -112,7 +112,7 @@ def tree_loss(tree: Tree, n_rows: int, settings: FitSettings) -> Loss:
         if trigger.calls_for_compiling(progress):
             objective.mixture = compiled(objective.mixture, tree.parameters())
         if progress < low_until:
-            batch = batch._replace(inputs=shrunk(batch.inputs, progress / low_until))
+            batch = batch._replace(inputs=shrunk(batch.inputs))
         return objective(batch, progress)
 
     return loss

@@ -5,9 +5,9 @@ from torch.nn import functional
 
 from ant_nas.model.nodes import Node
 
-_SCALES = (0.5, 0.75, 0.75)
-"""Of an image's sides, in each third of the time at a low resolution."""
-_LEAST_SIDE = 16
+_SCALE = 0.75
+"""Of an image's sides. At a half, training lost more than its speed gained."""
+_LEAST_SIDE = 24
 _CONVOLUTIONAL = ("conv", "residual")
 
 
@@ -19,10 +19,9 @@ def takes_any_size(node: Node) -> bool:
     ) and any(isinstance(layer, nn.Conv2d) for layer in node.modules())
 
 
-def shrunk(x: Tensor, progress: float) -> Tensor:
-    """`progress` runs from 0 to 1 over the time at a low resolution."""
-    scale = max(_SCALES[int(progress * len(_SCALES))], _LEAST_SIDE / min(x.shape[2:]))
+def shrunk(x: Tensor) -> Tensor:
+    scale = max(_SCALE, _LEAST_SIDE / min(x.shape[2:]))
     if scale >= 1:
         return x
     size = [round(scale * side) for side in x.shape[2:]]
-    return functional.interpolate(x, size, mode="bilinear", antialias=True)
+    return functional.interpolate(x, size, mode="bilinear")

@@ -57,7 +57,7 @@ def test_the_first_tree_ends_in_a_small_map_whatever_the_size_of_the_images(side
     root = blueprint.new_tree(blueprint.root()).root
     assert 2 <= root.solver.in_shape[1] <= 4
     assert takes_any_size(root)
-    assert root(shrunk(torch.zeros(2, 3, side, side), 0)).outputs.shape == (2, 1, 2)
+    assert root(shrunk(torch.zeros(2, 3, side, side))).outputs.shape == (2, 1, 2)
 
 
 def test_a_warp_fills_its_gaps_with_the_edge():

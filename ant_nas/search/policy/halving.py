@@ -10,7 +10,7 @@ from ant_nas.search.run.records import TreeKey, TrialResult
 
 _INCUMBENTS_EDGE = 0.05
 """A brief training flatters small trees and weak regularisation. So the first configuration, which is known
-to do well at length, gives way only to a tree whose value is better by this share."""
+to do well at length, gives way only to a tree whose NLL is better by this share."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,7 @@ def doubled(budget: Budget) -> Budget:
 def _ranked(results: Sequence[TrialResult], incumbent: TreeKey | None) -> list[TrialResult]:
     def value(result: TrialResult) -> float:
         own = result.values[0]
-        return own - _INCUMBENTS_EDGE * abs(own) if result.tree == incumbent else own
+        has_edge = result.tree == incumbent and own == result.nll  # a share of a metric means nothing
+        return own - _INCUMBENTS_EDGE * abs(own) if has_edge else own
 
     return sorted(results, key=value)

@@ -3,10 +3,11 @@
     python benchmarks/workers.py
 
 The space is empty and there is no final refinement, so that both searches have the same trials to do.
-Start-up is included.
+Start-up is included. `--ceiling` shows what the machine itself gives two processes.
 """
 
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
@@ -30,11 +31,16 @@ def finished_trials(n_workers: int, limit: str) -> int:
 
 if __name__ == "__main__":
     parser = command_line(__doc__, out=False)
-    parser.add_argument("--time", default="4m")
-    limit = parser.parse_args().time
+    parser.add_argument("--time", default="2m", help="of each search")
+    parser.add_argument("--ceiling", action="store_true", help="also run two lone searches side by side")
+    arguments = parser.parse_args()
+    limit = arguments.time
     print_machine()
-    counts = {n_workers: finished_trials(n_workers, limit) for n_workers in (1, 2)}
+    counts = {"1": finished_trials(1, limit), "2": finished_trials(2, limit)}
+    if arguments.ceiling:
+        with ThreadPoolExecutor(2) as threads:
+            counts["2 that share nothing"] = sum(threads.map(finished_trials, [1, 1], [limit, limit]))
     print_table(
         ["Workers", f"Trials in {limit}", "Ratio"],
-        ([n_workers, n, f"{n / counts[1]:.2f}"] for n_workers, n in counts.items()),
+        ([workers, n, f"{n / counts['1']:.2f}"] for workers, n in counts.items()),
     )

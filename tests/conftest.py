@@ -1,3 +1,4 @@
+import gc
 import os
 
 os.environ["OMP_NUM_THREADS"] = "1"  # the tests run side by side, and their models are tiny
@@ -9,13 +10,16 @@ import ant_nas
 from ant_nas.config import yaml_files
 from ant_nas.config.recipes import RECIPES
 from tests.support.data import QUICK, blobs_frame, stripes
-from tests.support.services import PostgreSQL
+from tests.support.services import PostgreSQL, skip_sqlite_syncs
+
+gc.set_threshold(50_000)  # sweeping the objects of torch and the other libraries is slow
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _isolated(tmp_path_factory):
     os.environ["ANT_NAS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ.pop("ANT_NAS_STORAGE", None)
+    skip_sqlite_syncs()
 
 
 @pytest.fixture
@@ -23,6 +27,12 @@ def here(tmp_path, monkeypatch):
     """An empty working directory."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """For tests of many small searches, in which drawing the report would take half of the time."""
+    monkeypatch.setattr("ant_nas.api.searching.try_to_write_report", lambda run: None)
 
 
 @pytest.fixture

@@ -18,7 +18,8 @@ from ant_nas.api.teachers import teacher_seconds, users_model, wants_teacher
 from ant_nas.api.trials import check_study, check_trial, recorded_in
 from ant_nas.common.errors import InputError
 from ant_nas.config.overrides import Overrides
-from ant_nas.config.problem import StudyName
+from ant_nas.config.problem import Problem, StudyName
+from ant_nas.data.dataset import Dataset
 from ant_nas.data.settings import Task
 from ant_nas.growth.callbacks import Callback
 from ant_nas.growth.fitting import fit_tree
@@ -111,6 +112,16 @@ def grow(
         return _grow(SearchOptions(**given), started, running, callbacks)
 
 
+def taught_data(problem: Problem, teacher: Any, seconds: float) -> Dataset:
+    """The data with its teacher's rows, if it has a teacher. Outside a run, nothing keeps that teacher."""
+    if not wants_teacher(problem):
+        return problem.data
+    study = problem.study
+    model = users_model(problem, teacher)
+    teaching = teach(study.space.starting_settings(), problem.data, model, study.settings.seed, seconds)
+    return taught(problem.data, teaching)
+
+
 @torch_defaults()
 def _grow(
     options: SearchOptions, started: float, trial: optuna.Trial | None, callbacks: Sequence[Callback]
@@ -121,11 +132,7 @@ def _grow(
     if study.second_objective:
         raise InputError("second_objective compares the trees of a search, so it needs run_search.")
     settings = problem.study.space.starting_settings()
-    data = problem.data
-    if wants_teacher(problem):
-        model = users_model(problem, options.teacher)
-        data = taught(data, teach(settings, data, model, study.seed, teacher_seconds(study, started)))
-    data = data.to(device)
+    data = taught_data(problem, options.teacher, teacher_seconds(study, started)).to(device)
     n_trees = study.ensemble.size
     is_long = bool(study.time) and settings.refinement.final_factor > 1
     effort = 1.0

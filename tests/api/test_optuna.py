@@ -15,6 +15,7 @@ from ant_nas.model import torch_state
 from tests.support.data import QUICK, blobs_frame
 from tests.support.processes import assert_whole
 
+pytestmark = pytest.mark.usefixtures("no_report")
 TINY = QUICK | {"growth.max_leaves": 2, "growth.max_transformers": 1, "refinement.min_steps": 20}
 SPACE = {"space": {"training": {"learning_rate": [0.01, 0.02, 0.03]}}}
 RATE = "training.learning_rate"
@@ -160,7 +161,7 @@ def test_threads_grow_the_trees_that_one_thread_does(monkeypatch):
 
     def objective(trial):
         model = grow(trial, TINY | {"modules.transformer.dropout": 0.3}, seed=trial.number)
-        return model.evaluate(blobs_frame())["single"]["nll"]
+        return model.validation["single"]["nll"]
 
     study = optuna.create_study()
     study.optimize(objective, n_trials=2, n_jobs=2)

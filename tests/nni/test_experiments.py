@@ -10,6 +10,7 @@ import sys
 import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -18,8 +19,12 @@ from optuna.trial import TrialState
 
 import ant_nas
 import ant_nas.nni
+from ant_nas.api.runs import opened
 from ant_nas.cli import main
+from ant_nas.config.study import load_study
 from ant_nas.nni.manager import Manager
+from ant_nas.search.workers.devices import Slot
+from tests.support import options
 from tests.support.data import QUICK
 from tests.support.processes import (
     STEERED_FLAGS,
@@ -98,15 +103,15 @@ def test_the_shipped_tuner_shows_one_experiment_in_both_tools(here):
 
 
 def test_the_tuner_records_stopped_and_failed_trials_and_resumes(here):
-    options = {"data": "blobs.csv", "target": "kind", "out": "run"}
-    options["set"] = ["plugins=tests.support.plugin", *(flag for flag in STEERED_FLAGS if "=" in flag)]
+    given = {"data": "blobs.csv", "target": "kind", "out": "run"}
+    given["set"] = ["plugins=tests.support.plugin", *(flag for flag in STEERED_FLAGS if "=" in flag)]
     config = config_from(
         "tuner.yml",
         here,
         # The first trial asks for its parameters last.
         trialCommand="[ $NNI_TRIAL_SEQ_ID = 0 ] && sleep 4; exec ant-nas nni-trial "
         + shlex.join(STEERED_FLAGS),
-        tuner={"className": "ant_nas.nni.OptunaTuner", "codeDirectory": ".", "classArgs": options},
+        tuner={"className": "ant_nas.nni.OptunaTuner", "codeDirectory": ".", "classArgs": given},
         trialConcurrency=3,
         maxTrialNumber=3,
     )
@@ -169,6 +174,42 @@ def test_one_command_stops_whole_on_a_signal_and_resumes(here, postgresql):
         assert "test error" in command.finish()
     assert len(assert_whole(out, 2, url)["blobs/final"]) == 1
     assert not [path for path in here.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
+
+
+@pytest.mark.parametrize("kind", ["table", "images"])
+def test_the_options_reach_the_trials(here, kind):
+    given = options.table_options(here) if kind == "table" else options.image_options(here)
+    flags = [*options.flags_of(given), "--trials", 1, "--name", "run", "--out", "run", "--port", 0]
+    with Command(here, "ant_nas", "nni", *flags) as command:
+        command.finish()
+    studies = studies_of(here / "run")
+    if kind == "table":
+        options.assert_table_options_held(here / "run", studies["run"][0])
+    else:
+        options.assert_image_options_held(here / "run", studies["run/growth/0"])
+
+
+@pytest.mark.parametrize(("gpus", "n_asked", "inherited"), [([1, 1], None, "1"), ([0, 1], 1, None)])
+def test_a_lone_gpu_is_inherited_since_nni_would_never_grant_it(
+    table_run, monkeypatch, gpus, n_asked, inherited
+):
+    from ant_nas.nni.hpo.executor import NniExecutor
+
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    executor = NniExecutor([Slot(f"cuda:{gpu}", 1) for gpu in gpus], [], "127.0.0.1", 0)
+    with opened(str(table_run.out), None) as run:
+        config = executor._config(run, SimpleNamespace(out=table_run.out, study=load_study("tabular", {})))
+    assert config.trial_gpu_number == n_asked
+    assert executor._inherited_environment.get("CUDA_VISIBLE_DEVICES") == inherited
+
+
+def test_the_tuner_takes_the_trials_device_for_the_runs():
+    from ant_nas.nni.hpo.hosting import trials_device
+
+    assert trials_device({"trialCommand": "ant-nas nni-trial", "trialGpuNumber": 1}) == "cuda"
+    assert trials_device({"trialCommand": "ant-nas nni-trial", "trialGpuNumber": 0}) == "cpu"
+    assert trials_device({"trialCommand": "ant-nas nni-trial --device cpu", "trialGpuNumber": 1}) == "cpu"
+    assert trials_device({"trialCommand": "ant-nas nni-trial"}) == "auto"
 
 
 def test_it_exits_non_zero_when_every_trial_fails(here):

@@ -80,7 +80,7 @@ def test_growth_gives_the_tree_of_grow_also_when_it_is_interrupted(here, options
 
 
 def test_when_nnis_budget_ends_the_tree_is_refined_as_it_stands(options):
-    assert len(grown(options, "run", max_trial_number=4)) == 4
+    assert len(grown(options | {"metric": "mae"}, "run", max_trial_number=4)) == 4
     assert len(ant_nas.load("run").trees[0].leaves()) == 2
 
 
@@ -120,6 +120,15 @@ def test_growth_that_the_first_release_began_goes_on_under_later_defaults(here, 
     assert {leaf.solver.spec.name for leaf in ant_nas.load("killed-strategy").trees[0].leaves().values()} == {
         "linear"
     }
+
+
+@pytest.mark.parametrize(
+    "given",
+    [{"backbone": "resnet18"}, {"max_mean_macs": 99}, {"teacher": "auto"}, {"set": {"max_bytes": 9999}}],
+)
+def test_what_the_space_cannot_honour_is_refused_with_the_reason(options, given):
+    with pytest.raises(ant_nas.InputError, match=r"ANTSpace takes no \w+: .* with a search or OptunaTuner"):
+        ant_nas.nni.ANTSpace(**options | given)
 
 
 @pytest.mark.parametrize("name", ["growth.json", "tree.safetensors", "candidate-0-keep.safetensors"])

@@ -2,13 +2,22 @@
 
 import signal
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 from optuna.trial import TrialState
 
 import ant_nas
 from ant_nas.cli import main
+from ant_nas.search.workers import dask
+from ant_nas.search.workers.devices import means_cuda
 from tests.support.data import QUICK, blobs_frame
+from tests.support.options import (
+    assert_image_options_held,
+    assert_table_options_held,
+    image_options,
+    table_options,
+)
 from tests.support.processes import Command, assert_whole, steered_search, studies_of
 from tests.support.services import free_port, wait_for
 
@@ -101,18 +110,35 @@ def cluster(here):
     local = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     with ExitStack() as stack:
         stack.enter_context(Command(here, "distributed.cli.dask_scheduler", "--host", address, *local))
-        for _ in range(2):
-            flags = ["--host", "127.0.0.1", "--nthreads", 1, "--no-nanny", "--local-directory", here, *local]
+        flags = ["--host", "127.0.0.1", "--nthreads", 1, "--no-nanny", "--local-directory", here, *local]
+        workers = [
             stack.enter_context(Command(here, "distributed.cli.dask_worker", address, *flags))
-        yield address
+            for _ in range(2)
+        ]
+        yield SimpleNamespace(address=address, processes={worker.process for worker in workers})
 
 
+def assert_options_reach_the_workers(here, url, cluster):
+    """Part of the test below, since Dask's workers take long to start."""
+    common = {"storage": url, "cluster": cluster.address, "trials": 1}
+    called = []
+    table = ant_nas.run_search(
+        callbacks=[lambda _, trial: called.append(trial)], **table_options(here), **common
+    )
+    assert called == table.study.trials
+    assert_table_options_held(table.out, called[0])
+    images = ant_nas.run_search(**image_options(here), **common)
+    assert_image_options_held(images.out, studies_of(images.out, url)["stripes/growth/0"])
+
+
+@pytest.mark.usefixtures("no_report")
 def test_a_dask_cluster_runs_the_trials_through_a_stop_and_the_loss_of_a_worker(here, postgresql, cluster):
     url = postgresql.new_database()
-    flags = ("--trials", 4, "--storage", url, "--cluster", cluster)
+    assert_options_reach_the_workers(here, url, cluster)
+    flags = ("--trials", 4, "--storage", url, "--cluster", cluster.address)
     (here / "hold-at-16").touch()
     with steered_search(here, *flags) as search:
-        assert all("dask_worker" in " ".join(worker.cmdline()) for worker in search.held(2))
+        assert set(search.held(2)) == cluster.processes
         search.process.send_signal(signal.SIGINT)
         search.finish(130)
     wait_for(
@@ -127,6 +153,14 @@ def test_a_dask_cluster_runs_the_trials_through_a_stop_and_the_loss_of_a_worker(
         assert "A Dask worker has gone" in search.finish()
     assert_whole(here / "run", 4, url)
     assert_no_password(here, postgresql.PASSWORD)
+
+
+@pytest.mark.parametrize(("devices", "expected"), [(["cuda", "cuda"], "cuda"), (["cuda", "cpu"], "cpu")])
+def test_the_workers_devices_choose_the_settings(devices, expected, monkeypatch):
+    monkeypatch.setattr(dask, "_check_versions", lambda *_: None)
+    client = SimpleNamespace(nthreads=lambda: {"a": 1, "b": 1}, run=lambda *_, **__: dict(enumerate(devices)))
+    device = dask.Cluster(client, "auto", None).device(deadline=0)
+    assert means_cuda(device) == (expected == "cuda")
 
 
 def test_no_scheduler(monkeypatch):

@@ -27,6 +27,8 @@ from ant_nas.training import failures
 from tests.support.data import QUICK, blobs_frame, problem_of, stripes
 from tests.support.processes import assert_whole, studies_of
 
+pytestmark = pytest.mark.usefixtures("no_report")
+
 
 def search(out, settings=None, **options):
     options = {"data": blobs_frame(), "target": "kind", "trials": 2} | options
@@ -91,7 +93,9 @@ def test_the_same_seed_gives_the_same_model_and_another_seed_does_not(table_run,
 def test_the_test_split_steers_nothing_and_is_scored_once(tmp_path, monkeypatch):
     calls, score_both = [], results.score_both
     monkeypatch.setattr(
-        results, "score_both", lambda trees, rows: calls.append(len(rows)) or score_both(trees, rows)
+        results,
+        "score_both",
+        lambda trees, rows, metric: calls.append(len(rows)) or score_both(trees, rows, metric),
     )
     true, false = blobs_frame(33, 1), blobs_frame(33, 1).assign(kind="ant")
     first, again, other = (

@@ -27,16 +27,22 @@ def best_files(here):
     return {path.name: path.read_bytes() for path in (here / "run/best").iterdir()}
 
 
-def test_a_killed_worker_is_replaced_and_its_tree_goes_on(here, hold):
-    with steered_search(here, "--trials", 5, "--workers", 2) as search:
-        search.held(2)[0].kill()
+def test_a_killed_and_a_paused_worker_are_replaced_and_their_trees_go_on(here, hold):
+    with steered_search(
+        here, "--trials", 4, "--workers", 2, "--set", "experimental.grace_seconds=4"
+    ) as search:
+        killed, paused = search.held(2)
+        killed.kill()
+        paused.suspend()
         hold.unlink()
-        assert "starting another" in search.finish()
-    trials = assert_whole(here / "run", 5)["blobs"]
+        output = search.finish()
+    assert f"process id {paused.pid} has stopped answering" in output
+    assert output.count("starting another") == 2
+    trials = assert_whole(here / "run", 4)["blobs"]
     assert (
         len({trial.user_attrs["seed"] for trial in trials})
         == len({str(trial.params) for trial in trials})
-        == 5
+        == 4
     )
     assert not list(here.glob("run/.live/*.npy"))
 
@@ -74,16 +80,6 @@ def test_a_signal_keeps_the_best_model_and_says_how_to_resume(here, number, n_wo
     import tests.support.plugin  # noqa: F401
 
     assert ant_nas.load(here / "run").task == "classification"
-
-
-def test_a_paused_worker_is_replaced(here, hold):
-    with steered_search(
-        here, "--trials", 3, "--workers", 2, "--set", "experimental.grace_seconds=4"
-    ) as search:
-        search.held(2)[0].suspend()
-        hold.unlink()
-        assert "stopped answering" in search.finish()
-    assert_whole(here / "run", 3)
 
 
 def test_a_search_that_wakes_from_a_pause_finds_its_tree_taken_and_goes_on(here, hold):
@@ -140,6 +136,7 @@ def test_when_nothing_more_can_be_written_the_best_model_is_intact_and_the_run_r
     assert "disk I/O error" in output or "File too large" in output
     assert "To resume" in output
     assert best_files(here) == before
-    with steered_search(here, "--trials", 9) as search:
+    n_begun = len(studies_of(here / "run")["blobs"])
+    with steered_search(here, "--trials", n_begun) as search:
         search.finish()
-    assert_whole(here / "run", 9)
+    assert_whole(here / "run", n_begun)

@@ -5,9 +5,14 @@ import os
 import runpy
 import sys
 
+from tests.support.services import skip_sqlite_syncs
+
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
-    ["alembic.command", "matplotlib.figure", "optuna", "pandas", "rich.live", "sqlalchemy.orm", "torch"]
+    [
+        *("alembic.command", "matplotlib.figure", "optuna", "pandas", "pytest", "rich.live"),
+        *("sklearn.linear_model", "sklearn.tree", "sqlalchemy.orm", "torch"),
+    ]
 )
 
 
@@ -27,6 +32,7 @@ def _run(arguments, folder, environment, log):
         os.dup2(file.fileno(), 2)
     sys.stdout.reconfigure(line_buffering=True)
     sys.argv = arguments
+    skip_sqlite_syncs()
     if "/" in arguments[0]:
         runpy.run_path(arguments[0], run_name="__main__")
     else:

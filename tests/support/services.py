@@ -3,13 +3,16 @@
 import os
 import shutil
 import socket
+import sqlite3
 import subprocess
 import tempfile
 import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
+import sqlalchemy
 
 IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
 
@@ -32,6 +35,16 @@ def wait_for(condition, what, seconds=120):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.05)
     return result
+
+
+def skip_sqlite_syncs():
+    """Waiting for the disk guards only against a power cut, and takes longer than a tiny search."""
+
+    @sqlalchemy.event.listens_for(sqlalchemy.Engine, "connect")
+    def configure(connection, _):
+        if isinstance(connection, sqlite3.Connection):
+            with suppress(sqlite3.Error):  # ant-nas is to meet a locked or damaged file by itself
+                connection.execute("PRAGMA synchronous = OFF")
 
 
 class PostgreSQL:

@@ -28,8 +28,8 @@ class RefinementReporter(Callback):
             nni_module().report_intermediate_result(step.state.fresh_nll)
 
 
-def report_result(nll: float, record: TrialRecord) -> None:
-    nni_module().report_final_result({"default": nll, **record.summary()})
+def report_result(objective: float, record: TrialRecord) -> None:
+    nni_module().report_final_result({"default": objective, **record.summary()})
 
 
 def run_entry(label: str, run: Run, job: Job, data: Dataset) -> None:

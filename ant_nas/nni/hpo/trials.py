@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from ant_nas.api.growing import taught_data
 from ant_nas.api.model import Model
 from ant_nas.api.options import SearchOptions
 from ant_nas.api.runs import joined
@@ -59,7 +60,10 @@ def run_trial(options: SearchOptions, started: float) -> None:
         return
     problem = _own_problem(options, device)
     deadline = started + options.time if isinstance(options.time, float) else math.inf
-    fitted = _fit(problem, from_nni_parameters(problem.study.space, parameters), device, deadline)
+    params = from_nni_parameters(problem.study.space, parameters)
+    seconds = problem.study.settings.experimental.teacher_share * max(0.0, deadline - clock.time())
+    data = taught_data(problem, options.teacher, seconds if deadline < math.inf else math.inf)
+    fitted = _fit(replace(problem, data=data), params, device, deadline)
     scores = fitted.validation[problem.study.settings.inference]
     if options.out is None and "NNI_OUTPUT_DIR" in os.environ:
         folder = Path(os.environ["NNI_OUTPUT_DIR"], "model")
@@ -67,7 +71,7 @@ def run_trial(options: SearchOptions, started: float) -> None:
         folder = Path(options.out or f"runs/{problem.default_name}-nni", nni.get_trial_id())
     Model([fitted.member], problem.data.preprocessing).save(folder)
     log.info(f"Saved the model in {folder}")
-    report_result(scores["nll"], TrialRecord.of_tree(fitted.member, scores))
+    report_result(fitted.objective, TrialRecord.of_tree(fitted.member, scores))
 
 
 def _own_problem(options: SearchOptions, device: torch.device) -> Problem:

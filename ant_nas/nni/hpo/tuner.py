@@ -38,7 +38,7 @@ class OptunaTuner(Tuner):
     def __init__(self, *, optimize_mode: str = "minimize", **options: Any) -> None:
         super().__init__()
         if optimize_mode != "minimize":
-            raise InputError("optimize_mode must be minimize: the trials report their validation NLL.")
+            raise InputError("optimize_mode must be minimize: the trials report a loss, such as the NLL.")
         if unknown := sorted(options.keys() - _OPTIONS):
             raise InputError(f"OptunaTuner has no option {unknown[0]!r}. {suggest(unknown[0], _OPTIONS)}")
         self._options = options

@@ -47,9 +47,8 @@ class TreeEvaluator(Evaluator):
             fitted = fit_tree(
                 model._settings, model._data(), model._seed, start=start, callbacks=[LikelihoodReporter()]
             )
-            nll = fitted.validation[model._settings.inference]["nll"]
             Model([fitted.member], model._problem.data.preprocessing).save(folder)
-            write_json(folder / "metric.json", -nll)
+            write_json(folder / "metric.json", -fitted.objective)
         nni.report_final_result(json.loads((folder / "metric.json").read_bytes()))
 
     def folder(self, model: Any) -> Path:

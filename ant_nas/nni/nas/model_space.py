@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from torch import Tensor
@@ -14,6 +15,7 @@ from ant_nas.config.problem import Problem, StudyName
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.settings import Task
 from ant_nas.growth.settings import NO_TEACHER, TreeSettings
+from ant_nas.model.quantisation import Precision
 from ant_nas.model.torch_state import derive, seeded
 from ant_nas.model.tree import Tree
 from ant_nas.nni.imports import nni_module
@@ -28,6 +30,20 @@ current_model = nni_module("nni.nas.space").current_model
 
 _problems: dict[str, Problem] = {}
 """NNI builds a space again for each model that it draws. The data is read only for the first."""
+
+_UNSUPPORTED = {
+    "grow_from": "it cannot hold a saved tree",
+    "max_bytes": "a choice for one node cannot keep the whole tree within max_bytes",
+    "max_mean_macs": "it has no exits",
+    "backbone": "it has no pretrained stages",
+    "teacher": "each candidate's process would train its own",
+}
+
+
+def _refuse_unsupported(settings: Mapping[str, Any]) -> None:
+    for key, reason in _UNSUPPORTED.items():
+        if settings.get(key) not in (None, NO_TEACHER):
+            raise InputError(f"ANTSpace takes no {key}: {reason}. Use {key} with a search or OptunaTuner.")
 
 
 class ANTSpace(ModelSpace):
@@ -45,6 +61,14 @@ class ANTSpace(ModelSpace):
         seed: What training's randomness derives from. By default 0.
         max_path_params: A cap on the parameters of every path.
         max_path_macs: A cap on the multiply-accumulates of every path.
+        max_mean_macs: Refused, since the space has no exits.
+        max_bytes: Refused, since a choice for one node cannot keep the whole tree within it.
+        precision: What the model is trained and scored for: "float32", the default, or "int8".
+        teacher: Only "none", since each candidate's process would train its own.
+        backbone: Refused, since the space has no pretrained stages.
+        metric: What ranks whole trees in place of the NLL, by its name.
+        weight: The column that says how much each row counts.
+        class_weight: "balanced" makes every class count the same in all.
         set: Dotted keys of the study and their values, as a mapping or as "KEY=VALUE" strings.
 
     Example:
@@ -65,12 +89,24 @@ class ANTSpace(ModelSpace):
         seed: int | None = None,
         max_path_params: int | None = None,
         max_path_macs: int | None = None,
+        max_mean_macs: int | None = None,
+        max_bytes: int | str | None = None,
+        precision: Precision | None = None,
+        teacher: str | None = None,
+        backbone: str | None = None,
+        metric: str | None = None,
+        weight: str | None = None,
+        class_weight: str | None = None,
         set: Overrides = None,
     ) -> None:
         super().__init__()
         if not all(isinstance(path, str | os.PathLike | None) for path in (data, val_data)):
             raise InputError("ANTSpace takes its data by path, because NNI sends it to other processes.")
-        self._options = SearchOptions(
+        if not all(isinstance(name, str | None) for name in (metric, weight)):
+            raise InputError(
+                "ANTSpace takes metric and weight by name, because NNI sends them to other processes."
+            )
+        options = SearchOptions(
             study=study,
             data=data,
             val_data=val_data,
@@ -80,9 +116,18 @@ class ANTSpace(ModelSpace):
             seed=seed,
             max_path_params=max_path_params,
             max_path_macs=max_path_macs,
+            max_mean_macs=max_mean_macs,
+            max_bytes=max_bytes,
+            precision=precision,
+            teacher=teacher,
+            backbone=backbone,
+            metric=metric,
+            weight=weight,
+            class_weight=class_weight,
             set=set,
-            teacher=NO_TEACHER,
         )
+        _refuse_unsupported(options.overrides())  # before a backbone is downloaded
+        self._options = replace(options, teacher=NO_TEACHER)
         key = json.dumps([study, self._options.overrides(), data, val_data, device], default=os.fspath)
         if key not in _problems or current_model() is None:
             _problems.clear()
@@ -92,10 +137,7 @@ class ANTSpace(ModelSpace):
         preprocessing = self._problem.data.preprocessing
         self._settings: TreeSettings = space.starting_settings()
         self._seed = derive(self._problem.study.settings.seed, 0)
-        if self._settings.grow_from:
-            raise InputError("ANTSpace cannot hold a saved tree. Use grow_from with a search or OptunaTuner.")
-        if self._settings.max_bytes:
-            raise InputError("ANTSpace cannot keep within max_bytes. Use it with a search or OptunaTuner.")
+        _refuse_unsupported(self._settings.model_dump())
         shape = preprocessing.inputs.shape
         likelihood = likelihood_for(preprocessing)
         self._layout = Layout(self._settings, shape, likelihood)

@@ -65,13 +65,15 @@ class GrowthStrategy(Strategy):
         data = problem.data.to(first_device(space._options.device))
         start = checkpoint.load(folder.tree, data.preprocessing) if folder.tree.exists() else None
         if start and start.history.refinements:
-            fitted = FittedTree(start.tree.to(data.train.device), start.history, data.selection)
-        else:
-            saver = _Checkpointer(folder.tree, settings.experimental.checkpoint_seconds)
-            remote = _NniEvaluator(self, space, folder)
-            fitted = fit_tree(settings, data, space._seed, start=start, callbacks=[saver], remote=remote)
-            checkpoint.save(folder.tree, Snapshot(fitted.tree, fitted.history))
+            if not folder.best.exists():
+                fitted = FittedTree(start.tree.to(data.train.device), start.history, data.selection)
+                Model([fitted.member], data.preprocessing).save(folder.best)
+            return
+        saver = _Checkpointer(folder.tree, settings.experimental.checkpoint_seconds)
+        remote = _NniEvaluator(self, space, folder)
+        fitted = fit_tree(settings, data, space._seed, start=start, callbacks=[saver], remote=remote)
         Model([fitted.member], data.preprocessing).save(folder.best)
+        checkpoint.save(folder.tree, Snapshot(fitted.tree, fitted.history))
 
 
 class _Checkpointer(Callback):

@@ -1,7 +1,7 @@
 """Notes in the form in which optuna-dashboard stores them.
 
-Its own `save_note` imports scikit-learn and SciPy, which nearly doubles the start-up of a worker, and reads
-all of a study's notes twice to write one.
+Its own `save_note` reads all of a study's notes twice to write one, so that each trial of a search would be
+slower than the last. It also takes every worker the time to import the whole dashboard.
 """
 
 from optuna.storages import BaseStorage

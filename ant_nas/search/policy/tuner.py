@@ -1,12 +1,13 @@
 """TPE and median pruning, which see only trials that had the same budget."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Container, Sequence
 from typing import Any
 
 import optuna
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.study import StudyDirection
-from optuna.trial import BaseTrial, TrialState
+from optuna.trial import BaseTrial, FrozenTrial, TrialState
 
 from ant_nas.config.dimensions import Dimension
 from ant_nas.config.space import Space
@@ -40,13 +41,34 @@ class Tuner:
         return _PRUNER.prune(self._peers, trial)
 
     def _study(self) -> optuna.Study:
-        study = optuna.create_study(directions=self._directions, sampler=optuna.samplers.RandomSampler())
-        study.add_trials(
+        peers = [
             entry.trial
             for entry in self._equal
             if entry.state != TrialState.WAITING and not entry.record.cut_short
+        ]
+        return optuna.create_study(
+            storage=_StorageWithPeers(peers),
+            directions=self._directions,
+            sampler=optuna.samplers.RandomSampler(),
         )
-        return study
+
+
+class _StorageWithPeers(optuna.storages.InMemoryStorage):
+    """Shows trials without storing them. `Study.add_trials` would copy each deeply, for every new trial."""
+
+    def __init__(self, peers: Sequence[FrozenTrial]) -> None:
+        super().__init__()
+        self._peers = [copy.copy(peer) for peer in peers]
+        for number, peer in enumerate(self._peers, start=1):  # 0 is the trial that is being drawn
+            peer.number = number
+
+    def get_all_trials(
+        self, study_id: int, deepcopy: bool = True, states: Container[TrialState] | None = None
+    ) -> list[FrozenTrial]:
+        peers = [peer for peer in self._peers if states is None or peer.state in states]
+        return super().get_all_trials(study_id, deepcopy, states) + (
+            copy.deepcopy(peers) if deepcopy else peers
+        )
 
 
 def percent_done(step: RefinementStep) -> int:

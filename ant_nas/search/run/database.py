@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _LONG_LOCK_SECONDS = 15
+_LOCK_POLL_SECONDS = 0.005
+"""The lock is held for about as long as filelock would by default sleep between two tries."""
 _AFTER_DAMAGE = (
     "Nothing was changed, and the models in best/ and models/ still load. Restore a copy of the database, "
     "or start another run from the best model with a new --name and --set grow_from=RUN/best."
@@ -110,7 +112,7 @@ class Database:
     def _take_file_lock(self) -> AbstractContextManager[Any]:
         """Nobody can take this lock away from a process that is paused."""
         with suppress(Timeout):
-            return self._file_lock.acquire(timeout=_LONG_LOCK_SECONDS)
+            return self._file_lock.acquire(timeout=_LONG_LOCK_SECONDS, poll_interval=_LOCK_POLL_SECONDS)
         holder = f"another process, perhaps a paused one, holds {self._file_lock.lock_file}"
         log.warning(f"Waiting for the database: {holder}.")
         try:

@@ -1,7 +1,11 @@
 """A tree's own Optuna study, in which every candidate is a trial."""
 
+import copy
 import math
+import time
+from datetime import datetime
 from functools import cached_property
+from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
@@ -18,6 +22,8 @@ from ant_nas.training.loop import TrainingState
 
 _CANDIDATE = "candidate"
 """The attribute that names a candidate for which the parameter `action` does not suffice."""
+_LIVE_SECONDS = 1.0
+"""A candidate that ends sooner is stored whole, in one transaction. On SQLite each keeps out all workers."""
 
 
 class GrowthStudy(Callback):
@@ -30,37 +36,40 @@ class GrowthStudy(Callback):
         self._storage = storage
         self._name = name
         self._settings = settings
+        self._trial: FrozenTrial | None = None
         self._trial_id: int | None = None
-        self._reported_steps: set[int] = set()
+        self._started = 0.0
 
     def on_candidate_start(self, proposal: Proposal) -> None:
+        self._started = time.monotonic()
+        self._trial_id = None
         earlier = self._earlier.get((proposal.step, proposal.name))
-        self._reported_steps = set(earlier.intermediate_values if earlier else ())
         if earlier is None:
-            self._trial_id = self._storage.create_new_trial(self._study_id, self._template(proposal))
+            self._trial = self._template(proposal)
         elif earlier.state.is_finished():
-            self._trial_id = None
+            self._trial = None
         else:
+            self._trial = copy.deepcopy(earlier)
             self._trial_id = self._storage.get_trial_id_from_study_id_trial_number(
                 self._study_id, earlier.number
             )
             self._storage.set_trial_state_values(self._trial_id, TrialState.RUNNING)
 
     def on_candidate_step(self, proposal: Proposal, state: TrainingState) -> None:
-        if self._trial_id is None or state.fresh_nll is None or state.n_steps in self._reported_steps:
+        if self._trial is None:
             return
-        self._reported_steps.add(state.n_steps)
-        self._storage.set_trial_intermediate_value(self._trial_id, state.n_steps, state.fresh_nll)
+        if state.fresh_nll is not None and state.n_steps not in self._trial.intermediate_values:
+            self._trial.intermediate_values[state.n_steps] = state.fresh_nll
+            if self._trial_id is not None:
+                self._storage.set_trial_intermediate_value(self._trial_id, state.n_steps, state.fresh_nll)
+        if self._trial_id is None and time.monotonic() - self._started > _LIVE_SECONDS:
+            self._trial_id = self._storage.create_new_trial(self._study_id, self._trial)
 
     def on_candidate_end(self, candidate: Candidate) -> None:
-        if self._trial_id is None:
-            return
         if candidate.failure or math.isnan(candidate.nll):
-            self._storage.set_trial_user_attr(self._trial_id, "failure", candidate.failure)
-            self._storage.set_trial_state_values(self._trial_id, TrialState.FAIL)
+            self._finish(TrialState.FAIL, None, {"failure": candidate.failure})
         else:
-            self._storage.set_trial_state_values(self._trial_id, TrialState.COMPLETE, [candidate.nll])
-        self._trial_id = None
+            self._finish(TrialState.COMPLETE, [candidate.nll], {})
 
     def on_decision(self, snapshot: Snapshot) -> None:
         """Finished trials cannot be marked, so the winners go into an attribute of the study."""
@@ -69,8 +78,23 @@ class GrowthStudy(Callback):
 
     def abandon(self) -> None:
         """Fail the candidate under way, if nobody will go on with the tree."""
-        if self._trial_id is not None:
-            self._storage.set_trial_state_values(self._trial_id, TrialState.FAIL)
+        self._finish(TrialState.FAIL, None, {})
+
+    def _finish(self, state: TrialState, values: list[float] | None, attributes: dict[str, Any]) -> None:
+        trial = self._trial
+        self._trial = None
+        if trial is None:
+            return
+        if self._trial_id is None:
+            trial.state = state
+            trial.values = values
+            trial.user_attrs.update(attributes)
+            trial.datetime_complete = datetime.now()
+            self._storage.create_new_trial(self._study_id, trial)
+            return
+        for key, value in attributes.items():
+            self._storage.set_trial_user_attr(self._trial_id, key, value)
+        self._storage.set_trial_state_values(self._trial_id, state, values)
 
     @cached_property
     def _study_id(self) -> int:

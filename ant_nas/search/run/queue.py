@@ -75,13 +75,10 @@ class TrialQueue:
         self._run = run
         self._storage = run.database.storage
         self._studies: dict[Kind, StoredStudy] = {"trial": run.outer, "final": run.finals}
+        self._finished: dict[tuple[Kind, int], QueuedTrial] = {}
 
     def entries(self) -> list[QueuedTrial]:
-        return [
-            QueuedTrial(kind, study, trial)
-            for kind, study in self._studies.items()
-            for trial in study.trials()
-        ]
+        return [self._entry(kind, trial) for kind, study in self._studies.items() for trial in study.trials()]
 
     def results(self) -> list[TrialResult]:
         return results_of(self.entries())
@@ -173,6 +170,11 @@ class TrialQueue:
                 )
             self._storage.set_trial_system_attr(entry.id, _CRASHES, [reached, n_crashes])
             self.release(entry)
+
+    def _entry(self, kind: Kind, trial: FrozenTrial) -> QueuedTrial:
+        """A finished trial is kept with its parsed record, since each claim reads them all under the lock."""
+        entry = QueuedTrial(kind, self._studies[kind], trial)
+        return self._finished.setdefault((kind, trial.number), entry) if trial.state.is_finished() else entry
 
     def _settle_candidates(self, entry: QueuedTrial, state: TrialState) -> None:
         """The unfinished trial of a tree's growth study shares the fate of the tree."""

@@ -23,14 +23,13 @@ SEARCHES = {
     "balanced_error": ("--metric", "balanced_error"),
     "class_weight": ("--class-weight", "balanced"),
 }
-PEERS = ("lightgbm", "lightgbm_by_auc")
-"""Both have balanced class weights. They stop early on the weighted NLL, or on the AUC."""
+PEERS = {"lightgbm": {}, "lightgbm_shallow": {"num_leaves": 4, "min_child_samples": 100}}
+"""Both have balanced class weights, and stop early. The second suits a target that is this noisy."""
 
 
 def peer_scores(model: str, file: Path, seed: int) -> dict[str, Any]:
     problem = LENDING_CLUB.problem(file, seed)
-    stop_on = "auc" if model == "lightgbm_by_auc" else "binary_logloss"
-    probabilities = lightgbm(Splits.of(problem, file), class_weight="balanced", metric=stop_on)
+    probabilities = lightgbm(Splits.of(problem, file), class_weight="balanced", **PEERS[model])
     truth = problem.test.y.numpy()
     return {
         "balanced_error": 1 - metrics.balanced_accuracy_score(truth, probabilities.argmax(1)),

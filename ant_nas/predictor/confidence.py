@@ -5,12 +5,11 @@ import math
 import numpy as np
 from scipy import stats
 
-from ant_nas.predictor.metrics import METRICS, Metric, metrics_for
+from ant_nas.predictor.metrics import METRICS, Metric, usual_metrics
 from ant_nas.predictor.predictions import Predictions
 
 _LEVEL = 0.95
 _N_GROUPS = 20
-_SLOW_FOR_MANY_CLASSES = ("roc_auc", "average_precision")
 
 
 def confidence_intervals(predictions: Predictions, chosen: Metric | None = None) -> dict[str, list[float]]:
@@ -19,10 +18,7 @@ def confidence_intervals(predictions: Predictions, chosen: Metric | None = None)
     The error's is Wilson's. The others are from a jackknife that leaves out a twentieth of the rows at
     a time, which takes far fewer evaluations than a bootstrap.
     """
-    wanted = metrics_for("classification" if predictions.classifies else "regression")
-    if predictions.classifies and predictions.positive is None:
-        wanted = [metric for metric in wanted if metric.name not in _SLOW_FOR_MANY_CLASSES]
-    wanted = list(dict.fromkeys([*wanted, *([chosen] if chosen else [])]))
+    wanted = usual_metrics(predictions, chosen, max_ranked_classes=2)
     jackknifed = [metric for metric in wanted if metric is not METRICS["error"]]
     errors = _jackknife(predictions, jackknifed)
     intervals = {}

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -82,6 +82,7 @@ def _of_quantities(function: Callable[..., float], each: Predictions) -> float:
     return function(each.truth, each.answers, sample_weight=each.weights)
 
 
+_MAX_RANKED_CLASSES = 200
 _POSITIVE = (0, math.inf)
 _ALL = (
     Metric("nll", "NLL", None, _nll, bounds=(-math.inf, math.inf)),
@@ -121,13 +122,16 @@ def plain_metric(task: str) -> Metric:
     return METRICS["error" if task == "classification" else "mse"]
 
 
-def measure(predictions: Predictions, chosen: Metric | None = None) -> Scores:
-    """All the metrics of the task, and the `chosen` one."""
+def usual_metrics(predictions: Predictions, chosen: Metric | None, max_ranked_classes: int) -> list[Metric]:
+    """Those of the task, and the `chosen` one. AUC and average precision take a pass for each class."""
     usual = metrics_for("classification" if predictions.classifies else "regression")
-    return _defined(predictions, dict.fromkeys([*usual, *([chosen] if chosen else [])]))
+    if predictions.answers.shape[1] > max_ranked_classes:
+        usual = [metric for metric in usual if metric.name not in ("roc_auc", "average_precision")]
+    return usual if chosen is None or chosen in usual else [*usual, chosen]
 
 
-def _defined(predictions: Predictions, wanted: Iterable[Metric]) -> Scores:
-    """The NLL is always there, since it is what shows that training has diverged."""
+def measure(predictions: Predictions, chosen: Metric | None = None) -> Scores:
+    """The NLL is there even if it is not finite, since that shows that training has diverged."""
+    wanted = usual_metrics(predictions, chosen, _MAX_RANKED_CLASSES)
     values = {metric.name: metric(predictions) for metric in wanted}
     return {name: value for name, value in values.items() if name == "nll" or math.isfinite(value)}

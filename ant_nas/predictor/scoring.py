@@ -1,7 +1,7 @@
 """Running trees over a split."""
 
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -91,12 +91,22 @@ def score(trees: Sequence[Tree], rows: Rows, inference: Inference) -> Scores:
     return {name: METRICS[name](predictions) for name in ("nll", trees[0].likelihood.metric)}
 
 
+def predictions_of_both(trees: Sequence[Tree], rows: Rows) -> dict[str, Predictions]:
+    """By inference mode. Without routers the two are one object."""
+    if all(tree.depth == 0 for tree in trees):
+        return dict.fromkeys(INFERENCE_MODES, predictions_of(trees, rows, "single"))
+    return {mode: predictions_of(trees, rows, mode) for mode in INFERENCE_MODES}
+
+
+def measure_both(predictions: Mapping[str, Predictions], chosen: Metric | None = None) -> dict[str, Scores]:
+    single = measure(predictions["single"], chosen)
+    are_one = predictions["multi"] is predictions["single"]
+    return {"multi": dict(single) if are_one else measure(predictions["multi"], chosen), "single": single}
+
+
 def score_both(trees: Sequence[Tree], rows: Rows, chosen: Metric | None = None) -> dict[str, Scores]:
     """All the metrics, and the `chosen` one, in both inference modes."""
-    if all(tree.depth == 0 for tree in trees):  # without routers the two modes are one computation
-        scores = measure(predictions_of(trees, rows, "single"), chosen)
-        return {inference: dict(scores) for inference in INFERENCE_MODES}
-    return {mode: measure(predictions_of(trees, rows, mode), chosen) for mode in INFERENCE_MODES}
+    return measure_both(predictions_of_both(trees, rows), chosen)
 
 
 def leaf_shares(tree: Tree, rows: Rows, inference: Inference = "single") -> list[float]:

@@ -21,8 +21,7 @@ def verdict(result: Mapping[str, Any]) -> list[str]:
     inference = result["inference"]
     split = "test" if best["test"] else "validation"
     scores = best[split][inference]
-    choices = (result.get("metric") or "", "error", "rmse", "mse")
-    metric = next(name for name in choices if name in scores)
+    metric = headline_metric(result)
     rows = f"the {result['rows']['test']:,} test rows" if best["test"] else "the validation rows"
     rows += ", by their weights" if result.get("weighted") else ""
     own = f"On {rows}, the model has {error_text(metric, scores[metric])}"
@@ -36,6 +35,13 @@ def verdict(result: Mapping[str, Any]) -> list[str]:
             sentences.append(f"{subject} has {error_text(metric, rival[metric])}.")
     cost = f"A prediction takes {best['macs'][inference]:,.0f} multiply-accumulates"
     return [*sentences, cost + (" on average." if inference == "single" and best["leaves"] > 1 else ".")]
+
+
+def headline_metric(result: Mapping[str, Any]) -> str:
+    """The one that the user named or, failing that, the plainest that the best model's scores have."""
+    best = result["best"]
+    scores = (best["test"] or best["validation"])[result["inference"]]
+    return next(name for name in (result.get("metric") or "", "error", "rmse", "mse") if name in scores)
 
 
 def metric_noun(metric: str) -> str:
@@ -87,7 +93,7 @@ def teacher_sentence(teacher: Mapping[str, Any] | None, metric: str) -> str:
     scores = (
         f"{split} {error_text(metric, teacher[split][metric])}"
         for split in ("test", "validation")
-        if teacher[split]
+        if metric in (teacher[split] or ())
     )
     return (
         f"The teacher has {' and '.join(scores)}. It labelled {teacher['synthetic_rows']:,} synthetic rows."

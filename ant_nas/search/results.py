@@ -17,17 +17,15 @@ from ant_nas.common.spreadsheet import to_csv
 from ant_nas.config.problem import Problem
 from ant_nas.config.study import EnsembleSettings, StudySettings
 from ant_nas.data.dataset import Dataset
-from ant_nas.data.rows import Rows
 from ant_nas.export.size import Size
 from ant_nas.model.costs import MEASURES
 from ant_nas.predictor import store
-from ant_nas.predictor.baseline import baseline_predictions
 from ant_nas.predictor.confidence import confidence_intervals
-from ant_nas.predictor.metrics import Metric, Scores, measure, plain_metric
+from ant_nas.predictor.metrics import Metric, Scores, plain_metric
 from ant_nas.predictor.predictor import Predictor
 from ant_nas.predictor.scorers import chosen_metric
-from ant_nas.predictor.scoring import predictions_of, score_both
-from ant_nas.search.cautions import never_predicted, no_better_than_baseline
+from ant_nas.predictor.scoring import measure_both, predictions_of, predictions_of_both, score_both
+from ant_nas.search.context import baseline_scores, never_predicted, no_better_than_baseline
 from ant_nas.search.policy.selection import choose, pareto_front
 from ant_nas.search.run.folder import FORMAT
 from ant_nas.search.run.queue import QueuedTrial, TrialQueue, outer_trials, results_of
@@ -76,11 +74,8 @@ def write_results(run: Run, problem: Problem, started: float) -> dict[str, Any]:
     write_file(run.folder.table, to_csv(trials_table(entries, study.settings)))
     states = Counter(entry.state for entry in entries if entry.kind == "trial")
     metric = chosen_metric(study.settings.metric, data)
-    best = _describe_best(run, chosen, model, data, test, metric) if model else None
-    baseline = _describe_baseline(problem, metric)
-    cautions: list[str] = []
-    if model and best:
-        best["confidence"], cautions = _judge(model, best, baseline, problem, metric)
+    baseline = baseline_scores(problem, metric)
+    best, cautions = _judge(run, chosen, model, problem, metric, baseline) if model else (None, [])
     result = {
         "format": FORMAT,
         "study": study.name,
@@ -108,13 +103,58 @@ def write_results(run: Run, problem: Problem, started: float) -> dict[str, Any]:
     return result
 
 
-def _describe_best(
+def _judge(
     run: Run,
     chosen: list[TrialResult],
     model: Predictor,
-    data: Dataset,
-    test: Rows | None,
+    problem: Problem,
     metric: Metric | None,
+    baseline: dict[str, Any],
+) -> tuple[dict[str, Any], list[str]]:
+    """The `best` and the `warnings` of `result.json`."""
+    deployed = problem.study.settings.inference
+    best = _describe_best(run, chosen, model, problem.data, metric)
+    split = "test" if problem.test else "validation"
+    if problem.test:
+        best["test"], best["confidence"], missed = _on_test(run, chosen, model, problem, metric)
+    elif model.labels:
+        predictions = predictions_of(model.trees, problem.data.selection, deployed)
+        missed = never_predicted(predictions, model.labels, split)
+    else:
+        missed = []
+    judged_by = metric or plain_metric(model.task)
+    scores = best[split][deployed]
+    return best, no_better_than_baseline(
+        judged_by, scores, best["confidence"], baseline[split], split
+    ) + missed
+
+
+def _on_test(
+    run: Run, chosen: list[TrialResult], model: Predictor, problem: Problem, metric: Metric | None
+) -> tuple[dict[str, Scores], dict[str, list[float]], list[str]]:
+    """The scores, their confidence intervals and any warning of a missed class. A model is run only once.
+
+    The first release recorded the scores alone, and those stay as they were.
+    """
+    assert problem.test
+    is_refitted = bool(run.outer.get("is_refitted"))
+    subject = [*(each.label for each in chosen), *["refitted"] * is_refitted, problem.test.fingerprint()]
+    scored, scores = run.outer.get("test", (None, None))
+    judged, confidence, missed = run.outer.get("test_context", (None, None, None))
+    if scored == judged == subject:
+        return scores, confidence, missed
+    both = predictions_of_both(model.trees, problem.test)
+    deployed = both[problem.study.settings.inference]
+    scores = scores if scored == subject else measure_both(both, metric)
+    confidence = confidence_intervals(deployed, metric)
+    missed = never_predicted(deployed, model.labels, "test") if model.labels else []
+    run.outer.set("test", [subject, scores])
+    run.outer.set("test_context", [subject, confidence, missed])
+    return scores, confidence, missed
+
+
+def _describe_best(
+    run: Run, chosen: list[TrialResult], model: Predictor, data: Dataset, metric: Metric | None
 ) -> dict[str, Any]:
     first = chosen[0]
     labels = [each.label for each in chosen]
@@ -129,13 +169,6 @@ def _describe_best(
         validation = score_both(trees, data.selection, metric)
         if len(chosen) > 1 and model.validation != validation:
             _store_validation(run, labels, validation)
-    scores = None
-    if test is not None:
-        subject = [*labels, *["refitted"] * is_refitted, test.fingerprint()]
-        scored, scores = run.outer.get("test", (None, None))
-        if scored != subject:
-            scores = score_both(model.trees, test, metric)
-            run.outer.set("test", [subject, scores])
     return {
         "trial": first.tree.trial,
         "models": [f"models/{label}" for label in labels],
@@ -144,7 +177,8 @@ def _describe_best(
         "depth": max(each.record.depth for each in chosen),
         "val_nll": {inference: each["nll"] for inference, each in validation.items()},
         "validation": validation,
-        "test": scores,
+        "test": None,
+        "confidence": {},
         "thresholds": model.thresholds and {str(label): each for label, each in model.thresholds.items()},
         "refitted": is_refitted,
         **model.costs,
@@ -168,29 +202,6 @@ def _describe_size(model: Predictor, data: Dataset) -> dict[str, int | None]:
     except InputError:  # a user's module that C cannot hold
         return {"bytes": None, "working_bytes": None}
     return {"bytes": size.constants, "working_bytes": size.working}
-
-
-def _judge(
-    model: Predictor, best: dict[str, Any], baseline: dict[str, Any], problem: Problem, chosen: Metric | None
-) -> tuple[dict[str, list[float]], list[str]]:
-    """The confidence intervals of the test scores, and the warnings."""
-    inference = problem.study.settings.inference
-    split = "test" if problem.test else "validation"
-    predictions = predictions_of(model.trees, problem.test or problem.data.selection, inference)
-    confidence = confidence_intervals(predictions, chosen) if problem.test else {}
-    metric = chosen or plain_metric(model.task)
-    cautions = no_better_than_baseline(metric, best[split][inference], confidence, baseline[split], split)
-    if model.labels:
-        cautions += never_predicted(predictions, model.labels, split)
-    return confidence, cautions
-
-
-def _describe_baseline(problem: Problem, metric: Metric | None) -> dict[str, Scores | None]:
-    splits = {"validation": problem.data.selection, "test": problem.test}
-    return {
-        split: measure(baseline_predictions(problem.data, rows, metric), metric) if rows else None
-        for split, rows in splits.items()
-    }
 
 
 def _describe_teacher(run: Run, problem: Problem, metric: Metric | None) -> dict[str, Any] | None:

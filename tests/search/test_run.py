@@ -91,11 +91,9 @@ def test_the_same_seed_gives_the_same_model_and_another_seed_does_not(table_run,
 
 
 def test_the_test_split_steers_nothing_and_is_scored_once(tmp_path, monkeypatch):
-    calls, score_both = [], results.score_both
+    calls, predict = [], results.predictions_of_both
     monkeypatch.setattr(
-        results,
-        "score_both",
-        lambda trees, rows, metric: calls.append(len(rows)) or score_both(trees, rows, metric),
+        results, "predictions_of_both", lambda trees, rows: calls.append(len(rows)) or predict(trees, rows)
     )
     true, false = blobs_frame(33, 1), blobs_frame(33, 1).assign(kind="ant")
     first, again, other = (
@@ -105,6 +103,7 @@ def test_the_test_split_steers_nothing_and_is_scored_once(tmp_path, monkeypatch)
     assert calls == [33, 33]
     assert first == again
     assert first.pop("test") != other.pop("test")
+    assert first.pop("confidence") != other.pop("confidence")
     assert first == other
 
 

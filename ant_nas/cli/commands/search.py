@@ -12,7 +12,13 @@ from ant_nas.cli.tables import figures_table
 from ant_nas.common.durations import format_duration
 from ant_nas.common.errors import count
 from ant_nas.common.secrets import hide_passwords
-from ant_nas.report.figures import size_sentence, teacher_sentence, thresholds_sentence, verdict
+from ant_nas.report.figures import (
+    headline_metric,
+    size_sentence,
+    teacher_sentence,
+    thresholds_sentence,
+    verdict,
+)
 
 
 def run(arguments: Namespace) -> None:
@@ -56,7 +62,7 @@ def _summary(result: SearchResult, plugins: list[str]) -> str:
     if best["refitted"]:
         lines.append("\nAfter it was chosen and validated, the model was trained on the validation rows too.")
     if summary["teacher"]:
-        lines.append("\n" + teacher_sentence(summary["teacher"], result.model.trees[0].likelihood.metric))
+        lines.append("\n" + teacher_sentence(summary["teacher"], headline_metric(summary)))
     if "pareto" in summary:
         lines.append("\nThe Pareto front (validation NLL, then parameters and multiply-accumulates a path):")
         lines += [

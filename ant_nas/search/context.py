@@ -1,15 +1,25 @@
-"""What a user must be told about a model whose scores look better than it is."""
+"""What scores are compared with, and the warnings about a model that looks better than it is."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from ant_nas.common.errors import count, listing
-from ant_nas.predictor.metrics import Metric, Scores
+from ant_nas.config.problem import Problem
+from ant_nas.predictor.baseline import baseline_predictions
+from ant_nas.predictor.metrics import Metric, Scores, measure
 from ant_nas.predictor.predictions import Predictions
 
 _ENOUGH_TO_MISS = 3
 """A class with fewer rows than this may be missed by chance."""
+
+
+def baseline_scores(problem: Problem, metric: Metric | None) -> dict[str, Scores | None]:
+    splits = {"validation": problem.data.selection, "test": problem.test}
+    return {
+        split: measure(baseline_predictions(problem.data, rows, metric), metric) if rows else None
+        for split, rows in splits.items()
+    }
 
 
 def no_better_than_baseline(

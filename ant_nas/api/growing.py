@@ -4,7 +4,7 @@ import math
 import os
 import time as clock
 from collections.abc import Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -148,7 +148,7 @@ def _grow(
     for n in range(n_trees):
         own_deadline = clock.time() + (deadline - clock.time()) / (n_trees - n)
         seed = derive(study.seed, n)
-        with recorded_in(trial, settings, data) if trial else nullcontext([]) as recorders:
+        with recorded_in(trial, settings, data) as recorders:
             fitted = fit_tree(
                 settings,
                 data,

@@ -71,7 +71,7 @@ class _TreeBar(Callback):
 
 
 def _bar(description: str) -> Any:
-    from tqdm.auto import tqdm
+    from tqdm.auto import tqdm  # type: ignore[import-untyped]
 
     return tqdm(desc=description, total=1, bar_format="{percentage:3.0f}%|{bar}| {desc}")
 

@@ -91,8 +91,13 @@ def check_trial(trial: Any) -> None:
 
 
 @contextmanager
-def recorded_in(trial: optuna.Trial, settings: TreeSettings, data: Dataset) -> Iterator[list[Callback]]:
+def recorded_in(
+    trial: optuna.Trial | None, settings: TreeSettings, data: Dataset
+) -> Iterator[list[Callback]]:
     """The callbacks for one tree. When the block ends, the trial's note shows the tree as it then is."""
+    if trial is None:
+        yield []
+        return
     earlier = trial.user_attrs.get(_GROWTH_STUDIES, [])
     name = _free_name(trial)
     trial.set_user_attr(_GROWTH_STUDIES, [*earlier, name])

@@ -86,5 +86,5 @@ class StudyTuner(Tuner):
         """The space is the study's."""
 
     def _left_waiting(self) -> QueuedTrial | None:
-        waiting = (e for e in self._queue.entries() if e.state == TrialState.WAITING)
+        waiting = (e for e in self._queue.entries() if e.state == TrialState.WAITING and e.is_drawn)
         return next((e for e in waiting if e.kind == "trial" and e.label not in self._offered), None)

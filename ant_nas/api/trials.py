@@ -54,7 +54,7 @@ def suggest(
         >>> import optuna
         >>> trial = optuna.create_study().ask()
         >>> settings = ant_nas.suggest(trial, study="tabular")
-        >>> settings["modules.router.name"] == trial.params["router"]
+        >>> settings["modules.root.name"] == trial.params["root"]
         True
     """
     check_trial(trial)

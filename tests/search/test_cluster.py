@@ -133,8 +133,8 @@ def assert_options_reach_the_workers(here, url, cluster):
 
 @pytest.mark.usefixtures("no_report")
 def test_a_dask_cluster_runs_the_trials_through_a_stop_and_the_loss_of_a_worker(here, postgresql, cluster):
+    assert_options_reach_the_workers(here, postgresql.new_database(), cluster)
     url = postgresql.new_database()
-    assert_options_reach_the_workers(here, url, cluster)
     flags = ("--trials", 4, "--storage", url, "--cluster", cluster.address)
     (here / "hold-at-16").touch()
     with steered_search(here, *flags) as search:

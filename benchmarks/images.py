@@ -116,7 +116,16 @@ CASES = {
     "mnist-exits": ("5m", search_with("--study", "mnist", "--max-mean-macs", 130_000)),
     "mnist-chain": (
         "5m",
-        search_with("--study", "mnist", "--max-path-macs", 130_000, "--set", "growth.actions=[deepen]"),
+        search_with(
+            "--study",
+            "mnist",
+            "--max-path-macs",
+            130_000,
+            "--set",
+            "growth.actions=[deepen]",
+            "--set",
+            "modules.widen=3",
+        ),
     ),
     "flowers": ("5m", search_with("--backbone", BACKBONE)),
     "flowers-half": ("5m", search_with("--backbone", BACKBONE, "--max-mean-macs", HALF_THE_BACKBONE)),

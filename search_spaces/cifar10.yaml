@@ -9,7 +9,7 @@ modules:
     gap:
     conv: {width: [8, 16]}
   solver: [gap, linear]
-  widen: [1.5, 2.0]
+  widen: {low: 1.5, high: 2.5}
   downsample_frequency: [1, 2]
 training:
   learning_rate: {low: 0.004, high: 0.02, log: true}

@@ -9,7 +9,7 @@ modules:
     gap:
     conv: {width: [8, 16]}
   solver: [gap, linear]
-  widen: {low: 1.3, high: 2.2}
+  widen: {low: 1.3, high: 3.0}
   downsample_frequency: [1, 2]
 training:
   learning_rate: {low: 0.003, high: 0.03, log: true}

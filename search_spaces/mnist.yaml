@@ -15,3 +15,9 @@ modules:
 training:
   learning_rate: {low: 0.004, high: 0.02, log: true}
   weight_decay: {low: 0.01, high: 0.1, log: true}
+
+with_exits:
+  modules:
+    widen: {low: 2.0, high: 4.0}
+  growth:
+    exit_reach: {low: 0.03, high: 0.2, log: true}

@@ -14,14 +14,20 @@ growth: {max_transformers: 3, max_leaves: 8}
 recipes:
   fast:
     modules:
-      transformer: {pool_first: true, residual: true, activation: silu}
+      root: {name: conv, layers: 1}
+      transformer: {residual: true, activation: silu}
     growth: {root_transformers: 3}
     training: {low_resolution: 0.6}
     refinement: {final_factor: 25}
     augment: {shift: 2, flip: true}
     # A tree takes long to train here, so the final refinement gets more of the rows and of the time.
-    split: {validation: 0.04}
+    split: {validation: 0.05}
     experimental: {halving: true, trial_share: 0.015, final_share: 0.86}
+    capped:
+      modules:
+        root: {layers: 2}
+        transformer: {width: 40, pool_first: true, separable: true}
+        widen: 2.3
     taught:
       training: {synthetic_share: 0.5}
     with_exits:

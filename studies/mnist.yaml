@@ -17,14 +17,18 @@ recipes:
     modules:
       root: {layers: 1}
       transformer: {width: 32, layers: 2, pool_first: true, residual: true, activation: silu}
-      widen: 1.5
+      widen: 1.6
     growth: {root_transformers: 3}
     refinement: {final_factor: 25}
     experimental: {halving: true, trial_share: 0.02, final_share: 0.82}
+    capped:
+      modules:
+        transformer: {width: 24, layers: 1}
+        widen: 1.3
     taught:
       training: {synthetic_share: 0.5}
     with_exits:
-      modules: {widen: 2.5}
-      growth: {actions: [exit], root_transformers: 1, exit_reach: 0.15}
+      modules: {widen: 3.0}
+      growth: {actions: [exit], root_transformers: 2, exit_reach: 0.08}
     training: {label_smoothing: 0.02}
     augment: {warp: 0.1}

@@ -1,6 +1,7 @@
 # --backbone lays these settings over those of any bundled study.
 format: 1
 description: A few of your own photographs, on a pretrained ResNet-18 (--data)
+time: 10m
 space: pretrained
 backbone: resnet18.a1_in1k
 data: {kind: images}

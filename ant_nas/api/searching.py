@@ -130,8 +130,8 @@ def run_search(
         max_mean_macs: A cap on the mean multiply-accumulates of the validation inputs' paths.
         max_bytes: A cap on all the constants of the model as C, in bytes or as text such as "64KB".
         precision: What the model is trained, scored and sized for: "float32", the default, or "int8".
-        teacher: For tables: "auto" trains one, "none" does without, and a saved model's folder or a fitted
-            object with `predict_proba` or `predict` is your own. By default "auto", as the study has it.
+        teacher: "auto" trains one, "none" does without, and a saved model's folder or a fitted
+            object with `predict_proba` or `predict` is your own. By default "auto" for a table only.
         backbone: For images: a pretrained timm model to start from, by its name or its folder.
         metric: What ranks trees in place of the NLL: a name such as "roc_auc", or a scikit-learn scorer.
         weight: How much each row counts: a column's name, or a number for each row of `data`.

@@ -144,7 +144,7 @@ def _add_search(parser: argparse.ArgumentParser, *, workers: bool = True) -> Cal
         add("--workers", type=_positive, metavar="N", help="default: one for each GPU, or one for the CPU")
     add("--device", default="auto", metavar="auto|cpu|cuda|cuda:0,1|mps", help="default: auto")
     add("--seed", type=int, metavar="N", help="default: 0")
-    add("--teacher", metavar="auto|none|MODEL", help="what labels synthetic rows of a table; default: auto")
+    add("--teacher", metavar="auto|none|MODEL", help="what labels synthetic rows; default: auto for a table")
     add("--backbone", metavar="NAME|DIR", help="a pretrained timm model, such as resnet18.a1_in1k")
     _add_overrides(add)
     _add_plugin(parser)

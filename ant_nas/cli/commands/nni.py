@@ -8,7 +8,8 @@ from ant_nas.nni.hpo.searching import search_in_nni
 
 _FOR_TRIALS = (
     *("study", "data", "val_data", "test_data", "target", "task"),
-    *("max_path_params", "max_path_macs", "max_bytes", "precision"),
+    *("max_path_params", "max_path_macs", "max_mean_macs", "max_bytes", "precision"),
+    *("backbone", "metric", "weight", "class_weight"),
     *("teacher", "trials", "time", "set", "plugin"),
 )
 """Not --storage, whose password would reach NNI's logs. The trials inherit it in their environment."""

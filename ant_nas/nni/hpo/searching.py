@@ -8,8 +8,6 @@ from ant_nas.nni.hpo.executor import NniExecutor
 from ant_nas.search.progress import Progress
 from ant_nas.search.workers.devices import plan_slots
 
-_ALSO_FOR_TRIALS = ("max_mean_macs", "backbone", "metric", "weight", "class_weight")
-
 
 def search_in_nni(
     options: SearchOptions,
@@ -20,10 +18,5 @@ def search_in_nni(
     host: str,
     port: int,
 ) -> SearchResult:
-    given = {name: getattr(options, name) for name in _ALSO_FOR_TRIALS}
-    trial_flags = [
-        *trial_flags,
-        *(f"--{name.replace('_', '-')}={value}" for name, value in given.items() if value),
-    ]
     slots = plan_slots(options.device, options.workers)
     return search_with(NniExecutor(slots, trial_flags, host, port), 1, options, started, report)

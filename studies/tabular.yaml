@@ -2,7 +2,7 @@ format: 1
 description: Your own table (--data and --target)
 time: 3m
 space: tabular
-data: {kind: table}
+data: {kind: table, compress_skew: true}
 
 # The first trial. The root takes its width and dropout from the transformer.
 modules:

@@ -19,7 +19,7 @@ from ant_nas.training.exits import fit_threshold, keep_within
 from ant_nas.training.loop import Loss, TrainingState, place, train
 from ant_nas.training.objective import Objective, trainable
 from ant_nas.training.pruning import prune, prune_deep
-from ant_nas.training.resolution import shrunk, takes_any_size
+from ant_nas.training.resolution import shrunk, takes_smaller_images
 from ant_nas.training.schedule import Schedule
 from ant_nas.training.settings import FitSettings
 from ant_nas.training.validation import validation_nll
@@ -105,7 +105,7 @@ def tree_loss(tree: Tree, n_rows: int, settings: FitSettings) -> Loss:
     smoothing = settings.training.label_smoothing
     objective = Objective(tree.root, tree.likelihood, settings, smoothing=smoothing, n_rows=n_rows)
     trigger = CompileTrigger(settings.experimental.compile_seconds)
-    low_until = settings.training.low_resolution if takes_any_size(tree.root) else 0
+    low_until = settings.training.low_resolution if takes_smaller_images(tree.root) else 0
 
     def loss(batch: Batch, progress: float) -> Tensor:
         tree.root.set_precision(settings.precision if progress >= _EXACT_SHARE else "float32")

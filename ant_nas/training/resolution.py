@@ -1,22 +1,24 @@
 """Progressive resizing: the early part of a training sees smaller images, and so more of them."""
 
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
+from ant_nas.model.modules.part import Part
 from ant_nas.model.nodes import Node
 
 _SCALE = 0.75
 """Of an image's sides. At a half, training lost more than its speed gained."""
 _LEAST_SIDE = 24
-_CONVOLUTIONAL = ("conv", "residual")
 
 
-def takes_any_size(node: Node) -> bool:
-    """Whether a tree is built of convolutions and global averages alone."""
-    return all(
-        part.spec.name in _CONVOLUTIONAL or (part.spec.name == "gap" and part.spec.options["grid"] == 1)
-        for part in node.parts
-    ) and any(isinstance(layer, nn.Conv2d) for layer in node.modules())
+def takes_smaller_images(node: Node) -> bool:
+    """Whether a tree has convolutions and global averages alone, and no map that would vanish."""
+    return all(map(_takes_smaller_maps, node.parts))
+
+
+def _takes_smaller_maps(part: Part) -> bool:
+    is_global = part.spec.name == "gap" and part.spec.options["grid"] == 1
+    return (part.spec.name == "conv" or is_global) and min(part.in_shape[1:], default=0) >= 2
 
 
 def shrunk(x: Tensor) -> Tensor:

@@ -10,7 +10,9 @@ from ant_nas.data.images.augment import augment
 from ant_nas.data.images.synthetic import Blender
 from ant_nas.data.settings import AugmentSettings
 from ant_nas.growth.blueprint import Blueprint
-from ant_nas.training.resolution import shrunk, takes_any_size
+from ant_nas.model.architecture import Architecture
+from ant_nas.model.likelihoods import Categorical
+from ant_nas.training.resolution import shrunk, takes_smaller_images
 from tests.support.data import QUICK, problem_of, stripes
 
 
@@ -56,8 +58,17 @@ def test_the_first_tree_ends_in_a_small_map_whatever_the_size_of_the_images(side
     blueprint = Blueprint.for_data(problem.study.space.starting_settings(), problem.data.preprocessing)
     root = blueprint.new_tree(blueprint.root()).root
     assert 2 <= root.solver.in_shape[1] <= 4
-    assert takes_any_size(root)
+    assert takes_smaller_images(root)
     assert root(shrunk(torch.zeros(2, 3, side, side))).outputs.shape == (2, 1, 2)
+
+
+@pytest.mark.parametrize("n_blocks", range(1, 7))
+def test_a_tree_is_given_smaller_images_only_if_it_can_take_them(n_blocks):
+    edge = [{"name": "conv", "width": 2, "downsample": True}] * n_blocks
+    root = Architecture(edge=edge, solver="gap").build((3, 32, 32), Categorical(2))
+    assert takes_smaller_images(root) == (n_blocks <= 4)
+    if n_blocks <= 4:
+        assert root(shrunk(torch.zeros(2, 3, 32, 32))).outputs.shape == (2, 1, 2)
 
 
 def test_a_warp_fills_its_gaps_with_the_edge():

@@ -22,7 +22,7 @@ recipes:
     augment: {shift: 2, flip: true}
     # A tree takes long to train here, so the final refinement gets more of the rows and of the time.
     split: {validation: 0.05}
-    experimental: {halving: true, trial_share: 0.015, final_share: 0.86}
+    experimental: {halving: true, validation_share: 0.05, trial_share: 0.015, final_share: 0.86}
     capped:
       modules:
         root: {layers: 2}

@@ -23,7 +23,7 @@ recipes:
     training: {batch_size: 64}
     refinement: {final_factor: 25}
     augment: {shift: 0, warp: 0.1}
-    experimental: {halving: true, trial_share: 0.02, final_share: 0.82}
+    experimental: {halving: true, validation_share: 0.05, trial_share: 0.02, final_share: 0.82}
     symmetric:  # most photographs
       augment: {shift: 2, flip: true, warp: 0}
       training: {low_resolution: 0.6}

@@ -20,7 +20,7 @@ recipes:
       widen: 1.6
     growth: {root_transformers: 3}
     refinement: {final_factor: 25}
-    experimental: {halving: true, trial_share: 0.02, final_share: 0.82}
+    experimental: {halving: true, validation_share: 0.05, trial_share: 0.02, final_share: 0.82}
     capped:
       modules:
         transformer: {width: 24, layers: 1}

@@ -2,6 +2,7 @@ import gc
 import os
 
 os.environ["OMP_NUM_THREADS"] = "1"  # the tests run side by side, and their models are tiny
+os.environ["HF_HUB_OFFLINE"] = "1"  # no test downloads a backbone
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # they start a hundred processes
 
 import pytest
@@ -13,6 +14,15 @@ from tests.support.data import QUICK, blobs_frame, stripes
 from tests.support.services import PostgreSQL, skip_sqlite_syncs
 
 gc.set_threshold(50_000)  # sweeping the objects of torch and the other libraries is slow
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a module's fixture run in one process, so that it is built once."""
+    for item in items:
+        shares = any(each[-1].scope == "module" for each in item._fixtureinfo.name2fixturedefs.values())
+        if shares and not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(item.module.__name__))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -16,7 +16,7 @@ from ant_nas.cli.parser import build_parser
 from ant_nas.config.nesting import flatten, merge
 from ant_nas.config.overrides import collect_overrides
 from ant_nas.config.recipes import RECIPES
-from ant_nas.config.study import StudySettings, load_study
+from ant_nas.config.study import TRAITS, StudySettings, load_study
 from ant_nas.model.modules import registry
 from ant_nas.training import schedule
 from tests.support.data import blobs_frame, write_class_folders
@@ -33,6 +33,7 @@ def snippets(page, language):
     )
 
 
+@pytest.mark.usefixtures("no_report")
 @pytest.mark.parametrize("page", [page for page in PAGES if snippets(page, "python")])
 def test_the_snippets_of_a_page_run_in_order(page, here, monkeypatch):
     if page == "nni.md":
@@ -71,7 +72,7 @@ def test_the_commands_of_the_readme_run_in_order(here, monkeypatch):
     blobs_frame(5).drop(columns="kind").to_csv("new.csv", index=False)
     write_class_folders(here / "photos")
     for words in commands("README.md"):
-        if not {"cifar10", "dashboard"} & set(words):  # the one downloads, and the other never ends
+        if not {"cifar10", "--backbone", "dashboard"} & set(words):  # two download, and one never ends
             assert main(words + ["--trials", "1"] * (words[0] == "search")) == 0
     assert {path.parent.name for path in here.glob("runs/*/report.html")} == {"digits", "mine", "photos"}
     assert len((here / "predictions.csv").read_text().splitlines()) == 1 + 5
@@ -112,7 +113,8 @@ def table_rows(page, heading):
 
 def test_the_tables_of_keys_have_exactly_the_keys_of_a_study():
     documented = {name for names, _ in table_rows("studies.md", "## Keys") for name in names}
-    others = {"format", "on_gpu", "taught", "recipes.fast", "recipes.paper", "experimental."}
+    sections = {"on_gpu", "taught", "capped", "with_exits", *TRAITS}
+    others = {"format", *sections, "recipes.fast", "recipes.paper", "experimental."}
     assert documented - others == set(keys_of(StudySettings)) - {"recipes"}
 
 

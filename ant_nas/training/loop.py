@@ -19,9 +19,6 @@ from ant_nas.training.settings import TrainingSettings
 Loss = Callable[[Batch, float], Tensor]
 """Takes a batch and the training's progress."""
 
-_VALIDATION_SHARE = 0.05
-"""Against the clock, a validation is skipped while those before it have taken over this share of the time."""
-
 
 @dataclass
 class TrainingState:
@@ -89,16 +86,16 @@ def train(
         state.n_steps += 1
 
         n_validated = schedule.n_checks_due(state.progress)
-        time_used = (time.time() - started) / max(deadline - started, 1e-9)
+        elapsed = time.time() - started
+        time_used = elapsed / max(deadline - started, 1e-9)
         by_clock = first_progress + (1 - first_progress) * time_used
         by_steps = first_progress + (state.n_steps - first_step) / schedule.n_steps
         state.progress = min(1.0, max(by_steps, by_clock))
         is_due = schedule.n_checks_due(state.progress) > n_validated
         may_skip = math.isfinite(deadline) and state.progress < 1 and not schedule.patience
-        if is_due and not (may_skip and validating > _VALIDATION_SHARE * (time.time() - started)):
-            began = time.time()
+        if is_due and not (may_skip and validating > schedule.validation_share * elapsed):
             state.record(module, validate())
-            validating += time.time() - began
+            validating += time.time() - started - elapsed
         after_step(state)
         offer_turn()
         if is_due and schedule.patience and state.has_stalled(schedule.patience):

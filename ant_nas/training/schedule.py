@@ -22,6 +22,8 @@ class Schedule:
     patience: int | None = None
     decay_interval: float | None = None
     """The share of the schedule after which the rate is divided by 10; None to warm up and anneal."""
+    validation_share: float = 1.0
+    """Against the clock, a validation is skipped while those before it have taken more of the time."""
 
     @classmethod
     def for_candidate(
@@ -33,7 +35,8 @@ class Schedule:
         n_steps = max(1, _steps(phase, per_epoch, effort))
         is_by_epoch = experimental.n_checks is None or patience is not None
         n_checks = math.ceil(n_steps / per_epoch) if is_by_epoch else min(3, n_steps)
-        return cls(n_steps, n_checks, patience, math.inf if experimental.decay_epochs else None)
+        decay_interval = math.inf if experimental.decay_epochs else None
+        return cls(n_steps, n_checks, patience, decay_interval, experimental.validation_share)
 
     @classmethod
     def for_refinement(
@@ -53,7 +56,7 @@ class Schedule:
             n_checks = min(experimental.n_checks, n_affordable, n_steps)
         if experimental.decay_epochs and refinement.epochs:
             return cls(n_steps, n_checks, decay_interval=experimental.decay_epochs / refinement.epochs)
-        return cls(n_steps, n_checks)
+        return cls(n_steps, n_checks, validation_share=experimental.validation_share)
 
     @staticmethod
     def teacher_steps(n_rows: int) -> int:

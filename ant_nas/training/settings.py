@@ -73,6 +73,8 @@ class ExperimentalSettings(Schema):
     """The share of --time that one trial aims at."""
     final_share: float = Field(0.7, ge=0, le=1)
     """The most of --time that is set aside for refining the best trees."""
+    validation_share: float = Field(1, gt=0, le=1)
+    """Against the clock, the most of a training's time that goes to validations before its last."""
     halving: bool = False
     """Against the clock, choose the tree for the final refinement by successive halving."""
     teacher_share: float = Field(0.33, gt=0, lt=1)

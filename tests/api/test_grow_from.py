@@ -23,6 +23,8 @@ from tests.support.data import (
 )
 from tests.support.trees import random_model
 
+pytestmark = pytest.mark.usefixtures("no_report")
+
 FRAME = blobs_frame()
 WITHOUT_BEES = FRAME[FRAME["kind"] != "bee"]
 

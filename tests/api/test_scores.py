@@ -24,6 +24,8 @@ from ant_nas.report.figures import verdict
 from tests.support import compilers
 from tests.support.data import LINEAR_LEAVES, QUICK, folded, problem_of
 
+pytestmark = pytest.mark.usefixtures("no_report")
+
 LINEAR = LINEAR_LEAVES | {"growth.max_leaves": 1, "growth.min_steps": 60, "refinement.min_steps": 60}
 SKEWED = LINEAR | {"data.compress_skew": True}
 

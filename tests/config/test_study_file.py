@@ -10,10 +10,11 @@ from ant_nas.config.study import load_study
 from ant_nas.growth.blueprint import Blueprint
 from ant_nas.model.costs import Cost
 from ant_nas.model.likelihoods import Categorical
-from ant_nas.search.policy.tuner import _suggest
+from ant_nas.search.policy.tuner import suggest_value
 from tests.support.data import folded
 
 SEARCHES = [name for name, path in yaml_files.bundled("studies").items() if path.parent.name == "studies"]
+SEARCHES.remove("pretrained")  # which would download its backbone
 
 
 def study_with(name, *assignments):
@@ -22,7 +23,7 @@ def study_with(name, *assignments):
 
 def samples(space, n=15):
     study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
-    return [space.draw(lambda d, trial=study.ask(): _suggest(trial, d)) for _ in range(n)]  # noqa: B008
+    return [space.draw(lambda d, trial=study.ask(): suggest_value(trial, d)) for _ in range(n)]  # noqa: B008
 
 
 @pytest.mark.parametrize("recipe", ["fast", "paper"])

@@ -15,6 +15,8 @@ from ant_nas.model.likelihoods import Categorical
 from ant_nas.training.resolution import shrunk, takes_smaller_images
 from tests.support.data import QUICK, problem_of, stripes
 
+pytestmark = pytest.mark.usefixtures("no_report")
+
 
 def photographs(n=600):
     """Patches of two photographs, taken from either side of the mirror."""

@@ -50,7 +50,8 @@ def test_the_zoo_has_every_built_in_module():
         for name in registry.names(role)
         if not registry.provider(role, name)
     }
-    assert built_in - {(part.role, part.spec.name) for part in parts} == {("solver", "ant_nas.teacher")}
+    absent = built_in - {(part.role, part.spec.name) for part in parts}
+    assert absent == {("solver", "ant_nas.teacher"), ("transformer", "backbone")}
 
 
 @pytest.mark.parametrize("precision", ["float32", "int8"])

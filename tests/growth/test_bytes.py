@@ -18,6 +18,8 @@ from tests.support import zoo
 from tests.support.compilers import run_here, section_bytes
 from tests.support.data import QUICK, QUICK_FLAGS, blobs_frame, folded, problem_of, stripes
 
+pytestmark = pytest.mark.usefixtures("no_report")
+
 
 def bytes_of(model):
     return Size.of(model.trees, model._preprocessing).constants

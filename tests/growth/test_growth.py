@@ -37,7 +37,7 @@ def assert_same_weights(first, second):
 
 @pytest.mark.parametrize("changes", [{}, PAPER, {"growth.cache_mb": 0}, {"inference": "multi"}])
 def test_candidates_leave_the_tree_unchanged_and_score_what_it_then_has(changes):
-    problem = problem_of(stripes(), **(QUICK | changes))
+    problem = problem_of(stripes(), **(QUICK | {"growth.root_transformers": 1} | changes))
     settings, data = problem.study.settings, problem.data
     growth = Growth(settings, data, seed=0)
     while proposals := growth.propose():
@@ -137,10 +137,12 @@ def test_a_damaged_checkpoint_is_noticed(tmp_path, damage):
 
 @pytest.mark.parametrize(("frequency", "pooled"), [(0, []), (1, [0, 1, 2, 3]), (2, [0, 2]), (3, [0, 3])])
 def test_a_pool_follows_each_transformer_whose_index_the_frequency_divides(frequency, pooled):
-    problem = problem_of(stripes(), **{"modules.downsample_frequency": frequency})
+    problem = problem_of(
+        stripes(), **{"modules.downsample_frequency": frequency, "growth.max_transformers": 4}
+    )
     edge = Growth(problem.study.settings, problem.data, seed=0)._blueprint.chain().edge
     assert [n for n, spec in enumerate(edge) if spec.options["downsample"]] == pooled
-    assert [spec.options["width"] for spec in edge] == [24, 48, 96, 192]
+    assert [spec.options["width"] for spec in edge] == [32, 64, 128, 256]
 
 
 @pytest.mark.parametrize(

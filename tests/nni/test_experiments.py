@@ -176,17 +176,15 @@ def test_one_command_stops_whole_on_a_signal_and_resumes(here, postgresql):
     assert not [path for path in here.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
 
 
-@pytest.mark.parametrize("kind", ["table", "images"])
-def test_the_options_reach_the_trials(here, kind):
-    given = options.table_options(here) if kind == "table" else options.image_options(here)
+def test_the_options_reach_the_trials(here):
+    """A trial that lacks one of the run's options is refused as another search."""
+    given = options.image_options(here) | {"metric": "f1", "class_weight": "balanced"}
     flags = [*options.flags_of(given), "--trials", 1, "--name", "run", "--out", "run", "--port", 0]
     with Command(here, "ant_nas", "nni", *flags) as command:
         command.finish()
     studies = studies_of(here / "run")
-    if kind == "table":
-        options.assert_table_options_held(here / "run", studies["run"][0])
-    else:
-        options.assert_image_options_held(here / "run", studies["run/growth/0"])
+    options.assert_image_options_held(here / "run", studies["run/growth/0"])
+    assert studies["run"][0].value == -studies["run"][0].user_attrs["validation"]["single"]["f1"]
 
 
 @pytest.mark.parametrize(("gpus", "n_asked", "inherited"), [([1, 1], None, "1"), ([0, 1], 1, None)])

@@ -16,6 +16,8 @@ from ant_nas.training.teaching.folds import Folds
 from tests.support.data import QUICK, blobs_frame, problem_of, stripes
 from tests.support.processes import studies_of
 
+pytestmark = pytest.mark.usefixtures("no_report")
+
 TAUGHT = {key: value for key, value in QUICK.items() if key != "teacher"} | {
     "refinement.refit_steps": 30,
     "growth.epochs": 0,

@@ -6,7 +6,12 @@ space: pretrained
 backbone: resnet18.a1_in1k
 data: {kind: images}
 
-modules: {transformer: null, root: null, router: gap, solver: gap, tuned_stages: 1}
+modules:
+  transformer: null
+  root: null
+  router: {name: gap, grid: 1}
+  solver: {name: gap, grid: 1}
+  tuned_stages: 1
 growth: {actions: [deepen], max_transformers: 2, root_transformers: 2, max_leaves: 8}
 augment: {shift: 0, flip: false, warp: 0}
 recipes:

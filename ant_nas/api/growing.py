@@ -27,6 +27,7 @@ from ant_nas.growth.teaching import taught, teach
 from ant_nas.growth.throughput import Throughput
 from ant_nas.model.quantisation import Precision
 from ant_nas.model.torch_state import derive, torch_defaults
+from ant_nas.predictor.scoring import leaf_shares
 from ant_nas.search.workers.devices import first_device
 from ant_nas.training.refit import n_refit_steps, refit
 
@@ -160,8 +161,7 @@ def _grow(
             )
         member = fitted.member
         if n_refit_steps(data, settings):
-            member = replace(
-                member, tree=refit(member.tree, data, settings.for_data(data), seed, own_deadline)
-            )
+            tree = refit(member.tree, data, settings.for_data(data), seed, own_deadline)
+            member = replace(member, tree=tree, shares=leaf_shares(tree, data.selection))
         members.append(member)
     return Model(members, data.preprocessing)

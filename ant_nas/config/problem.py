@@ -65,7 +65,9 @@ def load_problem(
         source = _read(data, DataSettings.parse(overrides.get("data") or {}, "data"), begun_with)
         name = "images" if _kind_of(source) == "images" else "tabular"
     study_for = partial(load_study, os.fspath(name), overrides, on_gpu=on_gpu)
-    study = study_for(traits={"classes"})  # until the data is read
+    study = study_for()
+    if study.settings.data.task != "regression":  # until the data is read, take it for classes
+        study = study_for(traits={"classes"})
     settings = study.settings.data
     saved = load_saved(study.settings.grow_from)[1] if study.settings.grow_from else None
     source = source or _read(data, settings, saved or begun_with, backbone_sizing(study))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -97,6 +98,8 @@ def load_study(
             content["time"] = None
         if "space" in layer:
             content["space"] = layer["space"]
+    users = [layer for file, layer in zip([*files, None], layers, strict=True) if not _is_bundled(file)]
+    content = merge(content, _room_for_own_modules(files, users))
     import_plugins(plugin for layer in layers for plugin in _as_list(layer.get("plugins")))
     settings = StudySettings.parse(content, source)
     space_file = Path(settings.space) if isinstance(settings.space, str) else None
@@ -104,10 +107,28 @@ def load_study(
     origin = space_file or f"{name}: space"
     space = Space.parse(with_sections(ranges, conditions, origin), settings, _fixed_keys(layers), origin)
     given = tuple(
-        file.stem if file and yaml_files.is_bundled(file) else layer
+        file.stem if file and _is_bundled(file) else layer
         for file, layer in zip([*files, None, space_file], [*written, ranges], strict=True)
     )
     return StudyConfig(path.stem, settings, space, given)
+
+
+def _is_bundled(file: Path | None) -> bool:
+    return file is not None and yaml_files.is_bundled(file)
+
+
+def _room_for_own_modules(files: dict[Path, dict[str, Any]], users: list[dict[str, Any]]) -> dict[str, Any]:
+    """The image studies' `fast` root is several convolutions, which would crowd out a user's own modules."""
+    own = flatten(reduce(merge, users, {}))
+    has_own_root = any(key.startswith("modules.root") for key in own)
+    has_own_transformer = (
+        "modules.transformer" in own or own.get("modules.transformer.name", "conv") != "conv"
+    )
+    if own.get("backbone") or not (has_own_root or has_own_transformer):
+        return {}
+    changes: dict[str, Any] = {"growth": {"root_transformers": own.get("growth.root_transformers", 1)}}
+    has_root_in_any_recipe = any("root" in (layer.get("modules") or {}) for layer in files.values())
+    return changes if has_own_root or has_root_in_any_recipe else changes | {"modules": {"root": None}}
 
 
 def _last(layers: list[dict[str, Any]], key: str) -> Any:

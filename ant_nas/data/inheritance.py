@@ -2,6 +2,8 @@
 
 import logging
 
+import numpy as np
+
 from ant_nas.common.errors import InputError, listing
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.settings import DataSettings
@@ -21,7 +23,9 @@ def settings_to_inherit(
     return settings.model_copy(update={"task": saved.targets.task, "target": target})
 
 
-def inherit_preprocessing(saved: Preprocessing, targets: Table, *, draws_test: bool) -> Preprocessing:
+def inherit_preprocessing(
+    saved: Preprocessing, targets: Table, rows: np.ndarray, *, draws_test: bool
+) -> Preprocessing:
     """The inputs are encoded as they were, since the weights depend on that. Classes may be added."""
     columns = saved.targets.columns
     is_reordered = sorted(targets.names) == sorted(columns) and tuple(targets.names) != columns
@@ -36,7 +40,7 @@ def inherit_preprocessing(saved: Preprocessing, targets: Table, *, draws_test: b
             "error will be too low: give --test-data."
         )
     if not isinstance(saved.targets, Classes):
-        return saved
+        return saved.model_copy(update={"targets": saved.targets.extended(targets, rows)})
     classes = saved.targets.extended(targets)
     found = set(classes.encode(targets).tolist())
     if absent := [repr(label) for n, label in enumerate(classes.labels) if n not in found]:

@@ -83,7 +83,7 @@ def prepare(
 
     encoding: ImageEncoding | TableEncoding
     if preprocessing := begun_with or (
-        saved and inherit_preprocessing(saved, targets, draws_test=len(test_rows) > 0)
+        saved and inherit_preprocessing(saved, targets, rows, draws_test=len(test_rows) > 0)
     ):
         encoded = preprocessing.inputs.encode(replace(examples, inputs=inputs))
     else:

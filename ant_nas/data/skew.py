@@ -39,9 +39,14 @@ class Compression(Schema):
         knee = min(left, key=left.__getitem__)
         if left[knee] > 0.8 * skew:  # the values are far from 0, where a logarithm is nearly straight
             return None
-        limits = (_HEADROOM * min(0, values.min()), _HEADROOM * max(0, values.max()))
-        compression = cls(knee=knee, limits=limits)
+        compression = cls(knee=knee, limits=(0, 0)).widened(values)
         return None if compression._hides_a_sum(values, features) else compression
+
+    def widened(self, values: np.ndarray) -> Self:
+        """With limits that leave room for these values too."""
+        low = min(self.limits[0], _HEADROOM * float(values.min()))
+        high = max(self.limits[1], _HEADROOM * float(values.max()))
+        return self.model_copy(update={"limits": (low, high)})
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         return np.arcsinh(values / self.knee)

@@ -202,6 +202,12 @@ class Quantities(Schema):
         """Standardised targets [N, T]; NaN where one is missing."""
         return self.standardised(self._values(table))
 
+    def extended(self, table: Table, rows: np.ndarray) -> Self:
+        """The same scale, with limits that reach the targets of these training rows."""
+        if self.compression is None:
+            return self
+        return self.model_copy(update={"compression": self.compression.widened(self._values(table)[rows])})
+
     def standardised(self, values: np.ndarray) -> np.ndarray:
         values = self.compression.apply(values) if self.compression else values
         return ((values - self.center) / self.scale).astype(np.float32)

@@ -75,6 +75,8 @@ def _exportable(tree: Tree) -> Tree:
         for name, child in parent.named_children():
             if type(child) in (nn.BatchNorm1d, nn.BatchNorm2d) and child.track_running_stats:
                 setattr(parent, name, _FixedNorm(child))
+            elif type(child).__name__ == "BatchNormAct2d":  # timm's, which includes its activation
+                setattr(parent, name, nn.Sequential(_FixedNorm(child), child.get_submodule("act")))
     return tree
 
 

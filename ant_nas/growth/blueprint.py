@@ -101,7 +101,10 @@ class Blueprint:
         if self.takes_long_steps:
             return self.chain()
         n_transformers, scale = self._plan
-        if (n_first := min(n_transformers, self._settings.growth.root_transformers)) > 1:
+        growth = self._settings.growth
+        has_one_an_edge = growth.fixed and "deepen" in growth.actions
+        n_first = 1 if has_one_an_edge else growth.root_transformers
+        if (n_first := min(n_transformers, n_first)) > 1:
             return self._chain(n_first, scale)
         if root := self.deepening(self._in_shape, 0, Cost(), 0, self.byte_cap.room()):
             return root

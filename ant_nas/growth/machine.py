@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ant_nas.common.errors import SearchError
 from ant_nas.data.dataset import Dataset
-from ant_nas.growth.actions import ACTIONS, DEEPEN, KEEP, SPLIT
+from ant_nas.growth.actions import ACTIONS, DEEPEN, EXIT, KEEP, SPLIT
 from ant_nas.growth.actions.action import Action, LeafContext
 from ant_nas.growth.backbone import cache_frozen_features
 from ant_nas.growth.blueprint import Blueprint
@@ -132,7 +132,7 @@ class Growth:
             action for action in ACTIONS.values() if action.name in growth.actions and action is not KEEP
         ]
         if growth.fixed:  # one transformer on each edge, and then a split
-            due = [SPLIT] if self.tree.node(path).transformers else [DEEPEN, SPLIT]
+            due = [EXIT, SPLIT] if self.tree.node(path).transformers else [DEEPEN, SPLIT]
             return [proposal for action in due if action in allowed for proposal in proposals_of(action)][:1]
         changes = [proposal for action in allowed for proposal in proposals_of(action)]
         return [*proposals_of(KEEP), *changes] if changes else []

@@ -28,6 +28,7 @@ _TRAINING_SHARE = 0.74
 _RIVAL_SHARE = 0.06
 """Of the teacher's time. The rest is for labelling."""
 _RIVAL_EFFORT = 0.3
+_LEAST_TEACHER = {"width": 32, "layers": 2}
 
 
 @dataclass(frozen=True)
@@ -70,13 +71,22 @@ def taught(data: Dataset, teaching: Teaching | None) -> Dataset:
 
 
 def _own_teacher(settings: TreeSettings, data: Dataset, seed: int, deadline: float) -> Tree:
-    """For a table, a blend of ensembles. For images, the chain that the study would grow without its caps."""
+    """For a table, a blend of ensembles. For images, a chain of the study's modules without the caps."""
     if data.preprocessing.inputs.kind == "table":
         with seeded(seed):
             n_steps = Schedule.teacher_steps(len(data.train))
             return fit_teacher(data.train, data.preprocessing, n_steps, deadline)
     whole = {"actions": ("deepen",), "root_transformers": max(1, settings.growth.max_transformers)}
-    changes = {"growth": settings.growth.model_copy(update=whole), "precision": "float32", "grow_from": None}
+    changes: dict[str, Any] = {
+        "growth": settings.growth.model_copy(update=whole),
+        "precision": "float32",
+        "grow_from": None,
+    }
+    if (spec := settings.modules.transformer) and spec.name == "conv":  # a cap may have chosen a lean one
+        options = spec.completed("transformer").options
+        roomy = {key: max(least, options[key]) for key, least in _LEAST_TEACHER.items()}
+        transformer = spec.with_options(separable=False, **roomy)
+        changes["modules"] = settings.modules.model_copy(update={"transformer": transformer})
     uncapped = settings.model_copy(update=dict.fromkeys(CAP_KEYS) | changes)
     return fit_tree(uncapped, data, seed, deadline=deadline, final=math.isfinite(deadline)).tree
 

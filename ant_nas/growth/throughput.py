@@ -105,6 +105,7 @@ class Throughput:
         return Budget(effort=round(effort, 3), seconds=round(min(seconds, slack * aim + 2), 1))
 
     def scoring_seconds(self, n_rows: int) -> float:
+        n_rows *= 2 if self.settings.max_mean_macs else 1  # the exits' thresholds are swept too
         return n_rows * self.step_seconds / min(self.n_rows, self.settings.training.batch_size) / 2
 
     def refit_seconds(self, data: Dataset, limit: float) -> float:

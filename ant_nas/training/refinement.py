@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ant_nas.common.schema import Schema
 from ant_nas.data.dataset import Dataset
+from ant_nas.model.exits import exits_of
 from ant_nas.model.nodes import NodePath
 from ant_nas.model.packing import Pack
 from ant_nas.model.torch_state import derive, seeded
@@ -82,7 +83,8 @@ def refine(
     if isinstance(root, Pack):
         pruned = prune_deep(tree.eval(), data.synthetic or data.train, below)
     else:
-        pruned = prune(tree.eval(), data.train, settings.inference, below)
+        rows = data.validation if exits_of(root) else data.train  # an exit is surer of what it trained on
+        pruned = prune(tree.eval(), rows, settings.inference, below)
     if settings.max_mean_macs and data.selection is not data.validation:
         keep_within(tree, data.selection, settings.max_mean_macs)
     return Refinement(

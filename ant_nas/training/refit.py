@@ -5,8 +5,10 @@ import math
 from dataclasses import replace
 
 from ant_nas.data.dataset import Dataset
+from ant_nas.model.exits import tie_routers
 from ant_nas.model.torch_state import derive, seeded
 from ant_nas.model.tree import Tree
+from ant_nas.training.exits import keep_within
 from ant_nas.training.loop import place, train
 from ant_nas.training.objective import trainable
 from ant_nas.training.refinement import training_source, tree_loss
@@ -47,4 +49,7 @@ def refit(tree: Tree, data: Dataset, settings: FitSettings, seed: int, deadline:
             schedule,
             deadline=deadline,
         )
+    tie_routers(tree.root)
+    if settings.max_mean_macs:
+        keep_within(tree, data.validation, settings.max_mean_macs)
     return tree.eval()

@@ -124,3 +124,11 @@ def test_a_run_resumes_only_from_the_same_saved_model_wherever_that_lies(saved, 
     random_model(problem_of(WITHOUT_BEES, "kind"), seed=1).save("saved")
     with pytest.raises(InputError, match=r"differ: the model in .*saved, which grow_from names"):
         search("saved")
+
+
+def test_the_limits_of_a_compressed_target_follow_the_new_rows(here):
+    x = np.random.default_rng(0).normal(size=(300, 2))
+    y = np.exp(1.5 * x[:, 0])
+    ant_nas.grow(data=(x, y), set=QUICK).save("first")
+    compression = problem_of((x, 10 * y), grow_from="first").data.preprocessing.targets.compression
+    assert compression.limits[1] > 2 * y.max()

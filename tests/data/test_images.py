@@ -73,6 +73,16 @@ def test_a_tree_is_given_smaller_images_only_if_it_can_take_them(n_blocks):
         assert root(shrunk(torch.zeros(2, 3, 32, 32))).outputs.shape == (2, 1, 2)
 
 
+@pytest.mark.parametrize(
+    ("modules", "expected"),
+    [({"transformer": "dense"}, ["dense"]), ({"transformer": None}, []), ({"root": "all_cnn"}, ["all_cnn"])],
+)
+def test_a_users_own_modules_start_the_tree(modules, expected):
+    problem = problem_of(stripes(20), modules=modules)
+    blueprint = Blueprint.for_data(problem.study.space.starting_settings(), problem.data.preprocessing)
+    assert [spec.name for spec in blueprint.root().edge] == expected
+
+
 def test_a_warp_fills_its_gaps_with_the_edge():
     warped = augment(torch.ones(20, 2, 5, 9), AugmentSettings(warp=0.5))
     torch.testing.assert_close(warped, torch.ones_like(warped))

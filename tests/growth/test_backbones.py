@@ -81,7 +81,19 @@ def test_under_a_cap_on_the_mean_the_images_shrink_and_an_exit_sits_between_stag
     problem = problem_of(stripes(), backbone=folder, max_mean_macs=cap)
     blueprint = Blueprint.for_data(problem.study.settings, problem.data.preprocessing)
     assert problem.data.preprocessing.inputs.shape == (3, 64, 64)
+    assert blueprint.bare_leaf().solver.options == {"grid": 1}
     assert blueprint.expected().edge_lengths() == {"": 1, "L": 0, "R": 1}
+
+
+def test_an_exit_between_stages_is_exported(here):
+    folder = tiny_backbone(here / "net", "test_efficientnet")
+    x, y = stripes(40, (32, 32, 3))
+    settings = BRIEF | {"growth.fixed": True, "refinement.prune_below": 0}
+    model = ant_nas.grow(data=(x, y), backbone=folder, max_mean_macs=10**8, set=settings)
+    assert model.trees[0].depth == 1
+    model.export("model.pt2")
+    exported = torch.export.load("model.pt2").module()(torch.tensor(x).permute(0, 3, 1, 2).float())
+    np.testing.assert_allclose(exported.detach(), model.predict_proba(x), atol=1e-4)
 
 
 def test_the_memo_keeps_within_its_room_and_lets_go_with_its_owner():

@@ -13,6 +13,7 @@ from ant_nas.model.exits import exits_of, set_threshold
 from ant_nas.predictor import store
 from ant_nas.predictor.scoring import leaf_shares, score
 from ant_nas.training.exits import ExitSweep, keep_within
+from ant_nas.training.refit import refit
 from tests.support.data import folded
 from tests.support.zoo import problem, zoo_model
 
@@ -98,6 +99,15 @@ def test_a_model_with_exits_grows_on_with_a_new_class_and_within_a_tighter_cap(g
     assert model.costs["macs"]["single"] <= CAP - 2000
     with pytest.raises(ant_nas.InputError, match="with no exit on it"):
         ant_nas.grow(**options, max_mean_macs=100)
+
+
+def test_a_refit_leaves_the_exits_true_to_their_leaves_and_to_the_cap(grown):
+    fitted, data = grown
+    settings = digits(**{"refinement.refit_steps": 10}).study.settings
+    tree = refit(fitted.tree, data, settings, seed=0)
+    copied, own = (next(part.parameters()) for part in (tree.root.router, tree.root.left.solver))
+    assert torch.equal(copied, own)
+    assert mean_macs(tree, data.validation) <= CAP
 
 
 def test_without_exits_every_path_keeps_within_the_mean():

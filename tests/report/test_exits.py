@@ -66,6 +66,6 @@ def test_an_exit_is_taken_by_the_inputs_that_meet_its_rule(run):
 )
 def test_pretrained_stages_are_named_by_their_model(options, text):
     assert (
-        describe_part(SimpleNamespace(spec=Spec(name="backbone", model="resnet18.a1_in1k", **options)))
+        describe_part(SimpleNamespace(spec=Spec(name="timm_stages", model="resnet18.a1_in1k", **options)))
         == text
     )

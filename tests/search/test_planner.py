@@ -142,3 +142,9 @@ def test_trials_leave_time_for_the_rounds_and_the_rounds_for_the_final():
     assert next_move(trials, 546, **HALVING) == NewTrial()
     assert next_move(trials, 544, **HALVING).rung == Budget(effort=1, seconds=40)
     assert next_move(trials, 470, **HALVING) == NewFinal(TreeKey(0), 470)
+
+
+def test_a_resumed_race_is_among_the_trees_that_have_had_no_long_refinement():
+    entries = [entry(0, 0.5, **LONG), entry(1, 0.6, **LONG), entry(0, 0.1, kind="final", tree=[0, 0])]
+    assert next_move(entries, 400, started=150, **HALVING) == NewFinal(TreeKey(1), 400)
+    assert next_move(entries, 400, started=150, trials=2, **HALVING) is None

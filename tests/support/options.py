@@ -37,7 +37,7 @@ def image_options(folder):
 
 def assert_image_options_held(out, candidates):
     model = ant_nas.load(out)
-    assert model.trees[0].root.edge[0].spec.name == "backbone"
+    assert model.trees[0].root.edge[0].spec.name == "timm_stages"
     assert model.costs["macs"]["single"] <= 4_000_000
     assert "exit" in {each.params["action"] for each in candidates}
 

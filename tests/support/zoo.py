@@ -69,7 +69,7 @@ WAVES = module("periodic", width=30, activation="tanh")
 MLP = module("mlp", width=5)
 CONV = module("conv", width=5, downsample=True)
 SEPARABLE = CONV | {"layers": 2, "residual": True, "separable": True, "pool_first": True}
-MARGIN = module("margin", solver=module("gap", grid=1))
+MARGIN = module("exit_margin", solver=module("gap", grid=1))
 TABLE_TREES = {
     "chain": balanced(0, None, MLP, [WAVES, DENSE]),
     "pack": balanced(4, "linear", "linear", [RAMPS]),

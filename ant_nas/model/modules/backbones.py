@@ -17,7 +17,7 @@ from ant_nas.model.modules.memo import Memo
 from ant_nas.model.modules.registry import Shape, register_transformer
 from ant_nas.model.torch_state import seeded
 
-BACKBONE = "backbone"
+BACKBONE = "timm_stages"
 _PROBE_SIDE = 64
 
 feature_memo = Memo()

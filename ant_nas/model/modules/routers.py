@@ -12,7 +12,7 @@ from ant_nas.model.modules import registry, solvers
 from ant_nas.model.modules.layers import GlobalAverage, at_least, convolution, n_channels_of, perceptron
 from ant_nas.model.modules.registry import Shape, register_router
 
-MARGIN = "margin"
+MARGIN = "exit_margin"
 
 
 @register_router("linear")

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ant_nas.model.exits import is_exit
+from ant_nas.model.modules.backbones import BACKBONE
 from ant_nas.model.modules.part import Part
 from ant_nas.model.nodes import Branch, Leaf, Node, NodePath
 from ant_nas.predictor.rules import Rule
@@ -16,7 +17,7 @@ def describe_part(part: Part) -> str:
     """Such as "2 conv3-64 + pool", in the paper's notation."""
     options = part.spec.options
     text = part.spec.name
-    if text == "backbone":
+    if text == BACKBONE:
         return _describe_stages(options)
     if "width" in options:
         text += f"{options.get('kernel', '')}-{options['width']}"

@@ -1,7 +1,7 @@
 """Successive halving: the better half of the trees is refined for twice as long, until one is left."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from ant_nas.growth.throughput import Budget
@@ -23,11 +23,18 @@ class Round:
 
 
 def current_round(
-    screened: Sequence[TrialResult], entries: Sequence[QueuedTrial], budget: Budget, n_winners: int
+    screened: Sequence[TrialResult],
+    entries: Sequence[QueuedTrial],
+    budget: Budget,
+    n_winners: int,
+    retired: Collection[TreeKey],
 ) -> Round:
-    """The first round that is not over or, without a `budget`, the winners."""
+    """The first round that is not over or, without a `budget`, the winners.
+
+    The `retired` trees have had their long refinement, after which no brief one could rival them.
+    """
     incumbent = min((result.tree for result in screened), default=None)
-    ranked = _ranked(screened, incumbent)
+    ranked = _ranked([result for result in screened if result.tree not in retired], incumbent)
     while (n_kept := math.ceil(len(ranked) / 2)) > n_winners:
         budget = doubled(budget)
         kept = [result.tree for result in ranked[:n_kept]]

@@ -112,7 +112,12 @@ class Planner:
         screened = self._screened(results)
         if not self._halves:
             return Round(screened)
-        return current_round(screened, entries, self.budget, self._n_winners(n_workers))
+        earlier = [entry for entry in entries if (entry.record.finished or math.inf) < self.started]
+        retired = {entry.tree for entry in earlier if is_long_final(entry) and not entry.record.cut_short}
+        wants_more = sum(entry.kind == "trial" for entry in earlier) < (self.settings.trials or math.inf)
+        return current_round(
+            screened, entries, self.budget, self._n_winners(n_workers), retired if wants_more else ()
+        )
 
     def _n_winners(self, n_workers: int) -> int:
         """Against the clock, workers that would be idle refine the next best trees."""

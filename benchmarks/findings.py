@@ -32,7 +32,12 @@ SMALL = {
     "refinement.epochs": 1,
     "experimental.n_checks": 3,
 }
-STEP_BY_STEP = {"growth.root_transformers": 1, "growth.max_transformers": 5, "modules.widen": 1.5}
+STEP_BY_STEP = {
+    "growth.root_transformers": 1,
+    "growth.max_transformers": 5,
+    "modules.widen": 1.5,
+    "experimental.split_gain": 0,
+}
 ONE_SPLIT = {"growth.fixed": True, "growth.actions": ["split"], "growth.max_leaves": 2}
 
 

@@ -17,13 +17,14 @@ recipes:
       root: {name: conv, layers: 1}
       transformer: {residual: true, activation: silu}
     growth: {root_transformers: 3}
-    training: {low_resolution: 0.6}
+    training: {low_resolution: 0.4}
     refinement: {final_factor: 25}
     augment: {shift: 2, flip: true}
     # A tree takes long to train here, so the final refinement gets more of the rows and of the time.
     split: {validation: 0.05}
-    experimental: {halving: true, validation_share: 0.05, trial_share: 0.015, final_share: 0.86}
+    experimental: {split_gain: 0.1, halving: true, validation_share: 0.05, trial_share: 0.015, final_share: 0.86}
     capped:
+      experimental: {split_gain: 0}
       modules:
         root: {layers: 2}
         transformer: {width: 40, pool_first: true, separable: true}

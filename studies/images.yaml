@@ -23,10 +23,10 @@ recipes:
     training: {batch_size: 64}
     refinement: {final_factor: 25}
     augment: {shift: 0, warp: 0.1}
-    experimental: {halving: true, validation_share: 0.05, trial_share: 0.02, final_share: 0.82}
+    experimental: {split_gain: 0.1, halving: true, validation_share: 0.05, trial_share: 0.02, final_share: 0.82}
     symmetric:  # most photographs
       augment: {shift: 2, flip: true, warp: 0}
-      training: {low_resolution: 0.6}
+      training: {low_resolution: 0.4}
       growth: {exit_reach: 0.4}
     small_images:
       modules: {downsample_frequency: 2}
@@ -39,6 +39,7 @@ recipes:
       training: {batch_size: 256, low_resolution: 0}
       experimental: {compile_seconds: 300}
     capped:
+      experimental: {split_gain: 0}
       modules: {transformer: {pool_first: true}}
     taught:
       training: {synthetic_share: 0.5}

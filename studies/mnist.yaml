@@ -20,8 +20,9 @@ recipes:
       widen: 1.6
     growth: {root_transformers: 3}
     refinement: {final_factor: 25}
-    experimental: {halving: true, validation_share: 0.05, trial_share: 0.02, final_share: 0.82}
+    experimental: {split_gain: 0.1, halving: true, validation_share: 0.05, trial_share: 0.02, final_share: 0.82}
     capped:
+      experimental: {split_gain: 0}
       modules:
         transformer: {width: 24, layers: 1}
         widen: 1.3

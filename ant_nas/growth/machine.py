@@ -145,8 +145,13 @@ class Growth:
             candidate
             for candidate in candidates
             if candidate.nll < standing
+            and self._saves_enough(candidate, keep)
             and candidate.beats(keep, candidate.proposal.action.significance(self._settings))
         ]
         if better:
             return min(better, key=lambda candidate: candidate.nll)
         return keep if keep.nll <= standing else replace(keep, subtree=None)
+
+    def _saves_enough(self, candidate: Candidate, keep: Candidate) -> bool:
+        share = candidate.proposal.action.least_gain(self._settings)
+        return not share or keep.nll - candidate.nll >= share * abs(keep.nll)

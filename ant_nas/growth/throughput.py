@@ -112,8 +112,8 @@ class Throughput:
         return min(_MAX_REFIT_SHARE * limit, n_refit_steps(data, self.settings) * self.step_seconds)
 
     def cpu_scoring_seconds(self, n_rows: int) -> float:
-        """For a tree that is half as costly again as the expected one."""
-        return 1.5 * n_rows * self.cpu_row_seconds
+        """For both inference modes, or for a tree that is twice as costly as the expected one."""
+        return 2 * n_rows * self.cpu_row_seconds
 
     def _seconds(self, effort: float) -> float:
         growth = self.settings.candidate_schedule(self.n_rows, effort)

@@ -51,6 +51,8 @@ class ExperimentalSettings(Schema):
     augment_growth: bool
     split_significance: float = Field(ge=0)
     """The standard errors by which a split must beat `keep`."""
+    split_gain: float = Field(0, ge=0, lt=1)
+    """And the share of the NLL that it must save. After a brief training, any split saves a little."""
     long_steps: bool = False
     """Under a cap that narrows the transformers, add them all at once, and then many levels of routers."""
     packing: bool = False

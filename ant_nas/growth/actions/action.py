@@ -90,6 +90,10 @@ class Action(ABC):
         """The standard errors by which a candidate must beat `keep`."""
         return 0
 
+    def least_gain(self, settings: "TreeSettings") -> float:
+        """The share of the tree's NLL that a candidate must save."""
+        return 0
+
 
 def inherit(subtree: Node, parent: Leaf) -> None:
     """Copy the parent's variance to each new leaf, and its solver to those of the same kind and inputs."""

@@ -60,6 +60,9 @@ class Split(Action):
     def significance(self, settings: "TreeSettings") -> float:
         return settings.experimental.split_significance
 
+    def least_gain(self, settings: "TreeSettings") -> float:
+        return settings.experimental.split_gain
+
 
 def _most_levels(leaf: LeafContext) -> int:
     """How many levels of routers the limits and the rows allow."""

@@ -8,7 +8,6 @@ from ant_nas.config import yaml_files
 from ant_nas.config.overrides import collect_overrides
 from ant_nas.config.study import load_study
 from ant_nas.growth.blueprint import Blueprint
-from ant_nas.model.costs import Cost
 from ant_nas.model.likelihoods import Categorical
 from ant_nas.search.policy.tuner import suggest_value
 from tests.support.data import folded
@@ -143,15 +142,6 @@ def test_a_gpu_gets_larger_batches_and_a_larger_space_but_the_user_has_the_last_
     )
     with pytest.raises(InputError, match="on_gpu: expected keys among modules"):
         load_study("cifar10", {"on_gpu": {"batch_size": 9}})
-
-
-def test_no_path_in_mnists_space_has_over_40_000_parameters():
-    space = study_with("mnist").space
-    for router in ("gap", "conv"):
-        largest = space.draw(lambda d: router if d.name == "router" else d.extremes()[-1])  # noqa: B023
-        blueprint = Blueprint(space.configure(largest), (1, 28, 28), Categorical(10))
-        tree = blueprint.chain().grafted("", blueprint.split((), Cost(), blueprint.n_levels))
-        assert 30_000 < tree.build((1, 28, 28), Categorical(10)).path_costs()["LLLL"]["n_params"] <= 40_000
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from harness import print_table
+from harness import command_line, print_table
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ant_nas.config.problem import load_problem
@@ -53,4 +53,5 @@ def launches(study: str) -> list[object]:
 
 
 if __name__ == "__main__":
+    command_line(__doc__, out=False).parse_args()
     print_table(["Study", "Launches of a step", "Of which Muon's"], map(launches, SHAPES))

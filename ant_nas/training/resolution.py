@@ -7,7 +7,7 @@ from ant_nas.model.modules.part import Part
 from ant_nas.model.nodes import Node
 
 _SCALE = 0.75
-"""Of an image's sides. At a half, training lost more than its speed gained."""
+"""Of an image's sides."""
 _LEAST_SIDE = 24
 
 

@@ -1,20 +1,24 @@
-"""The time for one input of a capped tree on letter, in each form, beside three peers.
+"""The time for one input of trees on letter, in each form, beside four peers.
 
     pip install ".[benchmarks]"
     python benchmarks/deployment.py --out DIR
 
-It shares its search with `tables.py`, given the same DIR. Everything has one thread, and all take turns.
+It shares its searches with `tables.py`, given the same DIR. Everything has one thread, and all take turns.
+The README's picture goes into DIR/frontier.png.
 """
 
 import statistics
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import cloudpickle
+import frontier
 import numpy as np
 import onnxruntime
+import pandas as pd
 import plain
 import tables
 import torch
@@ -22,6 +26,7 @@ from compiled import NATIVE, Compiled, compiled_export
 from harness import command_line, held_out, print_machine, print_table, tensors
 from specimens import exiting_model
 from tabular.catalog import TABLES, csv_file
+from tabular.peers import Splits, fitted_realmlp
 
 import ant_nas
 from ant_nas.config.problem import Problem
@@ -33,10 +38,14 @@ N_CALLS = 1_000
 @dataclass(frozen=True)
 class Contestant:
     name: str
+    form: str
+    """How it runs."""
     classify: Callable[[np.ndarray], np.ndarray]
     """Takes rows, and gives their classes."""
     rows: np.ndarray
-    is_ours: bool = False
+    source: ant_nas.Model | None = None
+    """The model of ours that it must agree with."""
+    n_timed: int = N_CALLS
 
 
 def race(contestants: list[Contestant]) -> list[float]:
@@ -44,14 +53,15 @@ def race(contestants: list[Contestant]) -> list[float]:
     laps = [[] for _ in contestants]
     for _ in range(N_LAPS):
         for each, own in zip(contestants, laps, strict=True):
-            each.classify(each.rows[:N_CALLS])
+            rows = each.rows[: each.n_timed]
+            each.classify(rows)
             started = time.perf_counter()
-            each.classify(each.rows[:N_CALLS])
-            own.append((time.perf_counter() - started) * 1e6 / len(each.rows[:N_CALLS]))
+            each.classify(rows)
+            own.append((time.perf_counter() - started) * 1e6 / len(rows))
     return [statistics.median(own) for own in laps]
 
 
-def in_onnxruntime(name: str, path: Path, rows: np.ndarray, *, is_ours: bool) -> list[Contestant]:
+def in_onnxruntime(name: str, path: Path, rows: np.ndarray) -> list[Contestant]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(path, options)
@@ -61,7 +71,7 @@ def in_onnxruntime(name: str, path: Path, rows: np.ndarray, *, is_ours: bool) ->
         return np.concatenate([session.run(None, {"input": rows[n : n + size]})[0] for n in starts]).argmax(1)
 
     return [
-        Contestant(f"{name} in onnxruntime, {size:,} a call", partial(classify, size), rows, is_ours)
+        Contestant(name, f"onnxruntime, {size:,} a call", partial(classify, size), rows)
         for size in (1, 1_000)
     ]
 
@@ -80,7 +90,22 @@ def mlp(problem: Problem, folder: Path) -> list[Contestant]:
             dynamic_shapes=[{0: "batch"}],
             verbose=False,
         )
-    return in_onnxruntime("MLP of 256-256", path, tensors(problem.test)[0].numpy(), is_ours=False)
+    return in_onnxruntime("MLP of 256-256", path, tensors(problem.test)[0].numpy())
+
+
+def realmlp(splits: Splits, folder: Path) -> Contestant:
+    """Each of its calls starts a Lightning trainer, so it is timed on many rows at once."""
+    if not (path := folder / "realmlp.pickle").exists():
+        path.write_bytes(cloudpickle.dumps(fitted_realmlp(splits)))
+    predict = cloudpickle.loads(path.read_bytes())
+    rows = splits.test.to_numpy()
+    return Contestant(
+        "RealMLP",
+        f"torch, {len(rows):,} a call",
+        lambda rows: predict(pd.DataFrame(rows, columns=splits.test.columns)).argmax(1),
+        rows,
+        n_timed=len(rows),
+    )
 
 
 def boosting(known: tuple[np.ndarray, np.ndarray], rows: np.ndarray, folder: Path) -> Contestant:
@@ -94,7 +119,8 @@ def boosting(known: tuple[np.ndarray, np.ndarray], rows: np.ndarray, folder: Pat
         tl2cgen.export_lib(model, "gcc", library, {"parallel_comp": 32, "quantize": 1}, options=list(NATIVE))
     predictor = tl2cgen.Predictor(library, nthread=1)
     return Contestant(
-        "LightGBM by TL2cgen, 1,000 a call",
+        "LightGBM",
+        "TL2cgen, 1,000 a call",
         lambda rows: predictor.predict(tl2cgen.DMatrix(rows))[:, 0].argmax(1),
         rows,
     )
@@ -109,56 +135,77 @@ def forest(known: tuple[np.ndarray, np.ndarray], rows: np.ndarray, folder: Path)
         emlearn.convert(fitted, method="inline", dtype="float").save(name="forest", file=header)
     glue = '#include "forest.h"\nstatic int classify(const float *row) { return forest_predict(row, 16); }'
     return Contestant(
-        "A forest of 30 by emlearn, in C",
+        "A forest of 30",
+        "C by emlearn",
         Compiled(folder / "forest.so", glue, [], ["-O2", f"-I{emlearn.includedir}"]),
         rows,
     )
 
 
-def tree(model: ant_nas.Model, rows: np.ndarray, folder: Path) -> list[Contestant]:
+def capped_tree(model: ant_nas.Model, rows: np.ndarray, folder: Path) -> list[Contestant]:
+    name = "ant-nas, 1,200 parameters a path"
     started = time.perf_counter()
-    model.export(folder / "tree.onnx")
+    model.export(folder / "capped.onnx")
     print(f"The export to ONNX took {time.perf_counter() - started:.1f} s.\n")
-    model.export(folder / "tree.c")
-    names = [f"x{n}" for n in range(rows.shape[1])]
+    columns = [f"x{n}" for n in range(rows.shape[1])]
 
     def as_dicts(rows: np.ndarray) -> np.ndarray:
-        labels = [model.predict(dict(zip(names, row, strict=True)))[0] for row in rows.tolist()]
+        labels = [model.predict(dict(zip(columns, row, strict=True)))[0] for row in rows.tolist()]
         return np.searchsorted(model.labels, labels)
 
+    forms = [
+        *(in_c(name, model, rows, folder / "capped.c", flags) for flags in (NATIVE, ("-O2",))),
+        *in_onnxruntime(name, folder / "capped.onnx", rows),
+        Contestant(name, "`predict` of a dict", as_dicts, rows),
+    ]
+    return [replace(each, source=model) for each in forms]
+
+
+def in_c(name: str, model: ant_nas.Model, rows: np.ndarray, path: Path, flags: tuple[str, ...]) -> Contestant:
+    model.export(path)
+    return Contestant(name, f"C, `{' '.join(flags)}`", compiled_export(path, flags), rows, model)
+
+
+def letter_contestants(problem: Problem, file: Path, out: Path, folder: Path) -> list[Contestant]:
+    def searched(kind: str) -> ant_nas.Model:
+        tables.measure("letter", file, 0, kind, "3m", out)
+        return ant_nas.load(out / f"runs/letter-0-{kind}")
+
+    train = problem.data.train
+    known = train.inputs[train.index].numpy(), train.y.numpy()
+    rows = problem.test.inputs[problem.test.index].numpy()
     return [
-        *(
-            Contestant(
-                f"The tree in C, `{' '.join(flags)}`", compiled_export(folder / "tree.c", flags), rows, True
-            )
-            for flags in (NATIVE, ("-O2",))
-        ),
-        *in_onnxruntime("The tree", folder / "tree.onnx", rows, is_ours=True),
-        Contestant("The tree's `predict` of a dict", as_dicts, rows, True),
+        *mlp(problem, folder),
+        realmlp(Splits.of(problem, file), folder),
+        boosting(known, rows, folder),
+        forest(known, rows, folder),
+        *capped_tree(searched("Capped"), rows, folder),
+        in_c("ant-nas, no cap", searched("Uncapped"), rows, folder / "uncapped.c", NATIVE),
     ]
 
 
 def print_letter(out: Path, folder: Path) -> None:
     file = csv_file("letter", out, None)
-    tables.measure("letter", file, 0, "Capped", "3m", out)
-    model = ant_nas.load(out / "runs/letter-0-Capped")
     problem = TABLES["letter"].problem(file, 0)
-    train, test = problem.data.train, problem.test
-    rows = test.inputs[test.index].numpy()
-    known = train.inputs[train.index].numpy(), train.y.numpy()
-    ours = tree(model, rows, folder)
-    contestants = [*mlp(problem, folder), boosting(known, rows, folder), forest(known, rows, folder), *ours]
+    contestants = letter_contestants(problem, file, out, folder)
     times = race(contestants)
-    expected = model.predict_proba(rows).argmax(1)
     lines = []
+    points = []
     for each, microseconds in zip(contestants, times, strict=True):
         classes = each.classify(each.rows)
-        error = f"{(classes != test.y.numpy()).mean():.2%}"
-        agreement = f"{(classes == expected).mean():.2%}" if each.is_ours else ""
-        lines.append(
-            [each.name, error, f"{microseconds:.3g} µs", f"{microseconds / times[0]:.3g}", agreement]
-        )
-    print_table(["Model", "Test error", "Time an input", "÷ the first row's", "Agrees with Python"], lines)
+        error = (classes != problem.test.y.numpy()).mean()
+        agreement = ""
+        if each.source:
+            agreement = f"{(classes == each.source.predict_proba(each.rows).argmax(1)).mean():.2%}"
+        speed = [f"{microseconds:.3g} µs", f"{microseconds / times[0]:.3g}"]
+        lines.append([each.name, each.form, f"{error:.2%}", *speed, agreement])
+        points.append(frontier.Point(each.name, microseconds, error, is_ours=bool(each.source)))
+    print_table(
+        ["Model", "Form", "Test error", "Time a row", "÷ the first row's", "Agrees with Python"], lines
+    )
+    fastest = {point.label: point for point in sorted(points, key=lambda point: -point.microseconds)}
+    title = "letter: 26 classes from 16 columns. Each model in its fastest form that we measured."
+    frontier.draw(list(fastest.values()), title, out / "frontier.png")
 
 
 def print_exits(folder: Path) -> None:
@@ -167,7 +214,7 @@ def print_exits(folder: Path) -> None:
     compiled = compiled_export(folder / "exits.c", NATIVE, "uint8_t")
     macs = model.explain(images).inputs.macs.to_numpy()
     deepest = images[macs == macs.max()]
-    mean, slowest = race([Contestant("", compiled, images), Contestant("", compiled, deepest)])
+    mean, slowest = race([Contestant("", "", compiled, images), Contestant("", "", compiled, deepest)])
     saving = macs.max() / macs.mean()
     print_table(
         ["Mean input", "Deepest path", "Speed-up", "Saving in multiply-accumulates", "Speed-up ÷ saving"],

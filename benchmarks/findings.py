@@ -11,8 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from experiments.hierarchy import MAN_MADE
+from experiments.hierarchy import separated
 from harness import absolute, command_line, kept, print_machine, print_table, run_all
 
 from ant_nas.config.overrides import collect_overrides
@@ -57,12 +56,7 @@ def size(path: Path | None, n_rows: int, seed: int) -> list[str]:
 def first_split(path: Path | None, seed: int) -> list[str]:
     """A class is listed on the side that takes over two thirds of its test images."""
     tree, problem = grown(path, ONE_SPLIT, SIZES[-1], seed)
-    labels = np.array(problem.data.preprocessing.targets.labels)
-    trace = Trace.of(tree, problem.test)
-    counts = [np.bincount(problem.test.y[trace.passes(turn)], minlength=len(labels)) for turn in "LR"]
-    sides = [", ".join(labels[own > 2 * other]) for own, other in (counts, counts[::-1])]
-    shares = [f"{each[np.isin(labels, MAN_MADE)].sum() / max(1, each.sum()):.0%}" for each in counts]
-    return [str(seed), *sides, " / ".join(shares)]
+    return [str(seed), *separated(problem, Trace.of(tree, problem.test), "")]
 
 
 if __name__ == "__main__":

@@ -60,7 +60,7 @@ def suggest(
     check_trial(trial)
     check_study(study)
     overrides = collect_overrides(set, {})
-    space = load_study(os.fspath(study or ""), overrides, on_gpu=means_cuda(device)).space
+    space = load_study(os.fspath(study or ""), overrides, on_gpu=means_cuda(device), traits={"classes"}).space
     drawn = {}
 
     def choose(dimension: Dimension) -> Any:

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 from harness import print_table
 
+from ant_nas.config.problem import Problem
+from ant_nas.model.nodes import NodePath
 from ant_nas.predictor.scoring import leaf_shares
 from ant_nas.predictor.serialization import Member
 from ant_nas.predictor.trace import Trace, node_name
@@ -18,15 +20,20 @@ from experiments.lab import Lab, Order, Specimen
 MAN_MADE = ("airplane", "automobile", "ship", "truck")
 
 
+def separated(problem: Problem, trace: Trace, path: NodePath) -> list[str]:
+    """The classes on either side of a router, and the share of man-made things on each."""
+    y = problem.test.y.numpy()
+    labels = np.array(problem.data.preprocessing.targets.labels)
+    counts = [np.bincount(y[trace.passes(path + turn)], minlength=len(labels)) for turn in "LR"]
+    sides = [", ".join(labels[own > 2 * other]) for own, other in (counts, counts[::-1])]
+    shares = [f"{each[np.isin(labels, MAN_MADE)].sum() / max(1, each.sum()):.0%}" for each in counts]
+    return [*sides, " / ".join(shares)]
+
+
 def routers(specimen: Specimen) -> Iterator[list[str]]:
     trace = Trace.of(specimen.tree, specimen.test)
-    y = specimen.test.y.numpy()
-    labels = np.array(specimen.problem.data.preprocessing.targets.labels)
     for path in trace.branches:
-        counts = [np.bincount(y[trace.passes(path + turn)], minlength=len(labels)) for turn in "LR"]
-        sides = [", ".join(labels[own > 2 * other]) for own, other in (counts, counts[::-1])]
-        shares = [f"{each[np.isin(labels, MAN_MADE)].sum() / max(1, each.sum()):.0%}" for each in counts]
-        yield [specimen.label, node_name(path), *sides, " / ".join(shares)]
+        yield [specimen.label, node_name(path), *separated(specimen.problem, trace, path)]
     if not specimen.tree.depth:
         yield [specimen.label, "no router", "", "", ""]
 

@@ -94,6 +94,10 @@ def catboost(splits: Splits) -> np.ndarray:
 
 
 def realmlp(splits: Splits) -> np.ndarray:
+    return fitted_realmlp(splits)(splits.test)
+
+
+def fitted_realmlp(splits: Splits) -> Callable[[pd.DataFrame], np.ndarray]:
     """It takes no missing numbers, so those get the median and a flag."""
     import pytabkit
 
@@ -108,8 +112,9 @@ def realmlp(splits: Splits) -> np.ndarray:
     kind = pytabkit.RealMLP_TD_Regressor if splits.is_regression else pytabkit.RealMLP_TD_Classifier
     model = kind(device="cpu", random_state=0, n_threads=torch.get_num_threads(), verbosity=0)
     model.fit(filled(x), y, filled(held_x), held_y, cat_col_names=splits.categorical)
-    test = filled(splits.test)
-    return model.predict(test).reshape(len(test), -1) if splits.is_regression else model.predict_proba(test)
+    if splits.is_regression:
+        return lambda frame: model.predict(filled(frame)).reshape(len(frame), -1)
+    return lambda frame: model.predict_proba(filled(frame))
 
 
 def mlp(splits: Splits) -> np.ndarray:

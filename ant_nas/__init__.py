@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ant_nas.model.modules.registry import register_router, register_solver, register_transformer
     from ant_nas.predictor.explanation import Explanation
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "ANTClassifier",
     "ANTRegressor",
@@ -34,6 +34,7 @@ __all__ = [
 ]
 
 __getattr__, __dir__ = lazy_exports(
+    __name__,
     {
         "ant_nas.api.estimators": ["ANTClassifier", "ANTRegressor"],
         "ant_nas.api.growing": ["grow"],
@@ -43,7 +44,7 @@ __getattr__, __dir__ = lazy_exports(
         "ant_nas.common.errors": ["InputError", "SearchError"],
         "ant_nas.model.modules.registry": ["register_router", "register_solver", "register_transformer"],
         "ant_nas.predictor.explanation": ["Explanation"],
-    }
+    },
 )
 
 keep_moved_modules_importable()

@@ -162,6 +162,7 @@ class ANTClassifier(ClassifierMixin, _Estimator):
         device: "auto", "cpu", "cuda", "cuda:0,1" or "mps".
         teacher: For tables: "auto" trains one, "none" does without, and a saved model's folder or a fitted
             object with `predict_proba` or `predict` is your own. By default "auto", as the study has it.
+            `clone` unfits an estimator, so wrap yours in `sklearn.frozen.FrozenEstimator`.
         backbone: For images: a pretrained timm model to start from, by its name or its folder.
         metric: What ranks trees and tunes their answers: a name, or a scikit-learn scorer.
         class_weight: "balanced" makes every class count the same in all. A mapping gives each label's weight.
@@ -283,6 +284,7 @@ class ANTRegressor(RegressorMixin, _Estimator):
         device: "auto", "cpu", "cuda", "cuda:0,1" or "mps".
         teacher: For tables: "auto" trains one, "none" does without, and a saved model's folder or a fitted
             object with `predict_proba` or `predict` is your own. By default "auto", as the study has it.
+            `clone` unfits an estimator, so wrap yours in `sklearn.frozen.FrozenEstimator`.
         backbone: For images: a pretrained timm model to start from, by its name or its folder.
         metric: What ranks trees and tunes their answers: a name, or a scikit-learn scorer.
         set: Dotted keys of the study and their values, as a mapping or as "KEY=VALUE" strings.

@@ -1,11 +1,10 @@
-"""Growing one tree, with no database."""
+"""Growing one tree, outside a run."""
 
 import math
 import os
 import time as clock
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import Any
 
 import optuna
@@ -27,7 +26,6 @@ from ant_nas.growth.teaching import taught, teach
 from ant_nas.growth.throughput import Throughput
 from ant_nas.model.quantisation import Precision
 from ant_nas.model.torch_state import derive, torch_defaults
-from ant_nas.predictor.scoring import leaf_shares
 from ant_nas.search.workers.devices import first_device
 from ant_nas.training.refit import n_refit_steps, refit
 
@@ -61,8 +59,8 @@ def grow(
 ) -> Model:
     """Grow and refine one tree in the study's own configuration, or `ensemble.size` trees from as many seeds.
 
-    Nothing is tuned and no file is written. No test rows are held out of your data, unless you set
-    `split.test`.
+    Nothing is tuned, and only `trial` records anything. No test rows are held out of your data, unless you
+    set `split.test`.
 
     Args:
         study: A bundled study's name, or a study file. By default "images" or "tabular", as suits the data.
@@ -161,7 +159,6 @@ def _grow(
             )
         member = fitted.member
         if n_refit_steps(data, settings):
-            tree = refit(member.tree, data, settings.for_data(data), seed, own_deadline)
-            member = replace(member, tree=tree, shares=leaf_shares(tree, data.selection))
+            member = refit(member, data, settings.for_data(data), seed, own_deadline)
         members.append(member)
     return Model(members, data.preprocessing)

@@ -74,6 +74,9 @@ class SearchOptions:
         options["data.weight"] = self.weight if isinstance(self.weight, str) else None
         return collect_overrides(self.set, options)
 
+    def out_folder(self, name: str) -> Path:
+        return Path("runs", name) if self.out is None else Path(self.out).expanduser()
+
     def search_problem(self, *, on_gpu: bool = False, begun_with: Preprocessing | None = None) -> Problem:
         load = partial(self._problem, test_data=self.test_data, on_gpu=on_gpu, begun_with=begun_with)
         problem = load(self.overrides())
@@ -81,19 +84,19 @@ class SearchOptions:
             return load(merge(self.overrides(), _UNCOMPRESSED))
         return problem
 
-    def tree_problem(self, *, on_gpu: bool = False, hold_out_test: bool = False) -> Problem:
+    def tree_problem(self, *, on_gpu: bool = False, as_first_release: bool = False) -> Problem:
         """For growing outside a search, where the study's own time limit does not apply.
 
-        `hold_out_test` gives the rows as the first release had them, to go on with what it began.
+        `as_first_release` holds test rows out and compresses no target, to go on with what that began.
         """
-        overrides = merge({"time": None} | self.overrides(), _UNCOMPRESSED if hold_out_test else {})
-        return self._problem(overrides, None, on_gpu=on_gpu, hold_out_test=hold_out_test)
+        overrides = merge({"time": None} | self.overrides(), _UNCOMPRESSED if as_first_release else {})
+        return self._problem(overrides, None, on_gpu=on_gpu, hold_out_test=as_first_release)
 
     def _began_uncompressed(self, problem: Problem) -> bool:
         """A run that has no model yet keeps no preprocessing, so only its record can say."""
-        out = Path(self.out or Path("runs", self.name or problem.default_name)).expanduser()
+        out = self.out_folder(self.name or problem.default_name)
         with suppress(InputError, OSError), quiet_optuna():
-            run = Run.open(out, self.storage or os.environ.get("ANT_NAS_STORAGE") or None)
+            run = Run.open(out, storage_option(self.storage))
             with closing(run.database):
                 return not run.outer.get("run", {}).get("compressed")
         return False
@@ -109,6 +112,10 @@ class SearchOptions:
             problem = replace(problem, data=replace(problem.data, scorer=self.metric))
         _try_metric(problem)
         return problem
+
+
+def storage_option(option: str | None) -> str | None:
+    return option or os.environ.get("ANT_NAS_STORAGE") or None
 
 
 def _try_metric(problem: Problem) -> None:

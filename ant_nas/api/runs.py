@@ -1,14 +1,13 @@
 """Creating, joining and opening runs."""
 
 import logging
-import os
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ant_nas.api.options import SearchOptions
+from ant_nas.api.options import SearchOptions, storage_option
 from ant_nas.api.teachers import teacher_seconds, users_model, wants_teacher
 from ant_nas.common.durations import format_duration
 from ant_nas.common.errors import InputError
@@ -19,7 +18,7 @@ from ant_nas.growth.teaching import taught
 from ant_nas.predictor import store
 from ant_nas.report.dashboard.notes import write_note
 from ant_nas.report.files import refuse_other_report, write_profile
-from ant_nas.search.policy.steering import Steering
+from ant_nas.search.policy.steering import NO_STEERING, Steering
 from ant_nas.search.run.database import quiet_optuna
 from ant_nas.search.run.folder import RunFolder
 from ant_nas.search.run.run import Run
@@ -37,7 +36,7 @@ _NOTABLE_SECONDS = 10
 
 @contextmanager
 def joined(
-    options: SearchOptions, started: float, n_workers: int, steering: Steering | None = None
+    options: SearchOptions, started: float, n_workers: int, steering: Steering = NO_STEERING
 ) -> Iterator[tuple[Problem, Run, Job]]:
     """Read the data, create the run or take part in it, and have its teacher label rows.
 
@@ -49,14 +48,14 @@ def joined(
     problem = options.search_problem(on_gpu=on_gpu)
     if problem.study.settings.time is None and problem.study.settings.trials is None:
         raise InputError("The study sets no limit, so it would never end. Give --time or --trials.")
-    if steering and steering.pruner and problem.study.settings.second_objective:
+    if steering.pruner and problem.study.settings.second_objective:
         raise InputError(
             "Optuna cannot prune trials with two objectives. Leave out pruner or second_objective."
         )
     name = problem.default_name if options.name is None else options.name
     if not name.strip(". ") or len(name) > 200 or any(character in name for character in "/\\\0\n"):
         raise InputError(f"--name {name!r} cannot name a run. Use a short name without slashes.")
-    folder = RunFolder(out_folder(options, name))
+    folder = RunFolder(options.out_folder(name))
     folder.refuse_other_files()
     refuse_other_report(folder)
     if problem.study.settings.teacher == OWN_TEACHER and not folder.is_claimed:
@@ -78,7 +77,7 @@ def joined(
                 n_workers=n_workers,
                 n_test_rows=len(problem.test or ()),
                 listeners=(write_profile, write_note),
-                steering=steering or Steering(),
+                steering=steering,
             )
             problem = replace(problem, study=study)
             if wants_teacher(problem):
@@ -98,10 +97,6 @@ def opened(folder: str, storage: str | None) -> Iterator[Run]:
             yield run
 
 
-def out_folder(options: SearchOptions, name: str) -> Path:
-    return Path("runs", name) if options.out is None else Path(options.out).expanduser()
-
-
 def _stored_preprocessing(folder: RunFolder) -> Preprocessing | None:
     """A run goes on typing its columns as it began to, even if today's rules would choose otherwise."""
     with suppress(InputError, OSError):
@@ -116,7 +111,3 @@ def _announce_slow_reading(problem: Problem, started: float) -> None:
         log.warning(
             f"Reading the data took {format_duration(seconds)} of the {format_duration(limit)} in --time."
         )
-
-
-def storage_option(option: str | None) -> str | None:
-    return option or os.environ.get("ANT_NAS_STORAGE") or None

@@ -15,9 +15,9 @@ from optuna.samplers import BaseSampler
 from sqlalchemy import URL
 
 from ant_nas.api.model import Model, load
-from ant_nas.api.options import SearchOptions
+from ant_nas.api.options import SearchOptions, storage_option
 from ant_nas.api.progress_bars import search_progress
-from ant_nas.api.runs import joined, out_folder, storage_option
+from ant_nas.api.runs import joined
 from ant_nas.api.trials import check_study
 from ant_nas.common.errors import InputError
 from ant_nas.config.overrides import Overrides
@@ -28,7 +28,7 @@ from ant_nas.data.settings import Task
 from ant_nas.model.quantisation import Precision
 from ant_nas.model.torch_state import torch_defaults
 from ant_nas.report.html import try_to_write_report
-from ant_nas.search.policy.steering import CallbackRunner, SteeredStudy, Steering, StudyCallback
+from ant_nas.search.policy.steering import NO_STEERING, CallbackRunner, SteeredStudy, Steering, StudyCallback
 from ant_nas.search.progress import Progress
 from ant_nas.search.run.run import Run
 from ant_nas.search.supervisor import supervise
@@ -40,8 +40,6 @@ from ant_nas.search.workers.job import Job
 from ant_nas.search.workers.payload import check_sendable
 from ant_nas.search.workers.processes import run_in_processes
 from ant_nas.search.workers.worker import work
-
-_NO_STEERING = Steering()
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,7 @@ class SearchResult:
     @cached_property
     def study(self) -> optuna.Study:
         """The outer study, in which each trial is one tree."""
-        return self._open_study() if self._open_study else _outer_study(self.out, None, _NO_STEERING)
+        return self._open_study() if self._open_study else _outer_study(self.out, None, NO_STEERING)
 
     def __getstate__(self) -> dict[str, Any]:
         """The database's password stays out of pickles."""
@@ -170,18 +168,18 @@ def search(
     options: SearchOptions,
     started: float,
     report: Callable[[Progress], None],
-    steering: Steering = _NO_STEERING,
+    steering: Steering = NO_STEERING,
     callbacks: Sequence[StudyCallback] = (),
 ) -> SearchResult:
     """`run_search` for a front end, which has its own start time and its own way to show progress."""
     if options.cluster:
-        check_sendable(steering)
+        check_sendable(steering, options.metric)
         with connect(options.cluster, options.device, options.workers) as cluster:
             options = replace(options, device=cluster.device(deadline=started + _time_limit(options)))
             return search_with(cluster.run, cluster.n_workers, options, started, report, steering, callbacks)
     slots = plan_slots(options.device, options.workers)
     if len(slots) > 1:
-        check_sendable(steering)
+        check_sendable(steering, options.metric)
     backend = partial(run_in_processes, slots) if len(slots) > 1 else partial(_work_here, slots[0])
     return search_with(backend, len(slots), options, started, report, steering, callbacks)
 
@@ -193,7 +191,7 @@ def search_with(
     options: SearchOptions,
     started: float,
     report: Callable[[Progress], None],
-    steering: Steering = _NO_STEERING,
+    steering: Steering = NO_STEERING,
     callbacks: Sequence[StudyCallback] = (),
 ) -> SearchResult:
     with joined(options, started, n_workers, steering) as (problem, run, job):
@@ -206,7 +204,7 @@ def search_with(
         summary = supervise(run, job, problem, execute, report)
         try_to_write_report(run)
     open_study = partial(_outer_study, run.folder.root, run.database.url, steering)
-    return SearchResult(out_folder(options, run.name), summary, load(run.folder.best), open_study)
+    return SearchResult(options.out_folder(run.name), summary, load(run.folder.best), open_study)
 
 
 def _outer_study(out: Path, storage: URL | None, steering: Steering) -> optuna.Study:

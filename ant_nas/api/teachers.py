@@ -33,6 +33,8 @@ def teacher_setting(option: Any) -> str | None:
 def wants_teacher(problem: Problem) -> bool:
     """For images, our own teacher is the tree without its caps, so without caps there is none."""
     settings = problem.study.settings
+    if not settings.training.synthetic_share:
+        return False
     if settings.teacher == OWN_TEACHER and problem.data.preprocessing.inputs.kind == "images":
         return any(getattr(settings, key) for key in CAP_KEYS)
     return settings.teacher != NO_TEACHER

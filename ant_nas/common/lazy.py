@@ -8,13 +8,15 @@ from typing import Any
 from ant_nas.common.errors import InputError
 
 
-def lazy_exports(modules: dict[str, list[str]]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+def lazy_exports(
+    package: str, modules: dict[str, list[str]]
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """Make a package's `__getattr__` and `__dir__` from the names that each module provides."""
     homes = {name: module for module, names in modules.items() for name in names}
 
     def get(name: str) -> Any:
         if name not in homes:
-            raise AttributeError(f"ant_nas has no attribute {name!r}")
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
         return getattr(importlib.import_module(homes[name]), name)
 
     return get, lambda: sorted(homes)

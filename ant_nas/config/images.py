@@ -6,7 +6,7 @@ from ant_nas.data.dataset import Dataset
 from ant_nas.data.images.pixels import Sizing
 from ant_nas.data.images.symmetry import is_mirror_symmetric
 from ant_nas.growth.backbone import Backbone
-from ant_nas.growth.blueprint import Blueprint
+from ant_nas.growth.plan import Plan
 from ant_nas.model.likelihoods import Categorical
 
 _SMALL_BELOW = 20
@@ -43,6 +43,6 @@ def backbone_sizing(study: StudyConfig) -> Sizing | None:
     elif backbone.takes_any_size and (settings.max_mean_macs or "macs" in settings.caps.limits):
         likelihood = Categorical(_PLANNED_CLASSES)
         sides = range(side, _LEAST_SIDE - 1, -_SIDE_STEP)
-        fitting = (n for n in sides if Blueprint(settings, (3, n, n), likelihood).has_room_for_all)
+        fitting = (n for n in sides if Plan(settings, (3, n, n), likelihood).has_room_for_all)
         side = next(fitting, min(side, _LEAST_SIDE))
     return Sizing(shape=(3, side, side))

@@ -48,6 +48,8 @@ class Dataset:
         placed: dict[str, Any] = {
             name: rows.to(device, moved[id(rows.inputs)]) for name, rows in zip(names, splits, strict=False)
         }
+        if self.selection is self.validation:
+            placed["selection"] = placed["validation"]
         return replace(self, **placed)
 
     @property

@@ -12,10 +12,9 @@ from ant_nas.export.c.constants import (
     preprocessing_arrays,
     tree_arrays,
 )
-from ant_nas.export.c.workspace import Workspace
+from ant_nas.export.c.workspace import FLOAT_BYTES, Workspace
 from ant_nas.model.lowered.program import Kernel, Program
 from ant_nas.model.modules.part import Part
-from ant_nas.model.nodes import Node
 from ant_nas.model.quantisation import Precision
 from ant_nas.model.tree import Tree
 
@@ -23,7 +22,6 @@ _LITERAL_BYTES = 1024
 """Kept free in each tree for the numbers in the code and for alignment, which depend on the compiler."""
 _N_THRESHOLDS_AS_LITERALS = 32
 """So many thresholds fit in that room. More are counted, since growth cannot know that there will be none."""
-_FLOAT_BYTES = 4
 _POINTER_BYTES = 8
 _N_FOLLOWERS = {"transformer": 1, "router": 2, "solver": 0}
 
@@ -39,7 +37,7 @@ class Size:
 
     @classmethod
     def of(cls, trees: Sequence[Tree], preprocessing: Preprocessing) -> Self:
-        nodes = sum(subtree_bytes(tree.root, tree.root.precision) for tree in trees)
+        nodes = sum(part_bytes(part, tree.root.precision) for tree in trees for part in tree.root.parts)
         working = Workspace.of(Program.of(trees)).n_bytes(trees[0].likelihood.n_outputs)
         return cls(nodes + fixed_bytes(preprocessing, len(trees)), working)
 
@@ -51,12 +49,8 @@ def fixed_bytes(preprocessing: Preprocessing, n_trees: int = 1) -> int:
     """What a model holds besides its parts: the preprocessing, the names, and each tree's calibration."""
     texts = [text for group in names(preprocessing).values() for text in group]
     arrays = preprocessing_arrays(preprocessing) | tree_arrays([0] * n_trees, [1] * n_trees)
-    thresholds = _FLOAT_BYTES * max(0, len(names(preprocessing)["labels"]) - _N_THRESHOLDS_AS_LITERALS)
+    thresholds = FLOAT_BYTES * max(0, len(names(preprocessing)["labels"]) - _N_THRESHOLDS_AS_LITERALS)
     return _total(arrays) + sum(map(_text_bytes, texts)) + thresholds + n_trees * _LITERAL_BYTES
-
-
-def subtree_bytes(node: Node, precision: Precision) -> int:
-    return sum(part_bytes(part, precision) for part in node.parts)
 
 
 def part_bytes(part: Part, precision: Precision) -> int:

@@ -48,6 +48,8 @@ class Backbone:
 
     def transformers(self, settings: "TreeSettings") -> list[Spec]:
         """The last stages one by one, and first all those before them, whose large maps are never cached."""
+        if not settings.growth.max_transformers:
+            raise InputError("A backbone's stages are transformers, so growth.max_transformers cannot be 0.")
         n_stages = len(self.stages)
         n_in_first = max(1, n_stages - settings.growth.max_transformers + 1)
         n_frozen = max(n_in_first, n_stages - settings.modules.tuned_stages)

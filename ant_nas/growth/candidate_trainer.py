@@ -98,9 +98,9 @@ class CandidateTrainer:
     def _fit_threshold(self, subtree: Node, proposal: Proposal, view: LeafView) -> None:
         """If the inputs that reach each leaf keep within the cap on the mean, then all inputs do."""
         tie_routers(subtree)
-        left = (self._settings.max_mean_macs or math.inf) - self._tree.cost_before(proposal.path)["macs"]
-        batches = map(view.batch, view.rows.chunks()) if len(view) else []
-        set_threshold(subtree, ExitSweep.of_subtree(subtree, self._tree.likelihood, batches).best(left))
+        spent = self._tree.cost_before(proposal.path)["macs"]
+        sweep = ExitSweep.of_subtree(subtree, self._tree.likelihood, view.scored_batches())
+        set_threshold(subtree, sweep.best((self._settings.max_mean_macs or math.inf) - spent))
 
     def _look_at(self, proposal: Proposal, after_step: AfterStep) -> _Views:
         """A view for training holds no more rows than a candidate draws."""

@@ -6,7 +6,7 @@ hand, a candidate's effect on the whole tree's NLL is exact, and nothing else ne
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
@@ -111,6 +111,11 @@ class LeafView:
         if self._is_shared:
             surroundings = Surroundings(self._log_reach[positions], self._log_rest[positions])
         return Batch(self.features(positions), self.rows.y[positions], surroundings=surroundings)
+
+    def scored_batches(self) -> Iterator[Batch]:
+        """All of `rows` once, with their weights."""
+        for chunk in self.rows.chunks() if len(self) else []:
+            yield self.batch(chunk)._replace(weights=self._weights[chunk])
 
     def descend(self, batch: Batch) -> Batch:
         """A batch of the tree's inputs, as the leaf sees it."""

@@ -138,7 +138,7 @@ class Growth:
         return [*proposals_of(KEEP), *changes] if changes else []
 
     def _choose(self, candidates: Sequence[Candidate]) -> Candidate:
-        """The lowest NLL among `keep` and the changes that beat both it and the tree as it stands."""
+        """The lowest NLL among the changes that beat the tree as it stands, and pass against `keep`."""
         keep = next(candidate for candidate in candidates if candidate.proposal.action is KEEP)
         standing = min(past.winner.nll for past in self.history.decisions if past.winner.nll is not None)
         better = [

@@ -9,7 +9,6 @@ from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.targets import Classes
 from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.architecture import Architecture
-from ant_nas.model.costs import MEASURES
 from ant_nas.model.modules.part import Part
 from ant_nas.model.torch_state import seeded
 from ant_nas.model.tree import Tree
@@ -42,14 +41,6 @@ def load_origin(settings: TreeSettings, preprocessing: Preprocessing) -> Tree | 
     if isinstance(before.targets, Classes) and isinstance(preprocessing.targets, Classes):
         positions = [preprocessing.targets.labels.index(label) for label in before.targets.labels]
         tree = _with_classes(tree, positions, preprocessing)
-    for measure, cap in settings.caps.limits.items():
-        cost = max(cost[measure] for cost in tree.root.path_costs().values())
-        if cost > cap:
-            noun = MEASURES[measure].noun
-            raise InputError(
-                f"grow_from: with these targets, a path of {settings.grow_from} has {cost:,} {noun}, "
-                f"which is over the cap of {cap:,}. Raise the cap, or grow a new tree."
-            )
     return tree
 
 
@@ -57,7 +48,7 @@ def _with_classes(old: Tree, positions: list[int], preprocessing: Preprocessing)
     """Old class n becomes class `positions[n]`. A new class starts as a new solver would have it."""
     likelihood = likelihood_for(preprocessing)
     with seeded(0):
-        tree = Tree(old.in_shape, Architecture.of(old.root).build(old.in_shape, likelihood), likelihood)
+        tree = Architecture.of(old.root).new_tree(old.in_shape, likelihood)
     pairs = zip(*([m for m in each.modules() if isinstance(m, Part)] for each in (old, tree)), strict=True)
     for source, part in pairs:
         for saved, tensor in zip(source.state_dict().values(), part.state_dict().values(), strict=True):

@@ -88,7 +88,8 @@ def _own_teacher(settings: TreeSettings, data: Dataset, seed: int, deadline: flo
         transformer = spec.with_options(separable=False, **roomy)
         changes["modules"] = settings.modules.model_copy(update={"transformer": transformer})
     uncapped = settings.model_copy(update=dict.fromkeys(CAP_KEYS) | changes)
-    return fit_tree(uncapped, data, seed, deadline=deadline, final=math.isfinite(deadline)).tree
+    is_long = math.isfinite(deadline) and settings.refinement.final_factor >= 1
+    return fit_tree(uncapped, data, seed, deadline=deadline, final=is_long).tree
 
 
 def _beats_a_tree(

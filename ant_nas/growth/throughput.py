@@ -20,7 +20,7 @@ from ant_nas.model.modules.part import evaluating
 from ant_nas.model.torch_state import seeded
 from ant_nas.model.tree import Tree
 from ant_nas.training.loop import TrainingState, place, train
-from ant_nas.training.objective import trainable
+from ant_nas.training.objective import trainable_tree
 from ant_nas.training.refinement import training_source, tree_loss
 from ant_nas.training.refit import n_refit_steps
 from ant_nas.training.schedule import Schedule
@@ -78,8 +78,7 @@ class Throughput:
                 _fill_cache(tree, data, time.time() + _CACHING_SHARE * (deadline - time.time()))
             source = training_source(data, settings)
             schedule = Schedule(n_steps=6, n_checks=1)
-            with trainable(tree.root, settings) as root:
-                tree = Tree(tree.in_shape, root, tree.likelihood)
+            with trainable_tree(tree, settings) as tree:
                 loss = tree_loss(tree, data.n_training_rows, settings)
                 train(tree, source, loss, lambda: 0.0, settings.training, schedule, after_step=stopwatch.lap)
         row_seconds = _cpu_row_seconds(tree, data.train)

@@ -79,9 +79,13 @@ class Architecture(Schema):
         router = Part("router", spec, shape)
         return Branch(edge, router, self.left.build(shape, likelihood), self.right.build(shape, likelihood))
 
+    def new_tree(self, shape: Shape, likelihood: Likelihood) -> Tree:
+        """A freshly initialised tree, which draws from torch's generator."""
+        return Tree(shape, self.build(shape, likelihood), likelihood)
+
     def restore(self, shape: Shape, likelihood: Likelihood, weights: Mapping[str, Tensor]) -> Tree:
         """The tree that this architecture and `weights` were taken from."""
-        tree = Tree(shape, self.build(shape, likelihood), likelihood)
+        tree = self.new_tree(shape, likelihood)
         needed = {name: tuple(tensor.shape) for name, tensor in tree.state_dict().items()}
         stored = {name: tuple(tensor.shape) for name, tensor in weights.items()}
         for name in sorted(needed | stored):

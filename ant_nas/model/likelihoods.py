@@ -30,9 +30,9 @@ class Likelihood(nn.Module, ABC):
     def head(self) -> nn.Module:
         """A module that completes one solver's outputs into the parameters of the distribution."""
 
-    @abstractmethod
     def log_prob(self, outputs: Tensor, y: Tensor) -> Tensor:
         """log p(y) at each leaf, [N, L]."""
+        return self.training_log_prob(outputs, y, smoothing=0, warming_up=False)
 
     @abstractmethod
     def training_log_prob(self, outputs: Tensor, y: Tensor, *, smoothing: float, warming_up: bool) -> Tensor:
@@ -100,9 +100,6 @@ class Categorical(Likelihood):
     def head(self) -> nn.Module:
         return nn.Identity()
 
-    def log_prob(self, outputs: Tensor, y: Tensor) -> Tensor:
-        return self.training_log_prob(outputs, y, smoothing=0, warming_up=False)
-
     def training_log_prob(self, outputs: Tensor, y: Tensor, *, smoothing: float, warming_up: bool) -> Tensor:
         log_p = outputs.log_softmax(-1)
         if y.is_floating_point():
@@ -169,9 +166,6 @@ class Gaussian(Likelihood):
         head.load_state_dict(
             {"log_variance": variance.clamp(min=LeafVariance.FLOOR).log() / LeafVariance.GAIN}
         )
-
-    def log_prob(self, outputs: Tensor, y: Tensor) -> Tensor:
-        return self.training_log_prob(outputs, y, smoothing=0, warming_up=False)
 
     def training_log_prob(self, outputs: Tensor, y: Tensor, *, smoothing: float, warming_up: bool) -> Tensor:
         mean, log_variance = outputs.chunk(2, dim=-1)

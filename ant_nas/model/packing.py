@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import logsigmoid, pad
+from torch.nn.functional import pad
 
 from ant_nas.model.likelihoods import LeafVariance
 from ant_nas.model.lowered.operations import Dense
@@ -19,6 +19,7 @@ from ant_nas.model.modules.part import Part
 from ant_nas.model.nodes import Branch, Leaf, Node, NodePath, full_precision
 from ant_nas.model.quantisation import round_inputs
 from ant_nas.model.tree import Tree
+from ant_nas.model.turns import log_sides, turn_table
 
 _MIN_LEAVES = 8
 _N_DETOURS = 2
@@ -61,11 +62,7 @@ class Pack(Node):
 
         numbers = {path: n for n, path in enumerate([*self._branches, *self._leaves])}
         next_nodes = [[numbers.get(path + turn, n) for turn in "LR"] for path, n in numbers.items()]
-        first_side = {"L": 1, "R": 1 + len(self._branches)}
-        turns = [
-            [first_side[leaf[n]] + numbers[leaf[:n]] if n < len(leaf) else 0 for leaf in self._leaves]
-            for n in range(self._depth)
-        ]
+        turns = turn_table(self._branches, self._leaves)
         for name, table in (("next_nodes", next_nodes), ("turns", turns)):
             self.register_buffer(name, torch.tensor(table, device=self.routers.device), persistent=False)
 
@@ -87,8 +84,8 @@ class Pack(Node):
     def forward(self, x: Tensor) -> Mixture:
         features = self._features(x)
         logits = self._rounded(self.routers) @ features.T
-        log_sides = pad(logsigmoid(torch.cat([logits, -logits])), (0, 0, 1, 0))
-        log_reach = torch.stack([log_sides.index_select(0, level) for level in self.turns]).sum(0).T
+        sides = log_sides(logits)
+        log_reach = torch.stack([sides.index_select(0, level) for level in self.turns]).sum(0).T
         solvers = self._rounded(self.solvers)
         outputs = (features @ solvers.flatten(0, 1).T).unflatten(1, solvers.shape[:2])
         if self.variances is not None:

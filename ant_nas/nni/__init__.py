@@ -23,6 +23,7 @@ __all__ = [
 ]
 
 __getattr__, __dir__ = lazy_exports(
+    __name__,
     {
         "ant_nas.nni.nas.evaluator": ["TreeEvaluator"],
         "ant_nas.nni.nas.model_space": ["ANTSpace"],
@@ -30,5 +31,5 @@ __getattr__, __dir__ = lazy_exports(
         "ant_nas.nni.hpo.trials": ["search_space"],
         "ant_nas.nni.hpo.tuner": ["OptunaTuner"],
         "ant_nas.nni.network": ["NODE_OPTIONS", "loopback"],
-    }
+    },
 )

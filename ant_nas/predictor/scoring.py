@@ -109,12 +109,18 @@ def score_both(trees: Sequence[Tree], rows: Rows, chosen: Metric | None = None) 
     return measure_both(predictions_of_both(trees, rows), chosen)
 
 
-def leaf_shares(tree: Tree, rows: Rows, inference: Inference = "single") -> list[float]:
-    """The share of the rows that ends at each leaf, from left to right."""
+def leaf_shares(
+    tree: Tree, rows: Rows, inference: Inference = "single", *, weighted: bool = False
+) -> list[float]:
+    """The share of the rows, or of their weight, that ends at each leaf, from left to right."""
     if tree.depth == 0:
         return [1.0]
     tree = packed(tree)
+    weights = (
+        rows.relative_weights().cpu().double() if weighted else torch.ones(len(rows), dtype=torch.float64)
+    )
     if inference == "multi":
-        return scan([tree], rows, lambda x, _: [tree(x).log_reach.exp()], inference)[0].mean(0).tolist()
+        reach = scan([tree], rows, lambda x, _: [tree(x).log_reach.exp()], inference)[0]
+        return (weights @ reach.cpu().double() / len(rows)).tolist()
     leaves = scan([tree], rows, lambda x, _: tree.root.route(x)[:1])[0]
-    return (torch.bincount(leaves.cpu(), minlength=len(tree.leaves())).double() / len(rows)).tolist()
+    return (torch.bincount(leaves.cpu(), weights, minlength=len(tree.leaves())) / len(rows)).tolist()

@@ -103,9 +103,8 @@ def _describe(entry: QueuedTrial, settings: StudySettings) -> str:
     error = f"MSE {record.val_mse:.4g}" if record.val_error is None else f"error {record.val_error:.2%}"
     if record.validation and settings.metric not in (None, "nll", "error", "mse"):
         error = f"{settings.metric} {record.validation[settings.inference][settings.metric]:.4g}"
-    nll = entry.trial.values[0] if record.val_nll is None else record.val_nll
     return (
-        f"{subject}: validation NLL {nll:.4f}, {error}, "
+        f"{subject}: validation NLL {entry.nll:.4f}, {error}, "
         f"{count(record.leaves, 'leaf', 'leaves')}, {record.path_cost('n_params'):,} parameters a path, "
         f"{format_duration(record.seconds or 0)}"
     )

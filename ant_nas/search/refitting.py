@@ -2,11 +2,9 @@
 
 import math
 import time
-from dataclasses import replace
 
 from ant_nas.config.problem import Problem
 from ant_nas.predictor import store
-from ant_nas.predictor.scoring import leaf_shares
 from ant_nas.search.results import publish_best
 from ant_nas.search.run.run import Run
 from ant_nas.training.refit import n_refit_steps, refit
@@ -30,8 +28,7 @@ def refit_best(run: Run, problem: Problem, started: float) -> None:
         (member,), _ = store.load(run.folder.model(each.label))
         settings = study.space.configure(run.outer.trials()[each.tree.trial].params).for_data(data)
         own_deadline = time.time() + (deadline - time.time()) / (len(chosen) - n)
-        tree = refit(member.tree, data, settings, study.settings.seed, own_deadline)
-        members.append(replace(member, tree=tree, shares=leaf_shares(tree, data.selection)))
+        members.append(refit(member, data, settings, study.settings.seed, own_deadline))
     with run.database.lock():
         if run.outer.get("best") == [each.label for each in chosen]:
             store.save(run.folder.best, members, data.preprocessing)

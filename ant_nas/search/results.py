@@ -27,12 +27,14 @@ from ant_nas.predictor.scorers import chosen_metric
 from ant_nas.predictor.scoring import measure_both, predictions_of, predictions_of_both, score_both
 from ant_nas.search.context import baseline_scores, never_predicted, no_better_than_baseline
 from ant_nas.search.policy.selection import choose, pareto_front
-from ant_nas.search.run.folder import FORMAT
 from ant_nas.search.run.queue import QueuedTrial, TrialQueue, outer_trials, results_of
 from ant_nas.search.run.records import TrialResult
 from ant_nas.search.run.run import Run
 
 log = logging.getLogger(__name__)
+
+_FORMAT = 1
+"""Of `result.json`, which users' programs read. It only ever gains keys."""
 
 
 def publish_best(run: Run, ensemble: EnsembleSettings) -> list[TrialResult]:
@@ -77,7 +79,7 @@ def write_results(run: Run, problem: Problem, started: float) -> dict[str, Any]:
     baseline = baseline_scores(problem, metric)
     best, cautions = _judge(run, chosen, model, problem, metric, baseline) if model else (None, [])
     result = {
-        "format": FORMAT,
+        "format": _FORMAT,
         "study": study.name,
         "name": run.name,
         "task": data.preprocessing.targets.task,
@@ -223,26 +225,26 @@ def _describe_pareto_point(each: TrialResult) -> dict[str, Any]:
     }
 
 
-def trials_table(entries: Sequence[QueuedTrial], settings: StudySettings | None = None) -> pd.DataFrame:
+def trials_table(entries: Sequence[QueuedTrial], settings: StudySettings) -> pd.DataFrame:
     """One row for each trial of the outer study."""
     final_nll: dict[int, float] = {}
     for each in sorted(results_of(entries), key=lambda each: each.values, reverse=True):
-        if each.is_final:
+        if each.is_final and each.record.budget.seconds is None:  # not a round of halving
             final_nll[each.tree.trial] = each.nll
     rows = [_table_row(entry, final_nll.get(entry.trial.number), settings) for entry in outer_trials(entries)]
     return pd.DataFrame(rows, dtype=object)
 
 
-def _table_row(entry: QueuedTrial, final_nll: float | None, settings: StudySettings | None) -> dict[str, Any]:
+def _table_row(entry: QueuedTrial, final_nll: float | None, settings: StudySettings) -> dict[str, Any]:
     attributes = entry.record.attributes()
     is_complete = entry.state == TrialState.COMPLETE
     chosen = {}
-    if settings and settings.metric and entry.record.validation:
+    if settings.metric and entry.record.validation:
         chosen["val_metric"] = entry.record.validation[settings.inference][settings.metric]
     return {
         "trial": entry.trial.number,
         "state": "failed" if entry.state == TrialState.FAIL else entry.state.name.lower(),
-        "val_nll": attributes.get("val_nll", entry.trial.values[0]) if is_complete else None,
+        "val_nll": entry.nll if is_complete else None,
         "final_val_nll": final_nll,
         **chosen,
         **entry.record.summary(),

@@ -1,7 +1,7 @@
 """One invocation of a search, from starting its workers to writing its results."""
 
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -23,7 +23,7 @@ def supervise(
     job: Job,
     problem: Problem,
     executor: Executor,
-    report: Callable[[Progress], None] | None,
+    report: Callable[[Progress], None],
 ) -> dict[str, Any]:
     """Run the search and return what `result.json` says. One that is interrupted leaves the test unscored."""
     queue = TrialQueue(run)
@@ -32,7 +32,7 @@ def supervise(
     ) as heartbeat:
         heartbeat.sweep()
         try:
-            with reporting_progress(run, job, heartbeat, report) if report else nullcontext():
+            with reporting_progress(run, job, heartbeat, report):
                 executor(job, problem.data, heartbeat)
         except BaseException:
             run.database.patience = 1

@@ -25,9 +25,12 @@ class Surroundings(NamedTuple):
 class Batch(NamedTuple):
     inputs: Tensor
     targets: Tensor
-    """Class numbers [N], class probabilities [N, K], or standardised quantities [N, T]."""
+    """Class numbers [N], class probabilities [N, K], quantities [N, T], or means and variances [N, 2T]."""
     weights: Tensor | None = None
-    """How much each row counts, [N]. None means that all count the same."""
+    """How much each row counts in a score, [N], or for each of a teacher's networks, [M, N].
+
+    A tree trains without them, since its rows are drawn by weight.
+    """
     surroundings: Surroundings | None = None
     """For a subtree, where other leaves have a say in these rows."""
 
@@ -108,7 +111,7 @@ def shuffled_positions(rows: Rows, batch_size: int) -> Iterator[Tensor]:
         order = torch.randperm(n_rows, device=rows.device)
         if rows.weights is not None:
             order = _systematic_sample(rows.weights)[order]
-        yield from order[:n_used].split(size) if size > 1 else [order.repeat(2)]
+        yield from order[:n_used].split(size) if n_rows > 1 else [order.repeat(2)]
 
 
 def _systematic_sample(weights: Tensor) -> Tensor:

@@ -11,12 +11,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv2d, logsigmoid, pad
+from torch.nn.functional import conv2d
 
 from ant_nas.model.lowered.operations import Dense
 from ant_nas.model.mixture import Mixture
 from ant_nas.model.modules.part import Part
 from ant_nas.model.nodes import Branch, Leaf, Node, NodePath, full_precision
+from ant_nas.model.turns import log_sides, turn_table
 
 _LINEAR = ("linear", "gap")
 """The built-in modules that are a step without parameters and then one linear layer."""
@@ -38,12 +39,7 @@ class Fused:
         decided = [path for _, group in self._routers for path in group]
         device = next(node.parameters()).device
         self._left_to_right = torch.tensor([solved.index(path) for path in leaves], device=device)
-        sides = ["", *(path + turn for turn in "LR" for path in decided)]
-        depth = max(map(len, leaves))
-        turns = [
-            [sides.index(leaf[: n + 1]) if n < len(leaf) else 0 for leaf in leaves] for n in range(depth)
-        ]
-        self._turns = torch.tensor(turns, device=device)
+        self._turns = torch.tensor(turn_table(decided, leaves), device=device)
 
     def __call__(self, x: Tensor) -> Mixture:
         if not self._routers:
@@ -57,10 +53,8 @@ class Fused:
         )
         logits = full_precision(logits).squeeze(2).t()
         outputs = full_precision(outputs)
-        log_sides = pad(logsigmoid(torch.cat([logits, -logits])), (0, 0, 1, 0))  # row 0 is for no turn
-        log_reach = (
-            log_sides.index_select(0, self._turns.flatten()).unflatten(0, self._turns.shape).sum(0).t()
-        )
+        log_turns = log_sides(logits).index_select(0, self._turns.flatten())
+        log_reach = log_turns.unflatten(0, self._turns.shape).sum(0).t()
         if len(self._solvers) > 1:
             outputs = outputs.index_select(1, self._left_to_right)
         if not isinstance(self._heads[0], nn.Identity):

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from ant_nas.model.torch_state import offer_turn
+from ant_nas.training.autocast import MixedPrecision
 from ant_nas.training.batches import Batch, BatchSource
 from ant_nas.training.failures import Diverged
 from ant_nas.training.optimizers import make_optimizers
-from ant_nas.training.precision import MixedPrecision
 from ant_nas.training.schedule import Schedule
 from ant_nas.training.settings import TrainingSettings
 

@@ -13,6 +13,7 @@ from ant_nas.model.mixture import Mixture
 from ant_nas.model.modules.embeddings import Ramps
 from ant_nas.model.nodes import Node
 from ant_nas.model.packing import Pack
+from ant_nas.model.tree import Tree
 from ant_nas.training.batches import Batch
 from ant_nas.training.fusion import Fused
 from ant_nas.training.settings import FitSettings
@@ -65,15 +66,15 @@ class Objective:
             outputs, batch.targets, smoothing=self.smoothing, warming_up=progress < _WARM_UP
         )
         if len(self.even_split) == 1 and batch.surroundings is None:
-            return -_mean(log_p.squeeze(1), batch.weights)
+            return -log_p.mean()
         if self.has_exits:  # each leaf must be able to answer alone
-            return -_mean((_reach(log_reach) * log_p).sum(1), batch.weights)
+            return -(_reach(log_reach) * log_p).sum(1).mean()
         log_mixture = torch.logsumexp(log_reach + log_p, dim=1)
         if outside := batch.surroundings:
             log_mixture = torch.logaddexp(outside.log_rest, outside.log_reach + log_mixture)
-        loss = -_mean(log_mixture, batch.weights)
+        loss = -log_mixture.mean()
         if self.hardens:
-            hard = -_mean((_reach(log_reach) * log_p).sum(1), batch.weights)
+            hard = -(_reach(log_reach) * log_p).sum(1).mean()
             loss = torch.lerp(loss, hard, min(1.0, progress / _HARDENING))
         if self.balance:
             usage = _reach(mixture.log_reach).mean(0)
@@ -92,8 +93,10 @@ def trainable(subtree: Node, settings: FitSettings) -> Iterator[Node]:
         yield subtree
 
 
-def _mean(values: Tensor, weights: Tensor | None) -> Tensor:
-    return values.mean() if weights is None else (values * weights).sum() / weights.sum()
+@contextmanager
+def trainable_tree(tree: Tree, settings: FitSettings) -> Iterator[Tree]:
+    with trainable(tree.root, settings) as root:
+        yield Tree(tree.in_shape, root, tree.likelihood)
 
 
 def _reach(log_reach: Tensor) -> Tensor:

@@ -15,13 +15,13 @@ _LEAVES_AT_THE_FULL_BAR = 64
 
 
 def prune(tree: Tree, rows: Rows, inference: Inference, below: float) -> list[NodePath]:
-    """Cut each leaf that gets less than the share `below` of `rows`, the emptiest first.
+    """Cut each leaf that gets less than the share `below` of the rows' weight, the emptiest first.
 
     An exit stays, because the cap on the mean cost may come to need it.
     """
     cuts: list[NodePath] = []
     while tree.depth:
-        shares = leaf_shares(tree, rows.thinned(_MAX_ROWS_COUNTED), inference)
+        shares = leaf_shares(tree, rows.thinned(_MAX_ROWS_COUNTED), inference, weighted=True)
         share, path = min(
             each for each in zip(shares, tree.leaves(), strict=True) if not exits_at(tree, each[1])
         )
@@ -40,7 +40,8 @@ def prune_deep(tree: Tree, rows: Rows, below: float) -> list[NodePath]:
     leaves = list(tree.leaves())
     bar = below * min(1, _LEAVES_AT_THE_FULL_BAR / len(leaves))
     shares = defaultdict[NodePath, float](float)
-    for leaf, share in zip(leaves, leaf_shares(tree, rows.thinned(_ROWS_A_LEAF * len(leaves))), strict=True):
+    counted = rows.thinned(_ROWS_A_LEAF * len(leaves))
+    for leaf, share in zip(leaves, leaf_shares(tree, counted, weighted=True), strict=True):
         for depth in range(len(leaf) + 1):
             shares[leaf[:depth]] += share
     cuts = []

@@ -18,7 +18,7 @@ from ant_nas.training.batches import Augmented, Batch, BatchSource, ShuffledRows
 from ant_nas.training.compiling import CompileTrigger, compiled
 from ant_nas.training.exits import fit_threshold, keep_within
 from ant_nas.training.loop import Loss, TrainingState, place, train
-from ant_nas.training.objective import Objective, trainable
+from ant_nas.training.objective import Objective, trainable_tree
 from ant_nas.training.pruning import prune, prune_deep
 from ant_nas.training.resolution import shrunk, takes_smaller_images
 from ant_nas.training.schedule import Schedule
@@ -54,8 +54,8 @@ def refine(
     """Train the tree, leave it at its best validation, and prune it. Given a `state`, go on from there."""
     place(tree, data.train.device)
 
-    with trainable(tree.root, settings) as root:
-        trained = Tree(tree.in_shape, root, tree.likelihood).eval()
+    with trainable_tree(tree, settings) as trained:
+        root = trained.eval().root
 
         def validate() -> float:
             root.set_precision(settings.precision)

@@ -7,10 +7,11 @@ from dataclasses import replace
 from ant_nas.data.dataset import Dataset
 from ant_nas.model.exits import tie_routers
 from ant_nas.model.torch_state import derive, seeded
-from ant_nas.model.tree import Tree
+from ant_nas.predictor.scoring import leaf_shares
+from ant_nas.predictor.serialization import Member
 from ant_nas.training.exits import keep_within
 from ant_nas.training.loop import place, train
-from ant_nas.training.objective import trainable
+from ant_nas.training.objective import trainable_tree
 from ant_nas.training.refinement import training_source, tree_loss
 from ant_nas.training.schedule import Schedule
 from ant_nas.training.settings import FitSettings
@@ -25,19 +26,20 @@ def n_refit_steps(data: Dataset, settings: FitSettings) -> int:
     Validation rows that the user gave apart stay apart, and a large table has no need of its own.
     """
     are_drawn = data.validation.inputs is data.train.inputs
-    is_small = data.n_held_out == len(data.validation)
+    is_small = data.selection is data.validation
     return settings.refinement.refit_steps if data.synthetic and are_drawn and is_small else 0
 
 
-def refit(tree: Tree, data: Dataset, settings: FitSettings, seed: int, deadline: float = math.inf) -> Tree:
+def refit(
+    member: Member, data: Dataset, settings: FitSettings, seed: int, deadline: float = math.inf
+) -> Member:
     """A copy of the tree after a short training on all the real rows. It keeps its calibration."""
-    tree = copy.deepcopy(tree)
+    tree = copy.deepcopy(member.tree)
     place(tree, data.train.device)
     real = data.train.joined(data.validation)
     training = settings.training.model_copy(update={"learning_rate": _RATE * settings.training.learning_rate})
     schedule = Schedule(settings.refinement.refit_steps, n_checks=1)
-    with trainable(tree.root, settings) as root, seeded(derive(seed, "refit"), data.train.device):
-        trained = Tree(tree.in_shape, root, tree.likelihood)
+    with trainable_tree(tree, settings) as trained, seeded(derive(seed, "refit"), data.train.device):
         loss = tree_loss(trained, data.n_training_rows, settings)
         source = training_source(replace(data, train=real), settings)
         train(
@@ -52,4 +54,4 @@ def refit(tree: Tree, data: Dataset, settings: FitSettings, seed: int, deadline:
     tie_routers(tree.root)
     if settings.max_mean_macs:
         keep_within(tree, data.validation, settings.max_mean_macs)
-    return tree.eval()
+    return replace(member, tree=tree.eval(), shares=leaf_shares(tree, data.selection))

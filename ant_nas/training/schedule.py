@@ -21,7 +21,10 @@ class Schedule:
     """How many times to validate, at even intervals."""
     patience: int | None = None
     decay_interval: float | None = None
-    """The share of the schedule after which the rate is divided by 10; None to warm up and anneal."""
+    """The share of the schedule after which the rate is divided by 10.
+
+    Infinity holds the rate constant, and None warms it up and anneals it.
+    """
     validation_share: float = 1.0
     """Against the clock, a validation is skipped while those before it have taken more of the time."""
 

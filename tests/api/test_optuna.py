@@ -43,6 +43,8 @@ def test_a_grid_is_searched_once_with_the_users_pruner_and_callbacks(tmp_path, c
     states = [TrialState.COMPLETE, TrialState.PRUNED, TrialState.PRUNED]  # the first is spared, for a model
     assert called == [("tabular", n, state) for n, state in enumerate(states)]
     assert result.study.sampler is grid
+    pruned = result.study.trials[1]
+    assert pruned.value == pruned.intermediate_values[pruned.last_step]
     assert len(assert_whole(tmp_path, 3)["tabular/final"]) == 1
     shown = capsys.readouterr().err
     assert "trial-1: pruned" in shown
@@ -55,9 +57,39 @@ def test_a_trial_that_the_user_enqueues_is_grown_and_a_callback_stops_the_search
         if trial.number == 0:
             study.enqueue_trial({RATE: 0.03})
 
-    result = search(tmp_path, callbacks=[enqueue, optuna.study.MaxTrialsCallback(2, states=None)])
+    result = search(tmp_path, callbacks=[enqueue, optuna.study.MaxTrialsCallback(2)])
     assert [trial.params[RATE] for trial in result.study.trials] == [0.01, 0.03]
     assert_whole(tmp_path, 2)
+
+
+def test_enqueued_trials_wait_once_the_search_has_stopped_or_has_its_trials(tmp_path):
+    def enqueue(study, trial):
+        study.enqueue_trial({RATE: 0.03})
+
+    stopped = search(tmp_path, callbacks=[enqueue, lambda study, trial: study.stop()])
+    assert [trial.state.name for trial in stopped.study.trials] == ["COMPLETE", "WAITING"]
+    resumed = search(tmp_path, trials=2, callbacks=[enqueue])
+    assert [trial.state.name for trial in resumed.study.trials] == ["COMPLETE", "COMPLETE", "WAITING"]
+
+
+def test_a_sampler_learns_from_every_earlier_trial_and_from_those_that_the_user_adds(tmp_path):
+    seen = []
+
+    class Watched(optuna.samplers.TPESampler):
+        def before_trial(self, study, trial):
+            """TPE, like most of Optuna's samplers, reads the trials through this cache."""
+            seen.append(len(study._get_trials(states=[TrialState.COMPLETE], use_cache=True)))
+
+    study = search(tmp_path, trials=1).study
+    (first,) = study.trials
+    study.add_trial(
+        optuna.trial.create_trial(value=0, params=first.params, distributions=first.distributions)
+    )
+    study.ask()
+    result = search(tmp_path, trials=3, sampler=Watched(), progress=True)
+    assert seen == [2, 3]
+    assert result.summary["trials"]["complete"] == 3
+    assert result.summary["best"]["trial"] in (0, 3, 4)
 
 
 def test_parallel_workers_draw_apart_and_the_callbacks_run_in_the_callers_thread(tmp_path):
@@ -83,6 +115,16 @@ def test_errors_of_a_callback_and_a_sampler_reach_the_caller_and_the_run_resumes
     ):
         search(tmp_path, sampler=optuna.samplers.GridSampler({"other": [1, 2]}))
     assert search(tmp_path, trials=2).summary["trials"] == {"complete": 1, "pruned": 0, "failed": 1}
+
+
+def test_errors_of_a_pruner_and_after_a_trial_reach_the_caller_and_lose_no_tree(tmp_path):
+    sampler, pruner = optuna.samplers.RandomSampler(), Always()
+    sampler.after_trial = pruner.prune = lambda *_: 1 / 0
+    with pytest.raises(ant_nas.SearchError, match="The sampler failed on trial-0: ZeroDivisionError"):
+        search(tmp_path, sampler=sampler)
+    with pytest.raises(ant_nas.SearchError, match="The pruner failed on trial-1: ZeroDivisionError"):
+        search(tmp_path, pruner=pruner)
+    assert search(tmp_path, trials=2).summary["trials"] == {"complete": 2, "pruned": 0, "failed": 0}
 
 
 def locked_pruner():
@@ -124,6 +166,11 @@ def test_suggested_settings_give_the_tree_that_a_search_would_grow_from_those_pa
         grown = load_study(name, collect_overrides(settings, {})).space.starting_settings()
         assert grown == space.configure(trial.params)
         assert ant_nas.suggest(study.tell(trial, 0), study=name, set=fixed) == settings
+
+
+def test_a_cap_on_the_mean_gives_the_space_for_exits():
+    trial = optuna.create_study().ask()
+    assert "growth.exit_reach" in ant_nas.suggest(trial, study="mnist", set={"max_mean_macs": 100_000})
 
 
 def test_growth_is_recorded_in_the_users_storage_and_their_pruner_stops_it(tmp_path, capsys):

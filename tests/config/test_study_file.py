@@ -8,6 +8,7 @@ from ant_nas.config import yaml_files
 from ant_nas.config.overrides import collect_overrides
 from ant_nas.config.study import load_study
 from ant_nas.growth.blueprint import Blueprint
+from ant_nas.growth.feasibility import check_feasible
 from ant_nas.model.likelihoods import Categorical
 from ant_nas.search.policy.tuner import suggest_value
 from tests.support.data import folded
@@ -40,7 +41,7 @@ def test_bundled_studies_start_from_their_own_modules_and_all_their_space_builds
     assert ("training.learning_rate" in study.space.start()) == (recipe == "fast")
     for params in samples(study.space, 6):
         shape = (3, 9, 8) if study.settings.data.kind == "images" else (5,)
-        Blueprint(study.space.configure(params), shape, Categorical(3)).check()
+        check_feasible(Blueprint(study.space.configure(params), shape, Categorical(3)))
 
 
 def test_options_exist_only_under_their_module():

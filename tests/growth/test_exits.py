@@ -1,5 +1,7 @@
 """Exits, and the cap on the mean cost."""
 
+import copy
+
 import pytest
 import torch
 
@@ -10,6 +12,7 @@ from ant_nas.growth.blueprint import Blueprint
 from ant_nas.growth.fitting import fit_tree
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.exits import exits_of, set_threshold
+from ant_nas.model.modules.routers import Margin
 from ant_nas.predictor import store
 from ant_nas.predictor.scoring import leaf_shares, score
 from ant_nas.training.exits import ExitSweep, keep_within
@@ -104,7 +107,7 @@ def test_a_model_with_exits_grows_on_with_a_new_class_and_within_a_tighter_cap(g
 def test_a_refit_leaves_the_exits_true_to_their_leaves_and_to_the_cap(grown):
     fitted, data = grown
     settings = digits(**{"refinement.refit_steps": 10}).study.settings
-    tree = refit(fitted.tree, data, settings, seed=0)
+    tree = refit(fitted.member, data, settings, seed=0).tree
     copied, own = (next(part.parameters()) for part in (tree.root.router, tree.root.left.solver))
     assert torch.equal(copied, own)
     assert mean_macs(tree, data.validation) <= CAP
@@ -115,3 +118,21 @@ def test_without_exits_every_path_keeps_within_the_mean():
     assert model.costs["macs"]["max_path"] <= 150
     with pytest.raises(ant_nas.InputError, match="Raise --max-mean-macs"):
         ant_nas.grow(data=folded(), max_mean_macs=1)
+    with pytest.raises(ant_nas.InputError, match=r"Raise --max-path-macs\."):
+        ant_nas.grow(data=folded(), max_mean_macs=1000, max_path_macs=1)
+
+
+@pytest.mark.parametrize(("limit", "n_exits"), [({"growth.max_leaves": 1}, 0), ({"growth.max_depth": 1}, 1)])
+def test_no_width_is_given_up_for_exits_that_growth_may_not_add(limit, n_exits):
+    posed = digits(**limit)
+    blueprint = Blueprint.for_data(posed.study.space.starting_settings(), posed.data.preprocessing)
+    assert blueprint.expected().depth == n_exits
+
+
+def test_in_int8_too_every_row_trains_both_sides_of_an_exit():
+    root = copy.deepcopy(zoo_model("exits", "images").trees[0]).root
+    root.set_precision("int8")
+    router = exits_of(root.train())[0].router
+    assert router(torch.randn(4, *router.in_shape)).flatten().tolist() == pytest.approx(
+        [Margin.TRAINING_LOGIT] * 4
+    )

@@ -1,3 +1,6 @@
+import copy
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -216,6 +219,18 @@ def test_sparsity_shuts_the_gates_of_features_that_are_noise():
 def test_a_cap_that_nothing_meets_is_refused():
     with pytest.raises(InputError, match="smallest path with these modules has 4 parameters"):
         problem_of(folded(), max_path_params=3)
+    with pytest.raises(InputError, match="No model fits the cap"):
+        problem_of(stripes(), max_path_params=3, **{"growth.max_transformers": 0})
+
+
+@pytest.mark.parametrize("inference", ["single", "multi"])
+def test_pruning_counts_a_row_as_often_as_its_weight(inference):
+    tree, x, y = random_case(5, n=64)
+    weights = torch.ones(64).index_fill(0, torch.tensor([0]), 500)
+    weighted = replace(rows_of(x, y), weights=weights)
+    copies = rows_of(*(each.repeat_interleave(weights.long(), 0) for each in (x, y)))
+    cuts = [prune(copy.deepcopy(tree), rows, inference, 0.2) for rows in (weighted, copies, rows_of(x, y))]
+    assert cuts[0] == cuts[1] != cuts[2]
 
 
 def test_pruning_cuts_exactly_the_unvisited_leaves():

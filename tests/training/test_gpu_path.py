@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from ant_nas.growth.fitting import fit_tree
 from ant_nas.model.modules.part import is_out_of_memory
 from ant_nas.predictor.scoring import score
-from ant_nas.training import compiling, loop, optimizers, precision
+from ant_nas.training import autocast, compiling, loop, optimizers
 from ant_nas.training.fusion import Fused
 from ant_nas.training.refinement import training_source, tree_loss
 from ant_nas.training.schedule import Schedule
@@ -98,6 +98,11 @@ def test_training_goes_on_where_the_compiler_fails(monkeypatch, caplog, fails_in
     assert next(calls) == 1
 
 
+def test_small_data_on_a_device_still_has_one_set_of_validation_rows():
+    data = problem_of(folded()).data
+    assert data.to(torch.device("meta")).n_held_out == data.n_held_out == len(data.validation)
+
+
 class Launches(TorchDispatchMode):
     """Counts the operators that are not views, each of which is a launch on a GPU."""
 
@@ -145,9 +150,9 @@ def test_a_cpu_keeps_to_bfloat16_only_if_it_pays(
 ):
     now = 0
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
-    monkeypatch.setattr(precision, "time", type("Clock", (), {"perf_counter": staticmethod(lambda: now)}))
+    monkeypatch.setattr(autocast, "time", type("Clock", (), {"perf_counter": staticmethod(lambda: now)}))
     layer = torch.nn.Conv2d(1, 1, 1)
-    mixed = precision.MixedPrecision(layer, deadline)
+    mixed = autocast.MixedPrecision(layer, deadline)
     used = ""
     for _ in expected:
         with mixed.forward_pass():

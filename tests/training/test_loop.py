@@ -14,13 +14,13 @@ from ant_nas.model.likelihoods import Categorical
 from ant_nas.model.nodes import Branch
 from ant_nas.model.torch_state import seeded
 from ant_nas.training import loop
-from ant_nas.training.batches import Batch
+from ant_nas.training.batches import Batch, shuffled_positions
 from ant_nas.training.failures import Diverged
 from ant_nas.training.fusion import Fused
 from ant_nas.training.objective import Objective
 from ant_nas.training.optimizers import AdamW, _orthogonalise
 from ant_nas.training.schedule import Schedule
-from tests.support.trees import brute_force, brute_force_nll, density, random_case, random_tree
+from tests.support.trees import brute_force, brute_force_nll, density, random_case, random_tree, rows_of
 
 FAST, PAPER = (load_study("cifar10", {"recipe": recipe}).settings for recipe in ("fast", "paper"))
 
@@ -192,13 +192,10 @@ def test_adamw_takes_the_steps_of_torchs_own():
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_weight_counts_as_so_many_copies_of_its_row(seed):
-    tree, x, y = random_case(seed)
-    weights = torch.randint(4, (len(x),))
-    objective = Objective(tree.root, tree.likelihood, PAPER, smoothing=0.1, n_rows=1)
-    copies = Batch(x.repeat_interleave(weights, 0), y.repeat_interleave(weights, 0))
-    torch.testing.assert_close(objective(Batch(x, y, weights.float()), 1), objective(copies, 1))
+@pytest.mark.parametrize(("n_rows", "batch_size", "expected"), [(9, 1, 1), (9, 4, 4), (3, 8, 3), (1, 8, 2)])
+def test_every_batch_has_one_size(n_rows, batch_size, expected):
+    positions = shuffled_positions(rows_of(torch.zeros(n_rows, 1), torch.zeros(n_rows)), batch_size)
+    assert {len(next(positions)) for _ in range(20)} == {expected}
 
 
 def test_a_soft_target_is_the_mean_of_the_hard_ones_that_it_mixes():

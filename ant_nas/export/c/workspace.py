@@ -1,4 +1,4 @@
-"""Where a C model keeps its intermediate values: three buffers on the stack, which its kernels share."""
+"""Where a C model keeps its intermediate values: a few buffers on the stack, which its kernels share."""
 
 import math
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _SPARES = ("first", "second")
 _KEPT = "kept"
 """Holds the input of a residual connection."""
 _IN_PLACE = (Activation, Affine, Add)
-_FLOAT_BYTES = 4
+FLOAT_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -81,4 +81,4 @@ class Workspace:
         return cls(floats, integers, sums)
 
     def n_bytes(self, n_outputs: int) -> int:
-        return _FLOAT_BYTES * (sum(self.floats.values()) + self.sums + n_outputs) + self.integers
+        return FLOAT_BYTES * (sum(self.floats.values()) + self.sums + n_outputs) + self.integers

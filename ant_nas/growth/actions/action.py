@@ -87,7 +87,7 @@ class Action(ABC):
         return list(subtree.leaves())
 
     def significance(self, settings: "TreeSettings") -> float:
-        """The standard errors by which a candidate must beat `keep`."""
+        """The standard errors by which a candidate must beat `keep`. If negative, it may trail by so many."""
         return 0
 
     def least_gain(self, settings: "TreeSettings") -> float:

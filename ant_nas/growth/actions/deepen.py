@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _N_ROWS = 2048
 _RIDGE = 1e-4
-_ODD_ACTIVATIONS = ("relu", "gelu", "silu")
+_PASS_THROUGH_ACTIVATIONS = ("relu", "gelu", "silu")
 """Those for which f(z) − f(−z) = z."""
 
 
@@ -75,6 +75,6 @@ def _can_pass_through(leaf: Leaf, parent: Leaf) -> bool:
     return (
         (layer.spec.name, parent.solver.spec.name) == ("dense", "linear")
         and (options["layers"], options["batch_norm"]) == (1, False)
-        and options["activation"] in _ODD_ACTIVATIONS
+        and options["activation"] in _PASS_THROUGH_ACTIVATIONS
         and options["width"] >= 2 * leaf.solver.out_shape[0]
     )

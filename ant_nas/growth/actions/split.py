@@ -71,7 +71,7 @@ def _most_levels(leaf: LeafContext) -> int:
         return 0
     if leaf.settings.experimental.deepen_first and _can_deepen(leaf):
         return 0
-    levels = leaf.blueprint.n_levels if leaf.blueprint.takes_long_steps and not leaf.path else 1
+    levels = leaf.blueprint.plan.n_levels if leaf.blueprint.takes_long_steps and not leaf.path else 1
     needed = leaf.settings.experimental.min_rows_to_split
     if growth.fixed or not needed:
         return levels

@@ -38,7 +38,6 @@ class Step:
 @dataclass(frozen=True)
 class Kernel:
     role: Role
-    name: str
     operations: tuple[Operation, ...]
     """Their constants have a first axis, with an entry for each step."""
     shapes: tuple[Shape, ...]
@@ -63,7 +62,6 @@ class Kernel:
                 values.append(operation(values[-1]))
         return cls(
             role=first.role,
-            name=first.spec.name,
             operations=tuple(map(Operation.stack, zip(*lowered, strict=True))),
             shapes=tuple(tuple(value.shape[1:]) for value in values),
             steps=range(first_step, first_step + len(parts)),

@@ -16,6 +16,7 @@ from ant_nas.model.lowered.operations import Operation, run
 from ant_nas.model.modules import registry
 from ant_nas.model.modules.layers import max_pool
 from ant_nas.model.modules.registry import Role, Shape
+from ant_nas.model.modules.routers import MARGIN
 from ant_nas.model.modules.spec import Spec
 from ant_nas.model.quantisation import Precision
 
@@ -63,7 +64,10 @@ class Part(nn.Module):
             )
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.module(x) if self.precision == "float32" else run(self.lowered(self.precision), x)
+        goes_both_ways = self.training and self.spec.name == MARGIN
+        if self.precision == "float32" or goes_both_ways:
+            return self.module(x)
+        return run(self.lowered(self.precision), x)
 
     def lowered(self, precision: Precision) -> list[Operation]:
         """What it computes in evaluation mode."""

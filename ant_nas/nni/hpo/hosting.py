@@ -8,9 +8,11 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
 
+import torch
+
 from ant_nas.api.options import SearchOptions
 from ant_nas.api.runs import joined
-from ant_nas.common.errors import SearchError
+from ant_nas.common.errors import InputError, SearchError
 from ant_nas.nni.hpo.study_tuner import StudyTuner
 from ant_nas.nni.manager import Manager
 from ant_nas.report.html import try_to_write_report
@@ -28,12 +30,24 @@ def trials_device(config: dict[str, Any]) -> str:
     return "cuda" if n_gpus else "cpu"
 
 
+def check_gpus(config: dict[str, Any]) -> None:
+    """NNI would wait for ever, and say nothing."""
+    service = config.get("trainingService")
+    is_local = isinstance(service, dict) and service.get("platform") == "local"
+    if is_local and 0 < (config.get("trialGpuNumber") or 0) == torch.cuda.device_count():
+        raise InputError(
+            "NNI never grants a trial all the GPUs of a machine. Leave trialGpuNumber out, "
+            "and the trials inherit CUDA_VISIBLE_DEVICES."
+        )
+
+
 class HostingTuner(StudyTuner):
     def __init__(self, given: dict[str, Any]) -> None:
         manager = Manager.of_this_tuner()
         self._resources = ExitStack()
         self._closing = threading.Event()
         config = manager.config()
+        check_gpus(config)
         os.chdir(config["trialCodeDirectory"])
         options = SearchOptions(
             trials=config.get("maxTrialNumber") or 2**31, device=trials_device(config), **given

@@ -63,7 +63,7 @@ class TreeEvaluator(Evaluator):
         space = model if isinstance(model, ANTSpace) else model.executable_model()
         tree = space._layout.decode(space._sample).model_dump(mode="json")
         identity = Identity.of(space._problem.study, space._problem.data)
-        subject = json.dumps([tree, space._seed, identity.model_dump(mode="json")])
+        subject = json.dumps([tree, space._seed, identity.given, identity.data, identity.origin])
         return self._out / f"tree-{hashlib.sha256(subject.encode()).hexdigest()[:10]}"
 
     def _dump(self) -> dict[str, str]:

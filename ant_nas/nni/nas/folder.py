@@ -45,7 +45,7 @@ class StrategyFolder:
         identity = Identity.parse(read_json(path), f"{path} is damaged")
         if identity.data != problem.data.fingerprint():
             # The first release held test rows out of a user's data under most studies.
-            problem = space._options.tree_problem(hold_out_test=True)
+            problem = space._options.tree_problem(as_first_release=True)
         study = identity.as_begun(problem.study)
         changed = identity.differences(study, problem.data)
         if identity.settings["seed"] != seed:

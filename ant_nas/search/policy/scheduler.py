@@ -56,6 +56,8 @@ class Scheduler:
         with self._run.database.lock():
             self._queue.recover(heartbeat.is_alive)
             entries = self._queue.entries()
+            enqueued = [entry for entry in entries if entry.is_enqueued]
+            entries = [entry for entry in entries if not entry.is_enqueued]
             deadline = self.deadline
             is_failing = self._is_failing(entries)
             n_workers = max(self._job.n_workers, len(heartbeat.activities()))
@@ -65,7 +67,7 @@ class Scheduler:
             if isinstance(move, NewTrial):
                 if is_failing:
                     return Wait()
-                move = self._add_trial(entries)
+                move = enqueued[0] if enqueued else self._add_trial(entries)
             elif isinstance(move, NewFinal):
                 deadline = time.time() + move.seconds
                 move = self._add_final(move)
@@ -120,7 +122,7 @@ class Scheduler:
     def _agree_on(self, wanted: Budget) -> Budget:
         """An earlier budget if no trial is left, or if it is near enough: trials then stay comparable."""
         with self._run.database.lock():
-            trials = outer_trials(self._queue.entries())
+            trials = [trial for trial in outer_trials(self._queue.entries()) if not trial.is_enqueued]
             if len(trials) >= (self._settings.trials or math.inf):
                 complete = [trial for trial in trials if trial.state == TrialState.COMPLETE]
                 return (complete or trials)[-1].record.budget
@@ -145,8 +147,11 @@ class Scheduler:
 
     def _draw(self, entry: QueuedTrial) -> QueuedTrial:
         """Samplers keep notes on their trials and in the study, so this happens in the real one."""
+        seed = derive(self._settings.seed, entry.trial.number)
+        study = self._steered.study()
+        study.sampler = self._job.steering.sampler or optuna.samplers.TPESampler(seed=seed)
         try:
-            trial = optuna.Trial(self._steered.study, entry.id)
+            trial = optuna.Trial(study, entry.id)
             self._job.study.space.draw(lambda dimension: suggest_value(trial, dimension))
         except (DatabaseError, OSError):
             raise
@@ -154,7 +159,6 @@ class Scheduler:
             reason = f"its parameters could not be drawn: {describe_failure(error)}"
             self._queue.fail(entry, reason)
             raise SearchError(f"{entry.label} failed, as {reason}") from error
-        seed = derive(self._settings.seed, entry.trial.number)
         return self._queue.annotate(entry, TrialRecord(budget=self._budget, seed=seed))
 
     def _add_final(self, move: NewFinal) -> QueuedTrial:

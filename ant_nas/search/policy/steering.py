@@ -1,9 +1,9 @@
 """The user's own sampler, pruner and callbacks, which work on the outer study as they do in Optuna."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import optuna
@@ -12,11 +12,16 @@ from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial, TrialState
 
 from ant_nas.common.errors import InputError, SearchError
+from ant_nas.search.run.database import DatabaseError
 from ant_nas.search.run.queue import QueuedTrial, TrialQueue, outer_trials
 from ant_nas.search.run.run import Run
 from ant_nas.training.failures import describe_failure
 
 StudyCallback = Callable[[optuna.Study, FrozenTrial], None]
+
+
+class SteeringError(SearchError):
+    """The user's sampler or pruner has raised. As in Optuna, that ends the search and not just a trial."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,9 @@ class Steering:
             raise InputError(f"pruner: got {self.pruner!r}. Give one such as optuna.pruners.NopPruner().")
 
 
+NO_STEERING = Steering()
+
+
 class SteeredStudy:
     """The outer study with the user's objects, for one invocation of the search.
 
@@ -45,8 +53,8 @@ class SteeredStudy:
         self._steering = steering
         self._supervisor = supervisor
 
-    @cached_property
     def study(self) -> optuna.Study:
+        """A new one each time, since a study shows its sampler the same trials until its next `ask`."""
         return _StoppableStudy(self._run, self._steering, self._signal("no-more-trials"))
 
     @property
@@ -56,17 +64,17 @@ class SteeredStudy:
 
     def should_prune(self, entry: QueuedTrial) -> bool:
         trial = self._run.database.storage.get_trial(entry.id)
-        return self.study.pruner.prune(self.study, trial)
+        study = self.study()
+        with _blaming("pruner", entry):
+            return study.pruner.prune(study, trial)
 
     def after_trial(self, entry: QueuedTrial, state: TrialState, values: Sequence[float] | None) -> None:
         """Tell the sampler how a trial is about to end."""
         if self._steering.sampler is None or entry.kind != "trial":
             return
         trial = self._run.database.storage.get_trial(entry.id)
-        try:
-            self._steering.sampler.after_trial(self.study, trial, state, values)
-        except Exception as error:
-            raise SearchError(f"The sampler failed after {entry.label}: {describe_failure(error)}") from error
+        with _blaming("sampler", entry):
+            self._steering.sampler.after_trial(self.study(), trial, state, values)
 
     def awaits_callbacks(self, entry: QueuedTrial) -> bool:
         is_due = self._steering.has_callbacks and entry.kind == "trial"
@@ -93,12 +101,22 @@ class CallbackRunner:
             if entry.label not in self._seen:
                 self._seen.add(entry.label)
                 for callback in self._callbacks:
-                    callback(self._steered.study, copy.deepcopy(entry.trial))
+                    callback(self._steered.study(), copy.deepcopy(entry.trial))
                 self._steered.mark_called(entry)
 
     def _finished(self) -> list[QueuedTrial]:
         entries = self._queue.entries() if self._callbacks else []
         return [entry for entry in outer_trials(entries) if entry.state.is_finished()]
+
+
+@contextmanager
+def _blaming(culprit: str, entry: QueuedTrial) -> Iterator[None]:
+    try:
+        yield
+    except (DatabaseError, OSError):
+        raise
+    except Exception as error:
+        raise SteeringError(f"The {culprit} failed on {entry.label}: {describe_failure(error)}") from error
 
 
 class _StoppableStudy(optuna.Study):

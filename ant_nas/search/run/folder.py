@@ -11,7 +11,8 @@ from ant_nas.common.schema import Schema
 from ant_nas.growth.history import History
 from ant_nas.predictor import store
 
-FORMAT = 1
+FORMAT = 2
+"""Of all that a run resumes from, its checkpoints and its studies included."""
 OTHER_FOLDER = "give another --out"
 _WRITTEN_LATER = (
     *("result.json", "trials.csv", "best/model.json"),

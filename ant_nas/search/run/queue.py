@@ -58,6 +58,21 @@ class QueuedTrial:
         return "budget" in self.trial.user_attrs
 
     @property
+    def is_enqueued(self) -> bool:
+        """Whether the user has asked for it, and it waits for the search to want another trial."""
+        return self.state == TrialState.WAITING and not self.is_drawn
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether it comes from the user's own `ask` or `add_trial`. It then has no tree in the run."""
+        return not (self.is_drawn or self.is_enqueued or _WORKER in self.trial.system_attrs)
+
+    @property
+    def nll(self) -> float:
+        """Of a complete trial."""
+        return self.trial.values[0] if self.record.val_nll is None else self.record.val_nll
+
+    @property
     def tree(self) -> TreeKey:
         return self.record.tree or TreeKey(self.trial.number)
 
@@ -78,7 +93,8 @@ class TrialQueue:
         self._finished: dict[tuple[Kind, int], QueuedTrial] = {}
 
     def entries(self) -> list[QueuedTrial]:
-        return [self._entry(kind, trial) for kind, study in self._studies.items() for trial in study.trials()]
+        every = (self._entry(kind, trial) for kind, own in self._studies.items() for trial in own.trials())
+        return [entry for entry in every if not entry.is_foreign]
 
     def results(self) -> list[TrialResult]:
         return results_of(self.entries())
@@ -137,9 +153,11 @@ class TrialQueue:
         for key, value in (record.attributes() | {"finished": round(time.time(), 3)}).items():
             self._storage.set_trial_user_attr(entry.id, key, value)
         self._settle_candidates(entry, TrialState.FAIL)
-        self._before_finish(entry, state, values)
-        self._storage.set_trial_state_values(entry.id, state, values)
-        self._run.folder.checkpoint(entry.label).unlink(missing_ok=True)
+        try:
+            self._before_finish(entry, state, values)
+        finally:
+            self._storage.set_trial_state_values(entry.id, state, values)
+            self._run.folder.checkpoint(entry.label).unlink(missing_ok=True)
 
     def fail(self, entry: QueuedTrial, reason: str) -> None:
         self.finish(entry, TrialState.FAIL, TrialRecord(failure=reason))
@@ -189,7 +207,7 @@ class TrialQueue:
 
 def results_of(entries: Sequence[QueuedTrial]) -> list[TrialResult]:
     return [
-        TrialResult(entry.label, entry.tree, tuple(entry.trial.values), entry.record)
+        TrialResult(entry.label, entry.tree, tuple(entry.trial.values), entry.nll, entry.record)
         for entry in entries
         if entry.state == TrialState.COMPLETE
     ]

@@ -13,7 +13,8 @@ from ant_nas.predictor.metrics import Scores
 from ant_nas.predictor.serialization import Member
 
 Kind = Literal["trial", "final"]
-"""A trial of the outer study, or the long refinement of one of the best trees."""
+"""A trial of the outer study, or a further refinement of one of the best trees: a round of halving, or the
+long one."""
 
 
 class TreeKey(NamedTuple):
@@ -104,11 +105,8 @@ class TrialResult:
     tree: TreeKey
     values: tuple[float, ...]
     """The validation NLL or the metric's loss, then the second objective, if there is one."""
+    nll: float
     record: TrialRecord
-
-    @property
-    def nll(self) -> float:
-        return self.values[0] if self.record.val_nll is None else self.record.val_nll
 
     @property
     def is_final(self) -> bool:

@@ -33,7 +33,7 @@ class Run:
     outer: StoredStudy
     """Each of its trials is one tree."""
     finals: StoredStudy
-    """The long refinements of the best trials. Their budgets differ, so they have a study of their own."""
+    """The further refinements of the best trees. Their budgets differ, so they have a study of their own."""
 
     @classmethod
     def join(cls, name: str, out: Path, url: URL | None, problem: Problem) -> tuple[Self, StudyConfig]:

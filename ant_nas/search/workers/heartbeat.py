@@ -1,6 +1,6 @@
 """Which processes of a run are alive, and what they are doing.
 
-Each process holds a lock on a file in the run's folder, and rewrites another every second. A free lock shows
+Each process holds a lock on a file in the run's folder, and keeps rewriting another. A free lock shows
 at once that a process on this host is dead; silence shows it for other hosts, and for paused processes.
 None of this needs the database, so its outages make nobody look dead.
 """

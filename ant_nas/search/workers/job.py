@@ -1,7 +1,7 @@
 """All that a worker needs to take part in a run. It may hold a password, so it never enters a file."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from sqlalchemy import URL
@@ -9,7 +9,7 @@ from sqlalchemy import URL
 from ant_nas.config.study import StudyConfig
 from ant_nas.data.dataset import Dataset
 from ant_nas.growth.fitting import FittedTree
-from ant_nas.search.policy.steering import Steering
+from ant_nas.search.policy.steering import NO_STEERING, Steering
 from ant_nas.search.run.queue import QueuedTrial
 from ant_nas.search.run.run import Run
 
@@ -29,4 +29,4 @@ class Job:
     n_test_rows: int
     """Time is set aside for scoring them."""
     listeners: tuple[TreeListener, ...] = ()
-    steering: Steering = field(default_factory=Steering)
+    steering: Steering = NO_STEERING

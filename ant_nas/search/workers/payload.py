@@ -18,8 +18,8 @@ from ant_nas.search.run.folder import RunFolder
 from ant_nas.search.workers.job import Job
 
 
-def check_sendable(steering: Steering) -> None:
-    for name, subject in [("sampler", steering.sampler), ("pruner", steering.pruner)]:
+def check_sendable(steering: Steering, metric: Any) -> None:
+    for name, subject in [("sampler", steering.sampler), ("pruner", steering.pruner), ("metric", metric)]:
         try:
             cloudpickle.dumps(subject)
         except Exception as error:

@@ -18,6 +18,7 @@ from ant_nas.growth.checkpoint import Snapshot
 from ant_nas.growth.fitting import FittedTree, fit_tree
 from ant_nas.model.torch_state import derive
 from ant_nas.predictor import store
+from ant_nas.search.policy.halving import is_long_final
 from ant_nas.search.policy.selection import best_of_each_tree
 from ant_nas.search.policy.steering import SteeredStudy
 from ant_nas.search.policy.tuner import Tuner, percent_done
@@ -65,9 +66,10 @@ class TrialRunner(Callback):
         self._run = context.run
         self._started = self._refining_since = self._saved_at = self._verified_at = time.time()
         trials = outer_trials(context.queue.entries())
-        self._settings = context.job.study.space.configure(trials[entry.tree.trial].trial.params)
+        (origin,) = (each.trial for each in trials if each.trial.number == entry.tree.trial)
+        self._settings = context.job.study.space.configure(origin.params)
         self._budget = entry.record.budget
-        self._is_final = entry.kind == "final" and self._budget.seconds is None
+        self._is_long_final = is_long_final(entry)
         own_deadline = self._started + (self._budget.seconds or math.inf)
         self._deadline = min(deadline, own_deadline)
         self._is_hurried = deadline < own_deadline
@@ -95,16 +97,12 @@ class TrialRunner(Callback):
                 derive(entry.record.seed, entry.label),
                 effort=self._budget.effort,
                 deadline=self._deadline,
-                final=self._is_final and self._settings.refinement.final_factor >= 1,
+                final=self._is_long_final and self._settings.refinement.final_factor >= 1,
                 start=start,
                 callbacks=[*context.callbacks, self, growth_study],
             )
         except _Pruned as pruned:
-            self._tell_listeners(
-                FittedTree(pruned.snapshot.tree, pruned.snapshot.history, context.data.selection)
-            )
-            with context.queue.holding(entry, context.token):
-                context.queue.finish(entry, TrialState.PRUNED, TrialRecord(seconds=self._seconds))
+            self._prune(pruned.snapshot)
         else:
             self._complete(fitted)
 
@@ -173,6 +171,14 @@ class TrialRunner(Callback):
             optuna.delete_study(study_name=name, storage=self._run.database.storage)
         return None
 
+    def _prune(self, snapshot: Snapshot) -> None:
+        """As in Optuna, its value is the last one reported, unless the study's values are of a metric."""
+        context = self._context
+        self._tell_listeners(FittedTree(snapshot.tree, snapshot.history, context.data.selection))
+        values = None if context.job.study.settings.metric else [self._curve[max(self._curve)]]
+        with context.queue.holding(self._entry, context.token):
+            context.queue.finish(self._entry, TrialState.PRUNED, TrialRecord(seconds=self._seconds), values)
+
     def _complete(self, fitted: FittedTree) -> None:
         context = self._context
         entry = self._entry
@@ -188,7 +194,7 @@ class TrialRunner(Callback):
             fitted.member,
             deployed,
             steps=refinement.n_steps,
-            cut_short=is_short and (self._is_hurried or self._is_final),
+            cut_short=is_short and (self._is_hurried or self._is_long_final),
             timing=timing,
             validation=fitted.validation,
             seconds=self._seconds,

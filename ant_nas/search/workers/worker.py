@@ -13,7 +13,7 @@ from ant_nas.data.dataset import Dataset
 from ant_nas.growth.callbacks import Callback
 from ant_nas.search.policy.planner import Wait
 from ant_nas.search.policy.scheduler import Scheduler
-from ant_nas.search.policy.steering import SteeredStudy
+from ant_nas.search.policy.steering import SteeredStudy, SteeringError
 from ant_nas.search.results import publish_best
 from ant_nas.search.run.database import DatabaseError, quiet_optuna
 from ant_nas.search.run.folder import RunFolder
@@ -91,7 +91,7 @@ class Worker:
         try:
             try:
                 TrialRunner(self._context, entry, deadline).run()
-            except (TrialLost, UpdateFinishedTrialError, OSError, DatabaseError):
+            except (TrialLost, UpdateFinishedTrialError, OSError, DatabaseError, SteeringError):
                 raise
             except Exception as error:
                 log.debug(f"{entry.label} failed", exc_info=True)

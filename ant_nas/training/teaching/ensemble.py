@@ -79,7 +79,7 @@ def _blended(experts: Sequence[Expert], folds: Folds, preprocessing: Preprocessi
     solver = Spec(name=TEACHER).with_options(experts=described, classifies=folds.classifies)
     shape = preprocessing.inputs.shape
     likelihood = likelihood_for(preprocessing)
-    tree = Tree(shape, Architecture(solver=solver).build(shape, likelihood), likelihood)
+    tree = Architecture(solver=solver).new_tree(shape, likelihood)
     leaf = tree.leaves()[""]
     blend = Blend([expert.module for expert in chosen], folds.classifies)
     blend.shares.data = shares[shares > 0].view(-1, 1, 1)

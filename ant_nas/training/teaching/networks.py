@@ -32,8 +32,6 @@ class NetworkRecipe:
     dropout: float = 0.0
     sparsity: float = 0.0
     label_smoothing: float = 0.0
-    noise: float = 0.0
-    """The standard deviation of what is added to features that are not binary."""
 
 
 def fit_networks(folds: Folds, recipe: NetworkRecipe, n_steps: int, deadline: float) -> Expert:
@@ -74,7 +72,7 @@ def fit_networks(folds: Folds, recipe: NetworkRecipe, n_steps: int, deadline: fl
         beta2=0.95,
     )
     schedule = Schedule(n_steps, n_checks=min(_MAX_CHECKS, math.ceil(n_steps / _STEPS_BETWEEN_CHECKS)))
-    source = _FoldedRows(folds, recipe, recipe.noise * ~is_binary)
+    source = _FoldedRows(folds, recipe)
     train(
         networks,
         source,
@@ -90,14 +88,13 @@ def fit_networks(folds: Folds, recipe: NetworkRecipe, n_steps: int, deadline: fl
 class _FoldedRows:
     """Batches whose weights [M, N] hide each member's fold from it."""
 
-    def __init__(self, folds: Folds, recipe: NetworkRecipe, noise: Tensor) -> None:
+    def __init__(self, folds: Folds, recipe: NetworkRecipe) -> None:
         self._folds = folds
         self._n_members = recipe.members
-        self._noise = noise
         self._positions = shuffled_positions(folds.rows, recipe.batch_size)
 
     def draw(self) -> Batch:
         positions = next(self._positions)
         x = self._folds.rows.x(positions)
         weights = self._folds.may_learn(positions, self._n_members)
-        return Batch(x + self._noise * torch.randn_like(x), self._folds.targets(positions), weights)
+        return Batch(x, self._folds.targets(positions), weights)

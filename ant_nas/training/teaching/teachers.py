@@ -77,7 +77,8 @@ class UsersTeacher(Teacher):
         self._targets = preprocessing.targets
         if isinstance(self._targets, Quantities):
             residuals = self._means(self._targets, held_out) - held_out.y
-            self._variance = residuals.square().mean(0).clamp(min=_LEAST_VARIANCE)
+            squares = residuals.square() * held_out.relative_weights().unsqueeze(1)
+            self._variance = squares.mean(0).clamp(min=_LEAST_VARIANCE)
 
     def label(self, rows: Rows) -> Tensor:
         if isinstance(self._targets, Quantities):

@@ -15,6 +15,7 @@ from ant_nas.cli import main
 from ant_nas.cli.parser import build_parser
 from tests.support.data import FIXTURES
 from tests.support.processes import studies_of
+from tests.support.services import need
 from tests.support.signatures import parameters_of
 
 MODELS = [
@@ -23,12 +24,70 @@ MODELS = [
     ("table-model", "few-kinds.csv"),
     ("finished-run", "few-kinds.csv"),
 ]
+IMAGE_MODELS_2 = ["exits-model", "backbone-model", "stopped-run"]
 
 
 @pytest.fixture
 def stored(here):
     shutil.copytree(FIXTURES / "format-1", here, dirs_exist_ok=True)
     return here
+
+
+@pytest.fixture
+def stored_2(here):
+    shutil.copytree(FIXTURES / "format-2", here, dirs_exist_ok=True)
+
+
+def assert_predicts(model, data, expected):
+    pd.testing.assert_frame_equal(
+        model.predict_frame(data), pd.read_csv(expected), check_dtype=False, atol=1e-4, rtol=1e-4
+    )
+
+
+@pytest.mark.usefixtures("stored_2")
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [("taught-run", "few-kinds.csv"), *((name, "images.npz") for name in IMAGE_MODELS_2)],
+)
+def test_int8_exits_and_a_backbone_of_format_2_predict_what_they_did(name, data):
+    if name == "backbone-model":
+        need(find_spec("timm"), "timm")
+    assert_predicts(ant_nas.load(name), data, f"{name}.csv")
+
+
+@pytest.mark.usefixtures("stored_2")
+def test_pickles_of_format_2_predict_what_they_did(here):
+    model, result, classifier, regressor = (
+        pickle.loads((here / f"{name}.pickle").read_bytes())
+        for name in ("exits-model", "result", "classifier", "regressor")
+    )
+    assert_predicts(model, "images.npz", "exits-model.csv")
+    assert_predicts(result.model, "few-kinds.csv", "taught-run.csv")
+    assert result.study.best_trial.number == result.summary["best"]["trial"]
+    x, expected = pd.read_csv("few-kinds.csv"), pd.read_csv("estimators.csv")
+    assert classifier.predict_proba(x)[:, 0] == pytest.approx(expected.classifier, abs=1e-4)
+    assert regressor.predict(x) == pytest.approx(expected.regressor, abs=1e-4)
+
+
+@pytest.mark.usefixtures("stored_2", "later_defaults")
+def test_a_taught_run_of_format_2_goes_on_with_its_teacher(here):
+    before = json.loads((here / "taught-run/result.json").read_text())
+    after = ant_nas.run_search(study="kinds.yaml", trials=3, out="taught-run").summary
+    assert sum(after["trials"].values()) == 3
+    assert after["teacher"]["test"] == pytest.approx(before["teacher"]["test"], abs=1e-4)
+    assert (after["metric"], after["weighted"], after["best"]["precision"]) == ("f1", True, "int8")
+
+
+@pytest.mark.usefixtures("stored_2", "later_defaults", "no_report")
+def test_a_run_of_format_2_resumes_in_mid_refinement(caplog):
+    before = studies_of("stopped-run")
+    assert before["stripes"][1].state.name == "WAITING"
+    assert (
+        ant_nas.run_search(study="stripes.yaml", trials=2, out="stopped-run").summary["trials"]["complete"]
+        == 2
+    )
+    assert studies_of("stopped-run")["stripes/growth/1"] == before["stripes/growth/1"]
+    assert "damaged" not in caplog.text
 
 
 @pytest.mark.parametrize(("name", "interval"), [("threshold-model", None), ("skewed-model", 0.9)])
@@ -108,8 +167,9 @@ def test_a_run_that_was_killed_in_mid_growth_ends_as_one_that_was_not(stored, la
     assert found.val_nll[0] == pytest.approx(expected.val_nll[0], rel=0.02)
 
 
-def test_released_names_arguments_and_flags_still_exist():
-    released = json.loads((FIXTURES / "interface.json").read_text())
+@pytest.mark.parametrize("file", ["interface.json", "format-2/interface.json"])
+def test_released_names_arguments_and_flags_still_exist(file):
+    released = json.loads((FIXTURES / file).read_text())
     for name, arguments in released["python"].items():
         if name.startswith("nni.") and not find_spec("nni"):
             continue

@@ -1,9 +1,7 @@
 """The docs' snippets run, their links lead somewhere, and they name all that is public."""
 
 import re
-import shlex
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 import yaml
@@ -11,7 +9,6 @@ from pydantic import BaseModel
 
 import ant_nas
 import ant_nas.nni
-from ant_nas.cli import main
 from ant_nas.cli.parser import build_parser
 from ant_nas.config.nesting import flatten, merge
 from ant_nas.config.overrides import collect_overrides
@@ -19,18 +16,8 @@ from ant_nas.config.recipes import RECIPES
 from ant_nas.config.study import TRAITS, StudySettings, load_study
 from ant_nas.model.modules import registry
 from ant_nas.training import schedule
-from tests.support.data import blobs_frame, write_class_folders
+from tests.support.docs import PAGES, commands, snippets
 from tests.support.services import need
-
-ROOT = Path(__file__).parents[1]
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
-
-
-def snippets(page, language):
-    """A comment on the line before a block says why it is not run."""
-    return re.findall(
-        rf"(?<!-->\n)^```{language}\n(.*?)^```", PAGES[page].read_text(), re.DOTALL | re.MULTILINE
-    )
 
 
 @pytest.mark.usefixtures("no_report")
@@ -48,35 +35,12 @@ def test_the_snippets_of_a_page_run_in_order(page, here, monkeypatch):
     assert stored, "each page's snippets end with a model"
 
 
-def commands(page):
-    """The arguments of each call of ant-nas in the page's shell blocks."""
-    text = "".join(snippets(page, "sh")).replace("\\\n", "")
-    text = re.sub(r"^(python -m ant_nas\.|scripts/)search", "ant-nas search", text, flags=re.MULTILINE)
-    return [
-        shlex.split(line, comments=True) for line in re.findall(r"^ant-nas ([^>\n]+)", text, re.MULTILINE)
-    ]
-
-
 @pytest.mark.parametrize("words", [words for page in PAGES for words in commands(page)], ids=" ".join)
 def test_a_command_has_flags_and_keys_that_exist(words):
     given = build_parser().parse_args(words)
     assert given.command == words[0]
     if given.command == "search" and not given.plugin:
         load_study(given.study or "images", collect_overrides(given.set, {}))  # refuses an unknown key
-
-
-def test_the_commands_of_the_readme_run_in_order(here, monkeypatch):
-    need(find_spec("onnxscript"), "the onnx extra")
-    monkeypatch.setattr(schedule, "_steps", lambda *_: 3)
-    blobs_frame().rename(columns={"kind": "churn"}).to_csv("mine.csv", index=False)
-    blobs_frame(5).drop(columns="kind").to_csv("new.csv", index=False)
-    write_class_folders(here / "photos")
-    for words in commands("README.md"):
-        if not {"cifar10", "--backbone", "dashboard"} & set(words):  # two download, and one never ends
-            assert main(words + ["--trials", "1"] * (words[0] == "search")) == 0
-    assert {path.parent.name for path in here.glob("runs/*/report.html")} == {"digits", "mine", "photos"}
-    assert len((here / "predictions.csv").read_text().splitlines()) == 1 + 5
-    assert (here / "model.onnx").exists()
 
 
 def test_the_example_study_is_valid(here):

@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -24,13 +23,6 @@ from tests.support.data import QUICK, blobs_frame, problem_of, stripes
 from tests.support.trees import random_model
 
 CONSTANTS = (".rodata", ".data", ".bss")
-ARDUINO = """
-#include <iostream>
-struct { void begin(int) {} template <class T> void println(T value) { std::cout << value << " "; } } Serial;
-enum { A0, A1 };
-int analogRead(int pin) { return 1023 * pin; }
-void delay(int) {}
-"""
 
 
 def rows_for(kind):
@@ -181,22 +173,6 @@ def test_exporting_at_another_precision_leaves_the_model_as_it_is(tmp_path):
     zoo.assert_agrees(
         run_here(tmp_path, rows_for("classes"))[1], zoo.zoo_model("pack", "classes", "int8"), zoo.new_rows()
     )
-
-
-def test_the_sketch_of_the_guide_runs(tmp_path):
-    frame = blobs_frame().set_axis(["moisture", "light", "soil", "state"], axis=1).replace({"red": "clay"})
-    model = random_model(problem_of(frame, "state"))
-    model.export(tmp_path / "plants.c")
-    (sketch,) = re.findall(
-        r"```cpp\n(.*?)```", (Path(__file__).parents[2] / "docs/c.md").read_text(), re.DOTALL
-    )
-    (tmp_path / "sketch.cpp").write_text(ARDUINO + sketch + "int main() { setup(); loop(); }")
-    call(tmp_path, "gcc", "-c", "plants.c")
-    call(tmp_path, "g++", "sketch.cpp", "plants.o", "-o", "sketch")
-    label, probability = call(tmp_path, tmp_path / "sketch").split()
-    row = {"moisture": 0, "light": 1, "soil": "clay"}
-    assert label == model.predict(row)[0]
-    assert float(probability) == pytest.approx(model.predict_proba(row).max(), abs=1e-4)
 
 
 def test_the_smallest_model_compiles_without_warnings(tmp_path):

@@ -26,6 +26,7 @@ from ant_nas.nni.manager import Manager
 from ant_nas.search.workers.devices import Slot
 from tests.support import options
 from tests.support.data import QUICK
+from tests.support.docs import commands
 from tests.support.processes import (
     STEERED_FLAGS,
     Command,
@@ -176,11 +177,11 @@ def test_one_command_stops_whole_on_a_signal_and_resumes(here, postgresql):
     assert not [path for path in here.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
 
 
-def test_the_options_reach_the_trials(here):
+def test_the_guides_command_passes_its_options_to_the_trials(here):
     """A trial that lacks one of the run's options is refused as another search."""
     given = options.image_options(here) | {"metric": "f1", "class_weight": "balanced"}
     flags = [*options.flags_of(given), "--trials", 1, "--name", "run", "--out", "run", "--port", 0]
-    with Command(here, "ant_nas", "nni", *flags) as command:
+    with Command(here, "ant_nas", *commands("nni.md")[0], *flags) as command:
         command.finish()
     studies = studies_of(here / "run")
     options.assert_image_options_held(here / "run", studies["run/growth/0"])
@@ -208,6 +209,15 @@ def test_the_tuner_takes_the_trials_device_for_the_runs():
     assert trials_device({"trialCommand": "ant-nas nni-trial", "trialGpuNumber": 0}) == "cpu"
     assert trials_device({"trialCommand": "ant-nas nni-trial --device cpu", "trialGpuNumber": 1}) == "cpu"
     assert trials_device({"trialCommand": "ant-nas nni-trial"}) == "auto"
+
+
+def test_the_tuner_refuses_to_wait_for_the_only_gpu(monkeypatch):
+    from ant_nas.nni.hpo.hosting import check_gpus
+
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
+    check_gpus({"trialGpuNumber": 1, "trainingService": {"platform": "remote"}})
+    with pytest.raises(ant_nas.InputError, match="Leave trialGpuNumber out"):
+        check_gpus({"trialGpuNumber": 1, "trainingService": {"platform": "local"}})
 
 
 def test_it_exits_non_zero_when_every_trial_fails(here):

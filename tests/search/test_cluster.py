@@ -12,13 +12,14 @@ from ant_nas.cli import main
 from ant_nas.search.workers import dask
 from ant_nas.search.workers.devices import means_cuda
 from tests.support.data import QUICK, blobs_frame
+from tests.support.docs import commands
 from tests.support.options import (
     assert_image_options_held,
     assert_table_options_held,
     image_options,
     table_options,
 )
-from tests.support.processes import Command, assert_whole, steered_search, studies_of
+from tests.support.processes import STEERED_FLAGS, Command, assert_whole, steered_search, studies_of
 from tests.support.services import free_port, wait_for
 
 pytestmark = [pytest.mark.usefixtures("table"), pytest.mark.xdist_group("postgresql")]
@@ -34,11 +35,12 @@ def test_hosts_that_start_together_share_one_study_and_outlast_a_restart(
     here, postgresql, monkeypatch, capsys
 ):
     url = postgresql.new_database()
+    as_in_the_guide = [*commands("parallel.md")[1], "--study", "tabular", *STEERED_FLAGS]
     (here / "hold-at-16").touch()
     with (
         steered_search(here, "--trials", 6, "--storage", url) as first,
         steered_search(here, "--trials", 6, "--storage", url.replace("postgresql:", "postgres:")) as second,
-        steered_search(here, "--trials", 6, ANT_NAS_STORAGE=url) as third,
+        Command(here, "ant_nas", *as_in_the_guide, "--trials", 6, ANT_NAS_STORAGE=url) as third,
     ):
         first.held(3)
         postgresql.stop()

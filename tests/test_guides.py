@@ -1,0 +1,108 @@
+"""The guides' commands, in their order, with a few steps of training and stand-ins for what is downloaded.
+
+tests/nni runs those of the guide to NNI, and tests/search/test_cluster.py those for several machines.
+"""
+
+import json
+from importlib.util import find_spec
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ant_nas
+from ant_nas.cli import main
+from ant_nas.training import schedule
+from tests.support.compilers import call
+from tests.support.data import blobs_frame, write_class_folders
+from tests.support.docs import commands, snippets
+from tests.support.services import need
+
+BRIEF = ["--trials=1", "--teacher=none", "--set=growth.max_leaves=2", "--set=refinement.final_factor=0"]
+ARDUINO = """
+#include <stdio.h>
+enum { A0, A1 };
+int analogRead(int pin) { return 1023 * pin; }
+void delay(int) {}
+struct {
+  void begin(int) {}
+  void println(const char *text) { puts(text); }
+  void println(float number) { printf("%f\\n", number); }
+} Serial;
+"""
+
+pytestmark = pytest.mark.usefixtures("here", "no_report")
+
+
+@pytest.fixture(autouse=True)
+def _brief(monkeypatch):
+    monkeypatch.setattr(schedule, "_steps", lambda *_: 3)
+
+
+@pytest.fixture
+def photos(here):
+    need(find_spec("timm") and find_spec("onnxscript"), "the extras backbones and onnx")
+    from tests.support.backbones import tiny_backbone
+
+    write_class_folders(here / "photos", n=40)
+    tiny_backbone(here / "resnet18.a1_in1k")  # a folder goes before a name on the hub
+
+
+def follow(page):
+    """Run the page's commands, but for the servers."""
+    for words in commands(page):
+        words = ["digits" if word in ("cifar10", "mnist") else word for word in words]
+        if words[0] != "dashboard":
+            assert main(words + BRIEF * (words[0] == "search")) == 0, words
+
+
+def runs_in(folder):
+    return {path.parent.name: json.loads(path.read_text()) for path in folder.glob("runs/*/result.json")}
+
+
+@pytest.mark.usefixtures("photos")
+def test_the_readme(here):
+    blobs_frame().rename(columns={"kind": "churn"}).to_csv("mine.csv", index=False)
+    blobs_frame(5).drop(columns="kind").to_csv("new.csv", index=False)
+    follow("README.md")
+    assert runs_in(here).keys() == {"digits", "mine", "photos", "pretrained"}
+    assert len(pd.read_csv("predictions.csv")) == 5
+    assert {path.name for path in here.glob("model.*")} >= {"model.c", "model.h", "model.onnx"}
+
+
+def test_from_a_table_to_a_device(here):
+    frame = blobs_frame().set_axis(["moisture", "light", "soil", "state"], axis=1).replace({"red": "clay"})
+    frame.to_csv("plants.csv", index=False)
+    follow("c.md")
+    assert runs_in(here)["plants"]["best"]["bytes"] <= 16_000
+    (sketch,) = snippets("c.md", "cpp")
+    (here / "sketch.cpp").write_text(ARDUINO + sketch + "int main() { setup(); loop(); }")
+    call(here, "gcc", "-c", "plants.c")
+    call(here, "g++", "sketch.cpp", "plants.o", "-o", "sketch")
+    label, probability = call(here, here / "sketch").split()
+    model, row = ant_nas.load("runs/plants"), {"moisture": 0, "light": 1, "soil": "clay"}
+    assert label == model.predict(row)[0]
+    assert float(probability) == pytest.approx(model.predict_proba(row).max(), abs=1e-3)
+
+
+@pytest.mark.usefixtures("photos")
+def test_a_few_photographs(here):
+    write_class_folders(here / "new-photos", n=4, seed=1)
+    follow("images.md")
+    assert runs_in(here).keys() == {"photos", "from-scratch", "digits"}
+    assert len(pd.read_csv("answers.csv")) == 4
+    assert (here / "photos.onnx").exists()
+
+
+def test_a_rare_class_weights_and_intervals(here):
+    debt, amount, noise = np.random.default_rng(0).normal(size=(3, 400))
+    loans = {"debt": debt, "amount": np.exp(amount), "loan": np.where(debt + noise > 2, "bad", "good")}
+    pd.DataFrame(loans).to_csv("loans.csv", index=False)
+    pd.DataFrame({"area": amount, "price": np.exp(amount + noise / 3)}).to_csv("houses.csv", index=False)
+    pd.DataFrame({"area": [0.5, 1]}).to_csv("for-sale.csv", index=False)
+    follow("metrics.md")
+    runs = runs_in(here)
+    assert runs["loans"]["best"]["thresholds"]["bad"] != 0.5
+    assert [runs[name]["weighted"] for name in ("loans", "by-amount", "by-class")] == [False, True, True]
+    prices = pd.read_csv("prices.csv")
+    assert (prices.price_lower < prices.price_upper).tolist() == [True, True]

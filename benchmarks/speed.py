@@ -118,8 +118,8 @@ def single_path(problem: Problem) -> list[str]:
     tree = balanced_tree(problem)
     rows = problem.data.train
     macs = tree.costs(leaf_shares(tree, rows))["macs"]
-    x = rows.x(torch.arange(512))
-    name = f"Single-path on 512 images; multiply-accumulates ÷ {macs['multi'] / macs['single']:.2f}"
+    x = rows.x(torch.arange(len(rows))[:512])
+    name = f"Single-path on {len(x)} images; multiply-accumulates ÷ {macs['multi'] / macs['single']:.2f}"
     with evaluating(tree):
         return race(name, lambda: tree(x, "single"), lambda: tree(x, "multi"), n_laps=31)
 

@@ -10,7 +10,7 @@ import pytest
 import ant_nas
 from ant_nas.config import yaml_files
 from ant_nas.config.recipes import RECIPES
-from tests.support.data import QUICK, blobs_frame, stripes
+from tests.support.data import QUICK, TINY, blobs_frame, stripes
 from tests.support.services import PostgreSQL, skip_sqlite_syncs
 
 gc.set_threshold(50_000)  # sweeping the objects of torch and the other libraries is slow
@@ -55,7 +55,7 @@ def table(here):
 @pytest.fixture(scope="session")
 def table_run(tmp_path_factory):
     out = tmp_path_factory.mktemp("table") / "run"
-    return ant_nas.run_search(data=blobs_frame(), target="kind", trials=2, out=out, set=QUICK)
+    return ant_nas.run_search(data=blobs_frame(), target="kind", trials=2, out=out, set=TINY)
 
 
 @pytest.fixture(scope="session")

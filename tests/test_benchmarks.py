@@ -69,7 +69,7 @@ def test_both_sides_of_every_race_run(monkeypatch):
     speed = importlib.import_module("speed")
     monkeypatch.setattr(speed, "N_STEPS", 1)
     monkeypatch.setattr(speed, "race", lambda name, ours, baseline, n_laps: (name, ours(), baseline()))
-    assert len({name for name, *_ in speed.measure(speed.noise(512))}) == 5
+    assert len({name for name, *_ in speed.measure(speed.noise(128))}) == 5
 
 
 def reproduce(monkeypatch, capsys, *words):

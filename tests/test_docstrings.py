@@ -46,6 +46,7 @@ def test_the_described_arguments_are_those_of_the_signature(name):
 
 
 @pytest.mark.parametrize("name", PUBLIC)
+@pytest.mark.usefixtures("no_report")
 def test_the_example_runs(name, example_globals, here, monkeypatch):
     monkeypatch.setattr(schedule, "_steps", lambda *_: 3)
     monkeypatch.setattr(registry, "_factories", dict(registry._factories))

@@ -7,7 +7,7 @@ import pytest
 
 import ant_nas
 from ant_nas.cli import main
-from tests.support.data import QUICK, QUICK_FLAGS, blobs_frame, problem_of
+from tests.support.data import QUICK_FLAGS, TINY, blobs_frame, problem_of
 from tests.support.trees import random_model
 
 OUTPUTS = ["report.html", "result.json", "trials.csv", "best/model.json", "run.json"]
@@ -24,7 +24,7 @@ def put(path, text='{"format": 1, "mine": true}'):
 
 
 def search(out):
-    return ant_nas.run_search(data=blobs_frame(), target="kind", trials=2, out=out, set=QUICK)
+    return ant_nas.run_search(data=blobs_frame(), target="kind", trials=2, out=out, set=TINY)
 
 
 @pytest.fixture(scope="module")

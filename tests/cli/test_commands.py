@@ -145,15 +145,10 @@ def test_help_imports_nothing_heavy(module):
     assert not imported & {"torch", "optuna", "pandas", "numpy", "pydantic"}
 
 
-def test_a_search_does_not_import_the_compiler(table):
-    _, imported = output_and_imports("ant_nas.search", *TABLE, "--trials", "1", *QUICK_FLAGS)
-    assert "torch" in imported
-    assert "torch._dynamo" not in imported
-
-
-def test_a_terminal_gets_a_live_view_with_the_time_left(table):
+def test_a_terminal_gets_a_live_view_with_the_time_left_and_the_compiler_is_not_imported(table):
     screen, terminal = pty.openpty()
-    command = [sys.executable, "-m", "ant_nas.search", *TABLE, "--time", "15s", *QUICK_FLAGS]
+    command = [sys.executable, "-X", "importtime", "-m", "ant_nas.search", *TABLE, *QUICK_FLAGS]
+    command += ["--time", "10m", "--trials", "1"]
     with subprocess.Popen(
         command, stdout=terminal, stderr=terminal, env=os.environ | {"TERM": "xterm"}
     ) as process:
@@ -165,6 +160,8 @@ def test_a_terminal_gets_a_live_view_with_the_time_left(table):
     os.close(screen)
     assert process.returncode == 0
     assert "s left · trials done" in shown.decode()
+    assert b"torch.nn" in shown
+    assert b"torch._dynamo" not in shown
     assert ant_nas.load("runs/blobs").labels == ["ant", "bee", "wasp"]
 
 

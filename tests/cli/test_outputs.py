@@ -13,7 +13,7 @@ from ant_nas.api import runs
 from ant_nas.cli import main
 from ant_nas.data.readers import delimited
 from ant_nas.data.tables import inference
-from tests.support.data import QUICK, blobs_frame, problem_of
+from tests.support.data import TINY, blobs_frame, problem_of
 
 
 @pytest.fixture
@@ -54,7 +54,7 @@ def test_a_file_that_is_read_in_pieces_and_compressed_has_the_same_rows(predict,
 
 def resume(frame=None, trials=3, **options):
     data = blobs_frame() if frame is None else frame
-    return ant_nas.run_search(data=data, target="kind", trials=trials, out="run", set=QUICK, **options)
+    return ant_nas.run_search(data=data, target="kind", trials=trials, out="run", set=TINY, **options)
 
 
 @pytest.mark.parametrize("n_lost", [100, 4096, 50_000])

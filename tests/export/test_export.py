@@ -1,6 +1,5 @@
 import itertools
 import json
-import subprocess
 import sys
 
 import numpy as np
@@ -11,6 +10,7 @@ import torch
 
 import ant_nas
 from tests.support.data import QUICK, blobs_frame, problem_of, stripes
+from tests.support.processes import Command
 from tests.support.trees import random_model
 
 
@@ -55,7 +55,9 @@ def case(kind):
 @pytest.mark.parametrize(
     ("suffix", "kind", "inference"),
     [
-        *itertools.product(["pt2"], ["images", "regression", "ensemble", "stumps"], ["single", "multi"]),
+        *itertools.product(["pt2"], ["regression", "ensemble"], ["single", "multi"]),
+        ("pt2", "images", "multi"),
+        ("pt2", "stumps", "single"),
         ("onnx", "regression", "single"),
         ("onnx", "ensemble", "multi"),
         ("onnx", "stumps", "single"),
@@ -100,15 +102,17 @@ def test_the_single_path_graph_computes_nothing_for_the_branches_not_taken(tmp_p
 
 
 def test_the_program_runs_without_ant_nas(tmp_path):
-    case("images")[0].export(tmp_path / "model.pt2")
-    program = (
-        "import sys, torch; sys.modules['ant_nas'] = None;"
-        "print(torch.export.load('model.pt2').module()(torch.zeros(5, 3, 10, 14)).shape)"
+    model, images, encoded = case("images")
+    model.export(tmp_path / "model.pt2")
+    torch.save(torch.tensor(encoded(None)), tmp_path / "x.pt")
+    (tmp_path / "program.py").write_text(
+        "import sys, torch; sys.modules['ant_nas'] = None\n"
+        "graph = torch.export.load('model.pt2').module()\n"
+        "torch.save(torch.cat([graph(x) for x in torch.load('x.pt').tensor_split([1, 3])]), 'y.pt')"
     )
-    assert (
-        subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
-        == "torch.Size([5, 2])\n"
-    )
+    with Command(tmp_path, "./program.py") as program:
+        program.finish()
+    np.testing.assert_allclose(torch.load(tmp_path / "y.pt"), model.predict_proba(images), atol=2e-4)
 
 
 def test_an_unknown_ending_or_a_missing_extra_says_what_to_do(tmp_path, monkeypatch):

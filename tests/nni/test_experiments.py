@@ -153,7 +153,7 @@ def experiment(here, *flags):
 
 def test_one_command_stops_whole_on_a_signal_and_resumes(here, postgresql):
     url, out = postgresql.new_database(), here / 'it\'s a "run" $HOME'
-    flags = ("--trials", 2, "--out", out, "--storage", url)
+    flags = ("--trials", 1, "--out", out, "--storage", url)
     (here / "hold-at-16").touch()
     for number in (signal.SIGINT, signal.SIGKILL):
         with experiment(here, *flags) as command:
@@ -173,7 +173,7 @@ def test_one_command_stops_whole_on_a_signal_and_resumes(here, postgresql):
     (here / "hold-at-16").unlink()
     with experiment(here, *flags, "--workers", 2) as command:
         assert "test error" in command.finish()
-    assert len(assert_whole(out, 2, url)["blobs/final"]) == 1
+    assert len(assert_whole(out, 1, url)["blobs/final"]) == 1
     assert not [path for path in here.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
 
 

@@ -24,7 +24,7 @@ from ant_nas.search.workers import payload
 from ant_nas.search.workers.heartbeat import Heartbeat
 from ant_nas.search.workers.job import Job
 from ant_nas.training import failures
-from tests.support.data import QUICK, blobs_frame, problem_of, stripes
+from tests.support.data import QUICK, TINY, blobs_frame, problem_of, stripes
 from tests.support.processes import assert_whole, studies_of
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -32,7 +32,7 @@ pytestmark = pytest.mark.usefixtures("no_report")
 
 def search(out, settings=None, **options):
     options = {"data": blobs_frame(), "target": "kind", "trials": 2} | options
-    return ant_nas.run_search(out=out, set=QUICK | (settings or {}), **options)
+    return ant_nas.run_search(out=out, set=TINY | (settings or {}), **options)
 
 
 @pytest.fixture

@@ -21,6 +21,8 @@ QUICK = {
     "modules.transformer.width": 8,
     "teacher": "none",
 }
+TINY = QUICK | {"growth.max_leaves": 2, "growth.max_transformers": 1}
+"""With one step of growth after the root, for tests that run many searches."""
 QUICK_FLAGS = [word for key, value in QUICK.items() for word in ("--set", f"{key}={value}")]
 LINEAR_LEAVES = {
     "modules.root": None,

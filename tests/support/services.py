@@ -31,10 +31,12 @@ def free_port():
 
 def wait_for(condition, what, seconds=120):
     deadline = time.monotonic() + seconds
-    while not (result := condition()):
+    while True:
+        started = time.thread_time()
+        if result := condition():
+            return result
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
-    return result
+        time.sleep(0.1 + 10 * (time.thread_time() - started))  # a costly check would starve what it waits for
 
 
 def skip_sqlite_syncs():

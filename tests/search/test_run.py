@@ -75,7 +75,7 @@ def test_every_candidate_is_a_trial_of_its_trees_study(table_run):
         (t.params["step"], t.params["action"], t.value, t.intermediate_values)
         for t in studies["tabular/growth/0"]
     ] == attempts
-    assert studies["tabular/growth/0"][3].params == {"step": 1, "leaf": 1, "action": "deepen"}
+    assert studies["tabular/growth/0"][2].params == {"step": 1, "leaf": 1, "action": "split"}
     assert max(studies["tabular"][0].intermediate_values) == 100
 
 
@@ -227,6 +227,7 @@ def test_a_candidate_that_fails_has_its_reason_and_the_tree_goes_on(tmp_path, wi
         {
             "modules.root": {"name": "dense", "width": 8},
             "modules.transformer": {"name": "faulty", "width": width},
+            "growth.max_transformers": 2,
         },
         trials=1,
     )
@@ -237,7 +238,7 @@ def test_a_candidate_that_fails_has_its_reason_and_the_tree_goes_on(tmp_path, wi
 
 def test_a_path_too_large_to_time_does_not_end_the_search(tmp_path, caplog):
     modules = {"root": {"name": "dense", "width": 8}, "transformer": {"name": "faulty", "width": 13}}
-    settings = {f"modules.{key}": value for key, value in modules.items()}
+    settings = {f"modules.{key}": value for key, value in modules.items()} | {"growth.max_transformers": 2}
     assert search(tmp_path, settings, trials=1, time="1h").summary["trials"]["complete"] == 1
     assert "speed could not be measured: out of memory" in caplog.text
 

@@ -45,7 +45,8 @@ class Contestant:
     rows: np.ndarray
     source: ant_nas.Model | None = None
     """The model of ours that it must agree with."""
-    n_timed: int = N_CALLS
+    timed_rows: np.ndarray | None = None
+    """By default the first of `rows`."""
 
 
 def race(contestants: list[Contestant]) -> list[float]:
@@ -53,7 +54,7 @@ def race(contestants: list[Contestant]) -> list[float]:
     laps = [[] for _ in contestants]
     for _ in range(N_LAPS):
         for each, own in zip(contestants, laps, strict=True):
-            rows = each.rows[: each.n_timed]
+            rows = each.rows[:N_CALLS] if each.timed_rows is None else each.timed_rows
             each.classify(rows)
             started = time.perf_counter()
             each.classify(rows)
@@ -99,12 +100,13 @@ def realmlp(splits: Splits, folder: Path) -> Contestant:
         path.write_bytes(cloudpickle.dumps(fitted_realmlp(splits)))
     predict = cloudpickle.loads(path.read_bytes())
     rows = splits.test.to_numpy()
+    many = np.tile(rows, (10, 1))
     return Contestant(
         "RealMLP",
-        f"torch, {len(rows):,} a call",
+        f"torch, {len(many):,} a call",
         lambda rows: predict(pd.DataFrame(rows, columns=splits.test.columns)).argmax(1),
         rows,
-        n_timed=len(rows),
+        timed_rows=many,
     )
 
 

@@ -145,7 +145,7 @@ def forest(known: tuple[np.ndarray, np.ndarray], rows: np.ndarray, folder: Path)
 
 
 def capped_tree(model: ant_nas.Model, rows: np.ndarray, folder: Path) -> list[Contestant]:
-    name = "ant-nas, 1,200 parameters a path"
+    name = "ant-nas, capped"
     started = time.perf_counter()
     model.export(folder / "capped.onnx")
     print(f"The export to ONNX took {time.perf_counter() - started:.1f} s.\n")
@@ -182,7 +182,7 @@ def letter_contestants(problem: Problem, file: Path, out: Path, folder: Path) ->
         boosting(known, rows, folder),
         forest(known, rows, folder),
         *capped_tree(searched("Capped"), rows, folder),
-        in_c("ant-nas, no cap", searched("Uncapped"), rows, folder / "uncapped.c", NATIVE),
+        in_c("ant-nas, uncapped", searched("Uncapped"), rows, folder / "uncapped.c", NATIVE),
     ]
 
 
@@ -206,7 +206,7 @@ def print_letter(out: Path, folder: Path) -> None:
         ["Model", "Form", "Test error", "Time a row", "÷ the first row's", "Agrees with Python"], lines
     )
     fastest = {point.label: point for point in sorted(points, key=lambda point: -point.microseconds)}
-    title = "letter: 26 classes from 16 columns. Each model in its fastest form that we measured."
+    title = "letter: 26 classes from 16 columns. Each model is in the fastest form that we timed."
     frontier.draw(list(fastest.values()), title, out / "frontier.png")
 
 

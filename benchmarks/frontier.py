@@ -29,8 +29,9 @@ def draw(points: Sequence[Point], title: str, path: Path) -> None:
         axes.annotate(
             point.label,
             place,
-            xytext=(8, 0),
+            xytext=(0, -13 if point.is_ours else 11),
             textcoords="offset points",
+            horizontalalignment="center",
             verticalalignment="center",
             color=colour,
             fontweight="bold" if point.is_ours else "normal",
@@ -38,7 +39,7 @@ def draw(points: Sequence[Point], title: str, path: Path) -> None:
         )
     times = [point.microseconds for point in points]
     axes.set(
-        xscale="log", xlim=(min(times) / 2, max(times) * 8), xlabel="Microseconds for a row, on one core"
+        xscale="log", xlim=(min(times) / 2, max(times) * 2), xlabel="Microseconds for a row, on one core"
     )
     axes.set(ylim=(0, 1.15 * max(point.error for point in points)), ylabel="Test error")
     axes.set_title(title, loc="left", fontsize=10)

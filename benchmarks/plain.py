@@ -11,6 +11,7 @@ from torch.nn import functional
 from ant_nas.data.images.augment import augment
 from ant_nas.data.settings import AugmentSettings
 from ant_nas.model.costs import Cost
+from ant_nas.training.autocast import MixedPrecision
 from ant_nas.training.optimizers import Muon
 
 Examples = tuple[Tensor, Tensor]
@@ -32,21 +33,23 @@ def macs(network: nn.Module, shape: Sequence[int]) -> int:
 
 
 def train_cnn(network: nn.Module, known: Examples, changes: AugmentSettings, seconds: float) -> None:
-    """Muon for the convolutions and AdamW for the rest, annealed to the clock."""
+    """Muon for the convolutions and AdamW for the rest, annealed to the clock, in a search's precision."""
     (x, y) = known
     is_gpu = known[0].is_cuda
     network.to(x.device, memory_format=torch.channels_last).train()
     muon = Muon([p for p in network.parameters() if p.ndim == 4], weight_decay=0.05)
     adam = torch.optim.AdamW([p for p in network.parameters() if p.ndim < 4], weight_decay=0, fused=True)
     started = time.perf_counter()
+    precision = MixedPrecision(network, deadline=started + seconds)
     for batch in _batches(len(x), 512 if is_gpu else 128, x.device):
         if (progress := (time.perf_counter() - started) / seconds) >= 1:
             return
-        with torch.autocast("cuda", torch.bfloat16, enabled=is_gpu):
+        with precision.forward_pass():
             loss = functional.cross_entropy(
                 network(augment(x[batch], changes)), y[batch], label_smoothing=0.1
             )
         loss.backward()
+        precision.after_backward_pass()
         adam.param_groups[0]["lr"] = rate = 0.01 * min(0.05 + progress / 0.1, (1 - progress) / 0.9, 1)
         muon.step(rate)
         adam.step()

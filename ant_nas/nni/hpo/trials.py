@@ -45,7 +45,12 @@ def search_space(*, study: StudyName, set: Overrides = None) -> dict[str, Any]:
         >>> ant_nas.nni.search_space(study="digits")["router"]["_type"]
         'choice'
     """
-    return to_nni_space(load_study(os.fspath(study or ""), collect_overrides(set, {})).space)
+    return to_nni_space(_offered_space(study, collect_overrides(set, {})))
+
+
+def _offered_space(study: StudyName, overrides: dict[str, Any]) -> Space:
+    """NNI draws before any data is read, so the data is taken for classes."""
+    return load_study(os.fspath(study or ""), overrides, traits={"classes"}).space
 
 
 def run_trial(options: SearchOptions, started: float) -> None:
@@ -59,7 +64,9 @@ def run_trial(options: SearchOptions, started: float) -> None:
             run_entry(parameters[LABEL], run, job, problem.data.to(device))
         return
     problem = _own_problem(options, device)
-    deadline = started + options.time if isinstance(options.time, float) else math.inf
+    # The time in a study file is that of a whole search, so only the command's own limits a trial.
+    limit = problem.study.settings.time if "time" in options.overrides() else None
+    deadline = started + (limit or math.inf)
     params = from_nni_parameters(problem.study.space, parameters)
     seconds = problem.study.settings.experimental.teacher_share * max(0.0, deadline - clock.time())
     data = taught_data(problem, options.teacher, seconds if deadline < math.inf else math.inf)
@@ -78,7 +85,7 @@ def _own_problem(options: SearchOptions, device: torch.device) -> Problem:
     """With the settings for this trial's device, over the space that `search_space` gives for any."""
     problem = options.search_problem(on_gpu=device.type == "cuda")
     study = problem.study
-    origin = load_study(os.fspath(options.study or study.name), options.overrides()).space.origin
+    origin = _offered_space(options.study or study.name, options.overrides()).origin
     space = Space.parse(origin.content, study.settings, origin.fixed, "the search space")
     return replace(problem, study=replace(study, space=space))
 

@@ -15,7 +15,7 @@ from ant_nas.common.errors import InputError
 from ant_nas.config.dimensions import Dimension
 from ant_nas.config.nesting import flatten
 from ant_nas.config.overrides import Overrides, collect_overrides
-from ant_nas.config.study import load_study
+from ant_nas.config.problem import load_space
 from ant_nas.data.dataset import Dataset
 from ant_nas.growth.callbacks import Callback, RefinementStep
 from ant_nas.growth.checkpoint import Snapshot
@@ -60,7 +60,7 @@ def suggest(
     check_trial(trial)
     check_study(study)
     overrides = collect_overrides(set, {})
-    space = load_study(os.fspath(study or ""), overrides, on_gpu=means_cuda(device), traits={"classes"}).space
+    space = load_space(study, overrides, on_gpu=means_cuda(device))
     drawn = {}
 
     def choose(dimension: Dimension) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 
 from ant_nas.common.errors import InputError
 from ant_nas.config.images import backbone_sizing, traits_of
+from ant_nas.config.space import Space
 from ant_nas.config.study import StudyConfig, load_study
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.examples import Images, Source
@@ -40,6 +41,11 @@ class Problem:
     def drawn_test(self) -> Rows | None:
         """The test rows, if they were held out of the data and are no part or file of their own."""
         return self.test if self.test and self.test.inputs is self.data.train.inputs else None
+
+
+def load_space(name: StudyName, overrides: dict[str, Any], *, on_gpu: bool = False) -> Space:
+    """A study's space, for a sampler that draws before any data is read. The data is taken for classes."""
+    return load_study(os.fspath(name or ""), overrides, on_gpu=on_gpu, traits={"classes"}).space
 
 
 def load_problem(

@@ -15,9 +15,8 @@ from ant_nas.api.model import Model
 from ant_nas.api.options import SearchOptions
 from ant_nas.api.runs import joined
 from ant_nas.config.overrides import Overrides, collect_overrides
-from ant_nas.config.problem import Problem, StudyName
+from ant_nas.config.problem import Problem, StudyName, load_space
 from ant_nas.config.space import Space
-from ant_nas.config.study import load_study
 from ant_nas.growth.fitting import FittedTree, fit_tree
 from ant_nas.growth.throughput import Throughput
 from ant_nas.model.torch_state import derive
@@ -45,12 +44,7 @@ def search_space(*, study: StudyName, set: Overrides = None) -> dict[str, Any]:
         >>> ant_nas.nni.search_space(study="digits")["router"]["_type"]
         'choice'
     """
-    return to_nni_space(_offered_space(study, collect_overrides(set, {})))
-
-
-def _offered_space(study: StudyName, overrides: dict[str, Any]) -> Space:
-    """NNI draws before any data is read, so the data is taken for classes."""
-    return load_study(os.fspath(study or ""), overrides, traits={"classes"}).space
+    return to_nni_space(load_space(study, collect_overrides(set, {})))
 
 
 def run_trial(options: SearchOptions, started: float) -> None:
@@ -85,7 +79,7 @@ def _own_problem(options: SearchOptions, device: torch.device) -> Problem:
     """With the settings for this trial's device, over the space that `search_space` gives for any."""
     problem = options.search_problem(on_gpu=device.type == "cuda")
     study = problem.study
-    origin = _offered_space(options.study or study.name, options.overrides()).origin
+    origin = load_space(options.study or study.name, options.overrides()).origin
     space = Space.parse(origin.content, study.settings, origin.fixed, "the search space")
     return replace(problem, study=replace(study, space=space))
 

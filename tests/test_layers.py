@@ -17,7 +17,7 @@ LAYERS = {
     "training": {"optuna", "nni", "rich"},
     "export": {"optuna", "nni", "rich"},
     "predictor": {"optuna", "nni", "rich"},
-    "data": {"optuna", "nni", "rich", "ant_nas.model"},
+    "data": {"optuna", "nni", "rich", "ant_nas.model.tree", "ant_nas.model.nodes", "ant_nas.model.modules"},
     "model": {"optuna", "nni", "rich", "pandas", "numpy"},
     "common": {"optuna", "nni", "rich", "torch"},
 }

@@ -59,8 +59,8 @@ class Model(Predictor):
         preprocessing = self._preprocessing
         if not isinstance(preprocessing.inputs, TableEncoding):
             raise InputError(
-                "importance ranks a table's columns, and this model is for images. "
-                "To see which images go where, use model.draw(path, data=...) or model.explain(data)."
+                f"importance ranks a table's columns, and this model is for {preprocessing.inputs.noun}. "
+                "To see which inputs go where, use model.draw(path, data=...) or model.explain(data)."
             )
         if not isinstance(repeats, Integral) or repeats < 1:
             raise InputError(f"repeats must be a whole number of at least 1, got {repeats!r}.")

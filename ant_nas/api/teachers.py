@@ -51,7 +51,7 @@ def users_model(problem: Problem, option: Any) -> Any | None:
         raise InputError(f"--teacher: {error}") from None
     data = problem.data
     UsersTeacher(model, data.preprocessing, data.validation).label(data.validation.thinned(100))
-    if data.validation.inputs is data.train.inputs:
+    if data.is_validation_drawn:
         log.warning(
             "The validation and test rows are drawn from --data. If your teacher was trained on them, all "
             "scores will flatter. Give rows that it has not seen with --val-data and --test-data."

@@ -2,31 +2,15 @@
 
 from ant_nas.common.errors import InputError
 from ant_nas.config.study import StudyConfig
-from ant_nas.data.dataset import Dataset
 from ant_nas.data.images.pixels import Sizing
-from ant_nas.data.images.symmetry import is_mirror_symmetric
 from ant_nas.growth.backbone import Backbone
 from ant_nas.growth.plan import Plan
 from ant_nas.model.likelihoods import Categorical
 
-_SMALL_BELOW = 20
-_LARGE_FROM = 48
 _SIDE_STEP = 16
 _LEAST_SIDE = 64
 _PLANNED_CLASSES = 100
 """The size is chosen before the data is read. A solver costs next to nothing beside a backbone."""
-
-
-def traits_of(data: Dataset) -> set[str]:
-    """The sections of a study that apply to these images."""
-    side = max(data.preprocessing.inputs.shape[1:])
-    applies = {
-        "classes": data.preprocessing.targets.task == "classification",
-        "small_images": side < _SMALL_BELOW,
-        "large_images": side >= _LARGE_FROM,
-        "symmetric": is_mirror_symmetric(data.train),
-    }
-    return {trait for trait in applies if applies[trait]}
 
 
 def backbone_sizing(study: StudyConfig) -> Sizing | None:

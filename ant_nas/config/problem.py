@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ant_nas.common.errors import InputError
-from ant_nas.config.images import backbone_sizing, traits_of
+from ant_nas.config.images import backbone_sizing
 from ant_nas.config.space import Space
 from ant_nas.config.study import StudyConfig, load_study
 from ant_nas.data.dataset import Dataset
@@ -95,7 +95,7 @@ def load_problem(
         begun_with=begun_with,
         keep_tables=has_users_teacher,
     )
-    study = study_for(traits=traits_of(dataset) if _kind_of(source) == "images" else ())
+    study = study_for(traits=dataset.preprocessing.inputs.traits(dataset.train))
     start = study.space.starting_settings()
     check_feasible(
         Blueprint.for_data(start, dataset.preprocessing), load_origin(start, dataset.preprocessing)

@@ -22,6 +22,8 @@ class Dataset:
     """Steers growth, stopping and calibration."""
     selection: Rows
     """Ranks finished trees. On small data it is `validation` itself."""
+    is_validation_drawn: bool = True
+    """Validation rows that the user gave apart are never trained on. Those drawn from the data may be."""
     synthetic: Rows | None = None
     """Rows that a teacher has labelled, with soft targets."""
     scorer: Callable[..., float] | None = None

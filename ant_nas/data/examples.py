@@ -1,14 +1,30 @@
 """What readers give: inputs and targets as the user stored them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar, Protocol
 
 import numpy as np
 
 from ant_nas.data.tables.table import Table
 
 
+class Inputs(Protocol):
+    """The inputs of one kind, before they are encoded."""
+
+    kind: ClassVar[str]
+
+    @property
+    def files(self) -> list[str] | None:
+        """The name of each input's file, if each has one."""
+
+    def __len__(self) -> int: ...
+
+
 @dataclass(frozen=True)
 class Images:
+    kind: ClassVar[str] = "images"
+
     pixels: np.ndarray
     """[N, H, W, C], uint8 or float32. It may be mapped from a file."""
     files: list[str] | None = None
@@ -21,7 +37,7 @@ class Images:
 class Examples:
     origin: str
     """What to call the data in a message."""
-    inputs: Images | Table
+    inputs: Inputs
     targets: Table | None = None
     """The targets, where they are not columns of `inputs`."""
     class_labels: bool = False
@@ -40,6 +56,10 @@ class Source:
     train: Examples | None
     validation: Examples | None = None
     test: Examples | None = None
+
+    def map(self, change: Callable[[Examples], Examples]) -> "Source":
+        parts = (self.train, self.validation, self.test)
+        return Source(*(None if part is None else change(part) for part in parts))
 
     def part(self, *preferred: str) -> Examples:
         """The first of these parts that exists, or else any."""

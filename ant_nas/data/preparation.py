@@ -5,21 +5,19 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ant_nas.common.errors import InputError, count, listing
 from ant_nas.data.dataset import Dataset
-from ant_nas.data.examples import Examples, Images, Source
-from ant_nas.data.images.encoding import ImageEncoding
+from ant_nas.data.dependence import read_splitter, with_dependence
+from ant_nas.data.encoding import Encoding
+from ant_nas.data.examples import Examples, Inputs, Source
 from ant_nas.data.inheritance import inherit_preprocessing, settings_to_inherit
-from ant_nas.data.leaks import announce_leaks, repeated_targets
+from ant_nas.data.kinds import KINDS
 from ant_nas.data.preprocessing import Preprocessing, announce_missing_targets
 from ant_nas.data.rows import Rows
 from ant_nas.data.settings import DataSettings, SplitSettings
 from ant_nas.data.splits import Splitter
-from ant_nas.data.tables.dates import looks_like_dates, read_dates
-from ant_nas.data.tables.encoding import TableEncoding
-from ant_nas.data.tables.numbers import read_numbers
+from ant_nas.data.tables.leaks import repeated_targets
 from ant_nas.data.tables.table import Table
 from ant_nas.data.targets import Classes, Quantities, from_one_hot, infer_task, labels_in
 from ant_nas.data.weights import Weighting, counted
@@ -70,8 +68,8 @@ def prepare(
         )
     classes = Classes.fit(targets) if task == "classification" and not saved else None
 
-    strata = labels_in(targets)[0] if task == "classification" else None
-    splitter, reserved = _splitter(inputs, rows, strata, split)
+    splitter, reserved = read_splitter(inputs, rows, split)
+    splitter = replace(splitter, classes=labels_in(targets)[0] if task == "classification" else None)
     reserved += [weighting.column] if weighting.column else []
     val_data = source.validation if val_data is None else val_data
     test_data = source.test if test_data is None else test_data
@@ -81,42 +79,40 @@ def prepare(
     if val_data is None:
         rows, val_rows = splitter.split(rows, split.validation or _validation_share(len(rows)))
 
-    encoding: ImageEncoding | TableEncoding
+    def as_rows(encoding: Encoding, encoded: np.ndarray, y: np.ndarray | None) -> Rows:
+        return replace(
+            Rows.of(encoded, y, encoding.front_end()), groups=splitter.groups, times=splitter.times
+        )
+
     if preprocessing := begun_with or (
         saved and inherit_preprocessing(saved, targets, rows, draws_test=len(test_rows) > 0)
     ):
         encoded = preprocessing.inputs.encode(replace(examples, inputs=inputs))
     else:
+        reserved += repeated_targets(inputs, targets) if isinstance(inputs, Table) else []
+        encoding, encoded = KINDS[inputs.kind].fit(inputs, rows, settings, reserved)
         compression = None
-        if isinstance(inputs, Images):
-            encoding = ImageEncoding.fit(inputs, rows)
-            encoded = inputs.pixels
-        else:
-            reserved += repeated_targets(inputs, targets)
-            encoding, encoded = TableEncoding.fit_and_encode(inputs, rows, settings, reserved)
-            if settings.compress_skew and not classes:
-                features = Rows.of(encoded, None, encoding.normaliser())
-                compression = Quantities.compression_for(targets, features.take(rows))
+        if settings.compress_skew and not classes and isinstance(inputs, Table):
+            compression = Quantities.compression_for(targets, as_rows(encoding, encoded, None).take(rows))
         fitted_targets = (
-            classes.looking_for_the_rarer(targets, rows)
+            classes.with_minority_as_positive(targets, rows)
             if classes
             else Quantities.fit(targets, rows, compression)
         )
         preprocessing = Preprocessing(inputs=encoding, targets=fitted_targets)
-    everything = Rows.of(encoded, preprocessing.targets.encode(targets), preprocessing.inputs.normaliser())
+    everything = as_rows(preprocessing.inputs, encoded, preprocessing.targets.encode(targets))
     if settings.class_weight and isinstance(preprocessing.targets, Classes):
         train = weighting.applied(everything, weights).take(rows)
         weighting = weighting.balanced(train, len(preprocessing.targets.labels))
     preprocessing = preprocessing.model_copy(update={"weighting": weighting})
     everything = weighting.applied(everything, weights)
-    if isinstance(preprocessing.inputs, TableEncoding):
-        announce_leaks(everything.take(rows), preprocessing.inputs)
+    preprocessing.inputs.announce_leaks(everything.take(rows))
     if keep_tables and isinstance(inputs, Table):
         everything = replace(everything, table=inputs)
 
     def labelled(data: Any, part: str) -> Rows:
         examples = preprocessing.read(data, part=part, settings=settings)
-        rows = preprocessing.labelled(examples)
+        rows = with_dependence(preprocessing.labelled(examples), examples, split)
         return (
             replace(rows, table=examples.inputs)
             if keep_tables and isinstance(examples.inputs, Table)
@@ -130,22 +126,28 @@ def prepare(
     if val_data is not None:
         held_out = labelled(val_data, "validation")
         val_rows = np.arange(len(held_out))
-        splitter = Splitter(split.seed)
-    validation = selection = held_out.take(val_rows)
-    if len(val_rows) >= _MIN_ROWS_TO_HALVE and splitter.can_split(val_rows):
-        validation, selection = map(held_out.take, splitter.split(val_rows, 0.5))
-
+        splitter = held_out.splitter(split.seed)
+    validation, selection = halves(held_out, val_rows, splitter)
     log.info(
         f"{_describe(preprocessing)}: {len(rows):,} rows for training, "
         f"{len(val_rows):,} for validation and {len(test or ()):,} for the test."
         + ("" if settings.task or examples.class_labels else " The task was inferred; --task overrides it.")
     )
-    return Dataset(preprocessing, everything.take(rows), validation, selection), test
+    return Dataset(preprocessing, everything.take(rows), validation, selection, val_data is None), test
+
+
+def halves(held_out: Rows, positions: np.ndarray, splitter: Splitter) -> tuple[Rows, Rows]:
+    """Return the rows that steer growth and those that rank trees, which on small data are one object."""
+    if len(positions) < _MIN_ROWS_TO_HALVE or not splitter.can_split(positions):
+        whole = held_out.take(positions)
+        return whole, whole
+    first, second = splitter.split(positions, 0.5)
+    return held_out.take(first), held_out.take(second)
 
 
 def _describe(preprocessing: Preprocessing) -> str:
     targets = preprocessing.targets
-    shape = "×".join(map(str, preprocessing.inputs.shape))
+    shape = "×".join(map(str, preprocessing.inputs.front_end().in_shape))
     goal = (
         f"{len(targets.labels):,} classes: {listing(targets.labels, 4)}"
         if isinstance(targets, Classes)
@@ -159,15 +161,15 @@ def _validation_share(n_rows: int) -> float:
     return min(max(min(0.2, _MIN_ROWS_TO_HALVE / n_rows), 0.1), _MAX_VALIDATION_ROWS / n_rows)
 
 
-def _separate_targets(examples: Examples, settings: DataSettings) -> tuple[Images | Table, Table]:
+def _separate_targets(examples: Examples, settings: DataSettings) -> tuple[Inputs, Table]:
     inputs = examples.inputs
     if examples.targets is not None:
         if settings.target and [examples.targets.find(n) for n in settings.target] != examples.targets.names:
             raise InputError(f"{examples.origin} brings its own targets, so leave --target out.")
         return inputs, examples.targets
-    if isinstance(inputs, Images):
+    if not isinstance(inputs, Table):
         raise InputError(
-            f"{examples.origin} has images but no labels. Put each class in a folder of its own."
+            f"{examples.origin} has {inputs.kind} but no labels. Put each class in a folder of its own."
         )
     if not settings.target:
         raise InputError(
@@ -176,26 +178,3 @@ def _separate_targets(examples: Examples, settings: DataSettings) -> tuple[Image
         )
     names = list(dict.fromkeys(inputs.require(name, "--target") for name in settings.target))
     return inputs.select([name for name in inputs.names if name not in names]), inputs.select(names)
-
-
-def _splitter(
-    inputs: Images | Table, rows: np.ndarray, classes: np.ndarray | None, split: SplitSettings
-) -> tuple[Splitter, list[str]]:
-    """The rule for splitting, and the column that it uses up."""
-    column = split.group or split.time
-    if column is None:
-        return Splitter(split.seed, classes), []
-    key = "split.group" if split.group else "split.time"
-    if isinstance(inputs, Images):
-        raise InputError(
-            f"{key} names a column, so it needs a table. For images, give --val-data and --test-data."
-        )
-    name = inputs.require(column, key)
-    if split.group:
-        codes, cells = inputs.distinct(name)
-        return Splitter(split.seed, groups=pd.factorize(cells, sort=True)[0][codes]), [name]
-    reader = read_dates if looks_like_dates(inputs, name) else read_numbers
-    times = reader(inputs, name).checked(inputs, name, "a date or a number")
-    if (undated := np.isnan(times[rows])).any():
-        raise InputError(f"{inputs.place(name, rows[undated.argmax()])}: {key} needs a time in every row.")
-    return Splitter(split.seed, times=times), [name]

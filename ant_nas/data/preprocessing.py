@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, SerializeAsAny
 
 from ant_nas.common.errors import InputError, count, listing
 from ant_nas.common.schema import Schema
+from ant_nas.data.encoding import Encoding
 from ant_nas.data.examples import Examples
-from ant_nas.data.images.encoding import ImageEncoding
-from ant_nas.data.images.pixels import Sizing
+from ant_nas.data.kinds import kind_named
 from ant_nas.data.readers import ReadOptions, read, read_pieces
 from ant_nas.data.rows import Rows
 from ant_nas.data.settings import DataSettings
@@ -23,8 +23,12 @@ from ant_nas.data.weights import Weighting, counted
 log = logging.getLogger(__name__)
 
 
+def _as_encoding(stored: Any) -> Any:
+    return kind_named(str(stored.get("kind"))).model_validate(stored) if isinstance(stored, dict) else stored
+
+
 class Preprocessing(Schema):
-    inputs: Annotated[ImageEncoding | TableEncoding, Field(discriminator="kind")]
+    inputs: Annotated[SerializeAsAny[Encoding], BeforeValidator(_as_encoding)]
     targets: Targets
     weighting: Weighting = Weighting()
 
@@ -36,14 +40,15 @@ class Preprocessing(Schema):
         """Read new data for this model. Of a data set that comes in parts, take `part`."""
         if isinstance(data, Examples):
             return data
-        return self._recognised(read(data, replace(self.read_options(settings), only=part)).part(part))
+        options = replace(self.read_options(settings), only=part)
+        return self._recognised(read(data, options).part(part), options)
 
     def read_pieces(self, data: Any, settings: DataSettings | None = None) -> Iterator[Examples]:
         """As `read`, but a table's file comes in pieces of bounded size."""
         if isinstance(data, Examples):
             return iter([data])
-        sources = read_pieces(data, replace(self.read_options(settings), only="test"))
-        return (self._recognised(source.part("test")) for source in sources)
+        options = replace(self.read_options(settings), only="test")
+        return (self._recognised(source.part("test"), options) for source in read_pieces(data, options))
 
     def read_options(self, settings: DataSettings | None) -> ReadOptions:
         targets = self.targets.columns
@@ -53,14 +58,9 @@ class Preprocessing(Schema):
             kind=self.inputs.kind,
             settings=settings or DataSettings(),
         )
-        if isinstance(self.inputs, ImageEncoding):
-            return replace(options, sizing=Sizing(self.inputs.shape))
-        texts = [column.name for column in self.inputs.columns if column.kind != "number" or column.missing]
-        return replace(
-            options, columns=[*self.inputs.order, *targets], text_columns=[*options.text_columns, *texts]
-        )
+        return self.inputs.read_options(options)
 
-    def _recognised(self, examples: Examples) -> Examples:
+    def _recognised(self, examples: Examples, options: ReadOptions) -> Examples:
         """Numbers that named the training table's columns, its targets too, are names and not positions."""
         table = examples.inputs
         if isinstance(table, Table) and isinstance(self.inputs, TableEncoding) and not table.named:
@@ -68,10 +68,10 @@ class Preprocessing(Schema):
             are_positions = table.names == [str(n) for n in range(len(table.names))]
             if is_whole or (not are_positions and all(table.find(c.name) for c in self.inputs.columns)):
                 return replace(examples, inputs=replace(table, named=True))
-        return examples
+        return self.inputs.arranged(examples, options.settings)
 
     def unlabelled(self, examples: Examples) -> Rows:
-        return Rows.of(self.inputs.encode(examples), None, self.inputs.normaliser())
+        return Rows.of(self.inputs.encode(examples), None, self.inputs.front_end())
 
     def target_table(self, examples: Examples) -> Table | None:
         table = examples.inputs
@@ -100,7 +100,7 @@ class Preprocessing(Schema):
         present = self.targets.present(table)
         announce_missing_targets(examples.origin, len(present), int(present.sum()))
         weights = self.weighting.of_rows(examples)
-        rows = Rows.of(inputs, self.targets.encode(table), self.inputs.normaliser())
+        rows = Rows.of(inputs, self.targets.encode(table), self.inputs.front_end())
         return self.weighting.applied(rows, weights).take(
             counted(examples.origin, present.nonzero()[0], weights)
         )

@@ -1,18 +1,18 @@
 """One split of a data set, as tensors."""
 
-import copy
 import hashlib
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ant_nas.data.normaliser import Normaliser
+from ant_nas.data.splits import Splitter
 from ant_nas.data.tables.table import Table
+from ant_nas.model.lowered.front_end import FrontEnd
 
 _VALUES_PER_CHUNK = 2**18
 """The size of the batches that evaluation uses: 85 images of CIFAR-10, whose maps then stay in the cache."""
@@ -22,24 +22,28 @@ _WIDE_CHUNK_FACTOR = 8
 @dataclass(frozen=True)
 class Rows:
     inputs: Tensor
-    """Encoded but not normalised. Splits of one file share it, and it may be mapped from disk."""
+    """Encoded, with the channels last. Splits of one file share it, and it may be mapped from disk."""
     index: Tensor
     """Which of `inputs` these rows are, [N]."""
     y: Tensor
     """The targets, [N] or [N, T]."""
-    normaliser: Normaliser
+    front_end: FrontEnd
     table: Table | None = None
     """What `inputs` was encoded from. It is kept only for a user's own teacher, which reads the cells."""
     weights: Tensor | None = None
     """How much each row counts, [N], all above 0. None means that all count the same."""
+    groups: np.ndarray | None = None
+    """Rows with the same number [N], such as those of one person, are not independent."""
+    times: np.ndarray | None = None
+    """Nor are rows whose times [N] are close."""
 
     @classmethod
-    def of(cls, inputs: np.ndarray, y: np.ndarray | None, normaliser: Normaliser) -> Self:
+    def of(cls, inputs: np.ndarray, y: np.ndarray | None, front_end: FrontEnd) -> Self:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The given NumPy array is not writable")
             tensor = torch.from_numpy(inputs)
         targets = torch.zeros(len(inputs)) if y is None else torch.from_numpy(y)
-        return cls(tensor, torch.arange(len(inputs)), targets, normaliser)
+        return cls(tensor, torch.arange(len(inputs)), targets, front_end)
 
     def __len__(self) -> int:
         return len(self.index)
@@ -50,16 +54,30 @@ class Rows:
 
     def take(self, positions: Tensor | np.ndarray) -> Self:
         chosen = torch.as_tensor(positions, device=self.device)
-        weights = None if self.weights is None else self.weights[chosen]
-        return replace(self, index=self.index[chosen], y=self.y[chosen], weights=weights)
+        taken: dict[str, Any] = {
+            name: values[chosen if isinstance(values, Tensor) else chosen.cpu().numpy()]
+            for name, values in self._per_row.items()
+        }
+        return replace(self, **taken)
 
     def joined(self, other: Self) -> Self:
-        """These rows, then others of the same `inputs`."""
-        weights = None
-        if self.weights is not None and other.weights is not None:
-            weights = torch.cat([self.weights, other.weights])
-        index = torch.cat([self.index, other.index])
-        return replace(self, index=index, y=torch.cat([self.y, other.y]), weights=weights)
+        """Return these rows, and then others of the same `inputs`."""
+        joined: dict[str, Any] = {
+            name: (torch.cat if isinstance(values, Tensor) else np.concatenate)(
+                [values, getattr(other, name)]
+            )
+            for name, values in self._per_row.items()
+        }
+        return replace(self, **joined)
+
+    @property
+    def _per_row(self) -> dict[str, Any]:
+        names = ("index", "y", "weights", "groups", "times")
+        return {name: values for name in names if (values := getattr(self, name)) is not None}
+
+    def splitter(self, seed: int = 0) -> Splitter:
+        """Return what resamples these rows by their positions."""
+        return Splitter(seed, groups=self.groups, times=self.times)
 
     def relative_weights(self) -> Tensor:
         """The weights, with a mean of 1."""
@@ -71,22 +89,27 @@ class Rows:
         """The weighted mean of one value for each row."""
         return values.mean() if self.weights is None else (values * self.weights).sum() / self.weights.sum()
 
+    def sample(self, n_rows: int) -> Tensor:
+        """Draw positions with replacement, each as often as its weight calls for."""
+        if self.weights is None:
+            return torch.randint(len(self), (n_rows,))
+        return torch.multinomial(self.weights, n_rows, replacement=True)
+
     def thinned(self, limit: int) -> Self:
         """At most `limit` rows, evenly spaced."""
         return self if len(self) <= limit else self.take(torch.arange(limit) * len(self) // limit)
 
     def to(self, device: torch.device, inputs: Tensor) -> Self:
         """These rows on a device. If `inputs` is still on the CPU, each batch is copied over."""
-        normaliser = copy.deepcopy(self.normaliser).to(device)
-        weights = None if self.weights is None else self.weights.to(device)
-        return type(self)(inputs, self.index.to(device), self.y.to(device), normaliser, weights=weights)
+        moved = {name: each.to(device) for name, each in self._per_row.items() if isinstance(each, Tensor)}
+        return replace(self, inputs=inputs, front_end=self.front_end.on(device), **moved)  # type: ignore[arg-type]
 
     def raw(self, positions: Tensor) -> Tensor:
         return self.inputs.index_select(0, self.index[positions].to(self.inputs.device)).to(self.device)
 
     def x(self, positions: Tensor) -> Tensor:
-        """Normalised inputs, [n, C, H, W] or [n, F]."""
-        return self.normaliser(self.raw(positions))
+        """Return what a tree takes. Its channels come first, and are still last in memory."""
+        return self.front_end(self.raw(positions).movedim(-1, 1))
 
     def fingerprint(self) -> str:
         """A digest of all the targets and of the inputs or, past 256 MB, an even sample of them."""

@@ -26,7 +26,7 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]
 
 class DataSettings(Schema):
     standard: Literal["digits", "mnist", "cifar10", "sarcos"] | None = None
-    kind: Literal["images", "table"] | None = None
+    kind: str | None = None
     path: str | None = None
     val_path: str | None = None
     test_path: str | None = None

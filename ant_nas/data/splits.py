@@ -1,4 +1,4 @@
-"""Choosing the rows to hold out."""
+"""Every resampling of rows: the splits, the folds of cross-validation and those of the jackknife."""
 
 from dataclasses import dataclass
 
@@ -28,6 +28,28 @@ class Splitter:
         else:
             held = self._random().permutation(rows)[:n_held]
         return np.sort(np.setdiff1d(rows, held, assume_unique=True)), np.sort(held)
+
+    def folds(self, shuffled: np.ndarray, n_folds: int) -> list[np.ndarray]:
+        """Deal rows, which come in a random order, into folds of about one size.
+
+        A fold is a block of time or some whole groups, so there are fewer folds if those are few.
+        """
+        if self.times is not None:
+            times = self.times[shuffled]
+            fold_of = np.searchsorted(np.sort(times), times) * n_folds // len(times)
+        elif self.groups is not None:
+            _, group_of, sizes = np.unique(self.groups[shuffled], return_inverse=True, return_counts=True)
+            fold_of = _even_bins(sizes, n_folds)[group_of]
+        else:
+            return np.array_split(shuffled, min(n_folds, len(shuffled)))
+        return [shuffled[fold_of == fold] for fold in np.unique(fold_of)]
+
+    def related(self, fold: np.ndarray, n_rows: int) -> np.ndarray:
+        """Mark the rows that a model must not learn from if it is to be scored on `fold`."""
+        if self.times is not None:
+            return (self.times >= self.times[fold].min()) & (self.times <= self.times[fold].max())
+        keys = np.arange(n_rows) if self.groups is None else self.groups
+        return np.isin(keys, keys[fold])
 
     def can_split(self, rows: np.ndarray) -> bool:
         keys = self.times if self.times is not None else self.groups
@@ -61,3 +83,13 @@ class Splitter:
         turn = np.where(rank == size - 1, 2.0, (rank + 0.5) / size)
         n_held = max(1, min(n_held, len(rows) - len(counts)))
         return rows[order[np.lexsort((random.random_sample(len(rows)), turn))[:n_held]]]
+
+
+def _even_bins(sizes: np.ndarray, n_bins: int) -> np.ndarray:
+    """Put each item, the largest first, into the emptiest bin, as scikit-learn's GroupKFold does."""
+    bin_of = np.empty(len(sizes), np.int64)
+    totals = np.zeros(n_bins)
+    for item in np.argsort(-sizes, kind="stable"):
+        bin_of[item] = totals.argmin()
+        totals[bin_of[item]] += sizes[item]
+    return bin_of

@@ -109,7 +109,7 @@ class Classes(Schema):
                 )
         return cls(columns=(table.names[0],), labels=tuple(labels))
 
-    def looking_for_the_rarer(self, table: Table, rows: np.ndarray) -> Self:
+    def with_minority_as_positive(self, table: Table, rows: np.ndarray) -> Self:
         """Of two classes, the rarer in `rows` is positive. Labels such as 0 and 1 say for themselves."""
         if len(self.labels) != 2 or fold(self.labels[1]) in _AFFIRMATIVE:
             return self
@@ -192,7 +192,7 @@ class Quantities(Schema):
             return None
         sample = rows.thinned(_MAX_ROWS_TO_JUDGE_SKEW)
         features = sample.x(torch.arange(len(sample))).double().numpy()
-        return Compression.fit(cls._values(table)[sample.index.numpy(), 0], features)
+        return Compression.fit(cls._values(table)[sample.index.numpy(), 0], features, sample.splitter())
 
     @classmethod
     def present(cls, table: Table) -> np.ndarray:

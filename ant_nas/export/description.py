@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from ant_nas.common.files import json_object_in
-from ant_nas.data.images.encoding import ImageEncoding
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.targets import Quantities
 from ant_nas.model.mixture import Inference
@@ -20,19 +19,8 @@ def describe(
 ) -> dict[str, Any]:
     inputs = preprocessing.inputs
     targets = preprocessing.targets
-    feed: dict[str, Any] = {
-        "name": "input",
-        "dtype": "float32",
-        "shape": ["batch", *inputs.shape],
-        "kind": inputs.kind,
-    }
-    if isinstance(inputs, ImageEncoding):
-        feed |= {"black": inputs.black, "white": inputs.white}
-    else:
-        feed |= {
-            "columns": [column.model_dump(mode="json") for column in inputs.columns],
-            "features": inputs.features,
-        }
+    shape = ["batch", *inputs.front_end().in_shape]
+    feed = {"name": "input", "dtype": "float32", "shape": shape, "kind": inputs.kind, **inputs.describe()}
     answer: dict[str, Any]
     if isinstance(targets, Quantities):
         answer = {"name": "means", "shape": ["batch", len(targets.columns)], "targets": targets.columns}

@@ -24,7 +24,7 @@ class Graph(nn.Module):
 
     def __init__(self, trees: Sequence[Tree], preprocessing: Preprocessing, inference: Inference) -> None:
         super().__init__()
-        self.normaliser = preprocessing.inputs.normaliser()
+        self.front_end = preprocessing.inputs.front_end()
         self._trees = [_exportable(tree) for tree in trees]
         self.trees = nn.ModuleList(self._trees)
         self.inference = inference
@@ -35,7 +35,7 @@ class Graph(nn.Module):
             self.register_buffer(name, None if values is None else torch.tensor(values, dtype=torch.float32))
 
     def forward(self, inputs: Tensor) -> Tensor:
-        x = self.normaliser(inputs.permute(0, 2, 3, 1) if inputs.ndim == 4 else inputs)
+        x = self.front_end(inputs)
         answer = torch.stack([self._expectation(tree, x) for tree in self._trees]).mean(0)
         if self.center is None or self.scale is None:
             return answer

@@ -38,7 +38,8 @@ class Size:
     @classmethod
     def of(cls, trees: Sequence[Tree], preprocessing: Preprocessing) -> Self:
         nodes = sum(part_bytes(part, tree.root.precision) for tree in trees for part in tree.root.parts)
-        working = Workspace.of(Program.of(trees)).n_bytes(trees[0].likelihood.n_outputs)
+        kernels = [Kernel.of_front_end(preprocessing.inputs.front_end()), *Program.of(trees).kernels]
+        working = Workspace.of(kernels).n_bytes(trees[0].likelihood.n_outputs)
         return cls(nodes + fixed_bytes(preprocessing, len(trees)), working)
 
     def __str__(self) -> str:

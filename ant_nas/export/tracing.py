@@ -25,7 +25,7 @@ def trace(
     graph: torch.nn.Module = Graph(trees, preprocessing, inference)
     graph = Deciding(graph, thresholds) if thresholds else graph
     graph.eval().requires_grad_(False)
-    example = torch.zeros(3, *preprocessing.inputs.shape)
+    example = torch.zeros(3, *preprocessing.inputs.front_end().in_shape)
     with quiet_torch():
         return torch.export.export(graph, (example,), dynamic_shapes=[{0: torch.export.Dim("batch")}])
 

@@ -61,7 +61,7 @@ def _check_input_form(form: InputForm | None, suffix: str, preprocessing: Prepro
     if form not in (None, *get_args(InputForm)):
         raise InputError(f"There is no input {form!r}. {suggest(form, get_args(InputForm))}")
     if form == "columns" and not isinstance(preprocessing.inputs, TableEncoding):
-        raise InputError("--input columns is for tables, and this model is for images.")
+        raise InputError(f"--input columns is for tables, and this model is for {preprocessing.inputs.noun}.")
     if (form, suffix) in [("features", ".c"), ("columns", ".pt2")]:
         raise InputError(f"A {suffix} file cannot take {form}. Leave --input out, or export to ONNX.")
 

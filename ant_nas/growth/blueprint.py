@@ -16,6 +16,7 @@ from ant_nas.model.modules.registry import Shape
 from ant_nas.model.modules.spec import Spec
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import likelihood_for
+from ant_nas.predictor.signature import Signature
 
 
 class Blueprint:
@@ -33,10 +34,12 @@ class Blueprint:
     @classmethod
     def for_data(cls, settings: TreeSettings, preprocessing: Preprocessing) -> Self:
         n_fixed_bytes = fixed_bytes(preprocessing) if settings.max_bytes else 0
-        return cls(settings, preprocessing.inputs.shape, likelihood_for(preprocessing), n_fixed_bytes)
+        return cls(
+            settings, preprocessing.inputs.front_end().out_shape, likelihood_for(preprocessing), n_fixed_bytes
+        )
 
     def new_tree(self, architecture: Architecture) -> Tree:
-        return architecture.new_tree(self._in_shape, self._likelihood)
+        return Signature(self._in_shape, self._likelihood).new_tree(architecture)
 
     def bare_leaf(self) -> Architecture:
         return self.plan.leaf()

@@ -98,14 +98,15 @@ class CandidateTrainer:
     def _fit_threshold(self, subtree: Node, proposal: Proposal, view: LeafView) -> None:
         """If the inputs that reach each leaf keep within the cap on the mean, then all inputs do."""
         tie_routers(subtree)
-        spent = self._tree.cost_before(proposal.path)["macs"]
-        sweep = ExitSweep.of_subtree(subtree, self._tree.likelihood, view.scored_batches())
-        set_threshold(subtree, sweep.best((self._settings.max_mean_macs or math.inf) - spent))
+        spent = self._tree.cost_before(proposal.path)
+        sweep = ExitSweep.of_subtree(subtree, self._tree.likelihood, view.scored_batches(), spent)
+        set_threshold(subtree, sweep.best(self._settings.max_mean_macs or math.inf))
 
     def _look_at(self, proposal: Proposal, after_step: AfterStep) -> _Views:
         """A view for training holds no more rows than a candidate draws."""
         settings = self._settings
         room = settings.growth.cache_mb * 2**20 if proposal.step else 0
+        augmentation = self._data.preprocessing.inputs.augmentation(settings.augment)
         view = partial(
             LeafView,
             self._tree,
@@ -121,7 +122,7 @@ class CandidateTrainer:
                 shuffled,
                 max_bytes=room,
                 enough=self._schedule.n_steps * settings.training.batch_size,
-                augmentation=settings.augment if settings.experimental.augment_growth else None,
+                augmentation=augmentation if settings.experimental.augment_growth else None,
             )
 
         validation = view(self._data.validation, max_bytes=room)

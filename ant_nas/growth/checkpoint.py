@@ -18,7 +18,7 @@ from ant_nas.growth.history import CandidateRecord, History
 from ant_nas.model.architecture import Architecture, weights_of
 from ant_nas.model.torch_state import seeded
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.scoring import likelihood_for
+from ant_nas.predictor.signature import Signature
 from ant_nas.training.loop import TrainingState, place
 from ant_nas.training.refinement import Curve
 
@@ -58,7 +58,7 @@ def save(path: Path, snapshot: Snapshot) -> None:
 def load(path: Path, preprocessing: Preprocessing) -> Snapshot:
     header, tensors = _read(path, _Header)
     best = {name.removeprefix(_BEST): tensors.pop(name) for name in list(tensors) if name.startswith(_BEST)}
-    tree = header.architecture.restore(preprocessing.inputs.shape, likelihood_for(preprocessing), tensors)
+    tree = Signature.of(preprocessing).restore(header.architecture, tensors)
     state = TrainingState(header.fit[0], header.fit[1], list(header.fit[2]), best) if header.fit else None
     return Snapshot(tree, header.history, state)
 

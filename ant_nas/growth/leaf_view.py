@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
+from ant_nas.data.encoding import Augmentation
 from ant_nas.data.rows import Rows
-from ant_nas.data.settings import AugmentSettings
 from ant_nas.model.mixture import Inference
 from ant_nas.model.modules.part import evaluating
 from ant_nas.model.nodes import Node, NodePath
@@ -44,14 +44,14 @@ class LeafView:
         *,
         max_bytes: float = math.inf,
         enough: float = math.inf,
-        augmentation: AugmentSettings | None = None,
+        augmentation: Augmentation | None = None,
         after_chunk: Callable[[], None] = lambda: None,
     ) -> None:
         """Scan `rows` until `enough` of them have reached the leaf. Augmented rows are never cached."""
         self._tree = tree.eval()
         self._path = path
         self._inference = inference
-        self._augmentation = None if augmentation == AugmentSettings() else augmentation
+        self._augmentation = augmentation
         reached = []
         log_reach = []
         log_rest = []

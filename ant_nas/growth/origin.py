@@ -13,7 +13,7 @@ from ant_nas.model.modules.part import Part
 from ant_nas.model.torch_state import seeded
 from ant_nas.model.tree import Tree
 from ant_nas.predictor import store
-from ant_nas.predictor.scoring import likelihood_for
+from ant_nas.predictor.signature import Signature
 
 
 def load_saved(path: str) -> tuple[Tree, Preprocessing]:
@@ -46,9 +46,8 @@ def load_origin(settings: TreeSettings, preprocessing: Preprocessing) -> Tree | 
 
 def _with_classes(old: Tree, positions: list[int], preprocessing: Preprocessing) -> Tree:
     """Old class n becomes class `positions[n]`. A new class starts as a new solver would have it."""
-    likelihood = likelihood_for(preprocessing)
     with seeded(0):
-        tree = Architecture.of(old.root).new_tree(old.in_shape, likelihood)
+        tree = Signature.of(preprocessing).new_tree(Architecture.of(old.root))
     pairs = zip(*([m for m in each.modules() if isinstance(m, Part)] for each in (old, tree)), strict=True)
     for source, part in pairs:
         for saved, tensor in zip(source.state_dict().values(), part.state_dict().values(), strict=True):

@@ -18,7 +18,7 @@ from ant_nas.predictor.scoring import scan
 from ant_nas.training.failures import describe_failure
 from ant_nas.training.schedule import Schedule
 from ant_nas.training.teaching.ensemble import fit_teacher
-from ant_nas.training.teaching.labelling import pool_size, synthetic_rows
+from ant_nas.training.teaching.labelling import synthetic_rows
 from ant_nas.training.teaching.teachers import OwnTeacher, Teacher, UsersTeacher
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ def teach(
         )
         return None
     teacher.tune(data.validation, chosen_metric(settings.metric, data))
-    synthetic = synthetic_rows(data, teacher, pool_size(data, teacher), started + seconds)
+    synthetic = synthetic_rows(data, teacher, None, started + seconds)
     log.info(f"The teacher has labelled {len(synthetic):,} synthetic rows.")
     return Teaching(teacher, synthetic)
 

@@ -1,12 +1,10 @@
 """A tree's structure as plain data, and back."""
 
-from collections.abc import Mapping
 from typing import Any, Self
 
 from pydantic import SerializerFunctionWrapHandler, model_serializer, model_validator
 from torch import Tensor, nn
 
-from ant_nas.common.errors import InputError
 from ant_nas.common.schema import Schema
 from ant_nas.model.likelihoods import Likelihood
 from ant_nas.model.modules.part import Part
@@ -14,7 +12,6 @@ from ant_nas.model.modules.registry import Shape
 from ant_nas.model.modules.routers import MARGIN
 from ant_nas.model.modules.spec import Spec
 from ant_nas.model.nodes import Branch, Leaf, Node, NodePath
-from ant_nas.model.tree import Tree
 
 
 class Architecture(Schema):
@@ -78,24 +75,6 @@ class Architecture(Schema):
         spec = self.router.with_options(n_classes=likelihood.n_outputs) if is_exit else self.router
         router = Part("router", spec, shape)
         return Branch(edge, router, self.left.build(shape, likelihood), self.right.build(shape, likelihood))
-
-    def new_tree(self, shape: Shape, likelihood: Likelihood) -> Tree:
-        """A freshly initialised tree, which draws from torch's generator."""
-        return Tree(shape, self.build(shape, likelihood), likelihood)
-
-    def restore(self, shape: Shape, likelihood: Likelihood, weights: Mapping[str, Tensor]) -> Tree:
-        """The tree that this architecture and `weights` were taken from."""
-        tree = self.new_tree(shape, likelihood)
-        needed = {name: tuple(tensor.shape) for name, tensor in tree.state_dict().items()}
-        stored = {name: tuple(tensor.shape) for name, tensor in weights.items()}
-        for name in sorted(needed | stored):
-            if needed.get(name) != stored.get(name):
-                raise InputError(
-                    f"the weights do not fit the architecture: {name} is stored with shape "
-                    f"{stored.get(name)} and needed with shape {needed.get(name)}."
-                )
-        tree.load_state_dict(weights)
-        return tree.eval()
 
 
 def weights_of(module: nn.Module) -> dict[str, Tensor]:

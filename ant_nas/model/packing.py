@@ -199,7 +199,7 @@ def packed(tree: Tree) -> Tree:
     """A tree that answers as `tree` now does, and sooner if it can be packed."""
     if not Pack.suits(tree.root):
         return tree
-    return Tree(tree.in_shape, Pack(tree.root), tree.likelihood).train(tree.training)
+    return tree.with_root(Pack(tree.root)).train(tree.training)
 
 
 def _gathered(solvers: Tensor, leaves: Tensor) -> Tensor:

@@ -17,12 +17,20 @@ class Tree(nn.Module):
     in_shape: Shape
     root: Node
     likelihood: Likelihood
+    input_cost = Cost()
+    """What the front end has spent on an input before the root sees it."""
 
     def __init__(self, in_shape: Shape, root: Node, likelihood: Likelihood) -> None:
         super().__init__()
         self.in_shape = in_shape
         self.root = root
         self.likelihood = likelihood
+
+    def with_root(self, root: Node) -> "Tree":
+        """Return a tree that shares all else with this one."""
+        tree = Tree(self.in_shape, root, self.likelihood)
+        tree.input_cost = self.input_cost
+        return tree
 
     def forward(self, x: Tensor, inference: Inference = "multi") -> Mixture:
         """The calibrated mixture for normalised inputs [N, *in_shape]."""
@@ -59,7 +67,7 @@ class Tree(nn.Module):
     def cost_before(self, path: NodePath) -> Cost:
         """The cost of the way to the router or solver at `path`."""
         above = Cost.total(branch.own_cost for branch in self.branches_above(path))
-        return above + Cost.total(part.cost for part in self.node(path).transformers)
+        return self.input_cost + above + Cost.total(part.cost for part in self.node(path).transformers)
 
     def graft(self, path: NodePath, subtree: Node) -> None:
         """Replace all that follows the edge into `path`; the subtree's own edge continues that edge."""
@@ -78,8 +86,8 @@ class Tree(nn.Module):
 
         The mean is weighted by `shares`, the share of the inputs that ends at each leaf.
         """
-        whole = Cost.total(node.own_cost for _, node in self.root.walk())
-        paths = self.root.path_costs().values()
+        whole = self.input_cost + Cost.total(node.own_cost for _, node in self.root.walk())
+        paths = [self.input_cost + cost for cost in self.root.path_costs().values()]
         return {
             measure: {
                 "multi": whole[measure],

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ant_nas.data.examples import Examples, Images
+from ant_nas.data.examples import Examples
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.rows import Rows
 from ant_nas.data.tables.encoding import TableEncoding
@@ -54,10 +54,10 @@ def explain(tree: Tree, preprocessing: Preprocessing, examples: Examples) -> Exp
     n_rows = len(trace.leaf)
     names = np.array([node_name(path) for path in trace.leaves])
     numbers = np.arange(1, n_rows + 1)
-    costs = list(tree.root.path_costs().values())
+    costs = [tree.input_cost + cost for cost in tree.root.path_costs().values()]
 
     inputs = pd.DataFrame({"row": numbers, "leaf": names[trace.leaf]})
-    if isinstance(examples.inputs, Images) and examples.inputs.files is not None:
+    if examples.inputs.files is not None:
         inputs.insert(1, "file", examples.inputs.files)
     inputs = inputs.assign(
         **_answers(targets, trace.at(trace.predictions), trace.at(trace.confidence)),

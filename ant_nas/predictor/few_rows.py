@@ -24,7 +24,7 @@ class FewRows:
     def __init__(self, trees: Sequence[Tree], encoding: TableEncoding) -> None:
         self._roots = [(Step.first_of(tree.root), tree.likelihood) for tree in trees]
         self._encoding = encoding
-        self._normaliser = encoding.normaliser()
+        self._front_end = encoding.front_end()
         self._functions: dict[Step, Callable[[Tensor], Tensor]] = {}
 
     def expectation(self, rows: Sequence[Mapping[Any, object]]) -> np.ndarray | None:
@@ -33,7 +33,7 @@ class FewRows:
         if None in features:
             return None
         with torch_defaults(), torch.inference_mode():
-            inputs = self._normaliser.forward(torch.from_numpy(np.array(features, np.float32)))
+            inputs = self._front_end.forward(torch.from_numpy(np.array(features, np.float32)))
             return np.concatenate([self._answer(inputs[n : n + 1]) for n in range(len(rows))])
 
     def _answer(self, x: Tensor) -> np.ndarray:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ant_nas.common.errors import InputError, suggest
-from ant_nas.data.examples import Examples, Images
+from ant_nas.data.examples import Examples
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.data.targets import Classes, Quantities
@@ -260,7 +260,7 @@ class Predictor:
                 for word, values in zip(("lower", "upper"), ends, strict=True):
                     column = values.reshape(len(frame), -1)[:, n]
                     frame.insert(frame.shape[1], f"{name}_{word}", column, allow_duplicates=True)
-        if isinstance(examples.inputs, Images) and examples.inputs.files is not None:
+        if examples.inputs.files is not None:
             frame.insert(0, "file", examples.inputs.files)
         return frame
 

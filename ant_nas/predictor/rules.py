@@ -7,7 +7,6 @@ import torch
 from sklearn.tree import DecisionTreeClassifier
 
 from ant_nas.common.schema import Schema
-from ant_nas.data.normaliser import TableNormaliser
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.rows import Rows
 from ant_nas.data.tables.columns import Column
@@ -103,9 +102,9 @@ def _threshold_rule(branch: Branch, encoding: TableEncoding) -> Rule | None:
     assert isinstance(stump, Stump)
     feature = int(stump.feature)
     bent = stump.threshold.item()
-    if (plain := plain_features(encoding).get(feature)) is None or abs(bent) >= TableNormaliser.LIMIT:
+    if (plain := plain_features(encoding).get(feature)) is None or abs(bent) >= TableEncoding.LIMIT:
         return None
-    standard = bent / math.sqrt(1 - (bent / TableNormaliser.LIMIT) ** 2)
+    standard = bent / math.sqrt(1 - (bent / TableEncoding.LIMIT) ** 2)
     threshold = encoding.center[feature] + encoding.scale[feature] * standard
     if is_flag(*plain) and not 0 < threshold < 1:
         return None

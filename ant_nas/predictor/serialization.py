@@ -24,7 +24,8 @@ from ant_nas.model.tree import Tree
 from ant_nas.predictor.intervals import Intervals
 from ant_nas.predictor.metrics import Metric, Scores
 from ant_nas.predictor.predictions import Thresholds
-from ant_nas.predictor.scoring import likelihood_for, score_both
+from ant_nas.predictor.scoring import score_both
+from ant_nas.predictor.signature import Signature
 
 FORMAT = 2
 """2 added thresholds, weights, compressed targets, intervals and validation scores."""
@@ -150,14 +151,14 @@ def deserialize(manifest: Manifest, weights: bytes, source: object) -> list[Memb
             "line, add --plugin MODULE_OR_FILE."
         )
     tensors = safetensors.torch.load(weights)
-    shape = manifest.preprocessing.inputs.shape
+    signature = Signature.of(manifest.preprocessing)
     members = []
     for n, stored in enumerate(manifest.trees):
         prefix = f"{n}."
         own = {key.removeprefix(prefix): tensor for key, tensor in tensors.items() if key.startswith(prefix)}
         try:
             with seeded(0):
-                tree = stored.architecture.restore(shape, likelihood_for(manifest.preprocessing), own)
+                tree = signature.restore(stored.architecture, own)
         except InputError as error:
             raise InputError(f"{source}: {error}") from error
         tree.root.set_precision(stored.precision)

@@ -6,9 +6,8 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from ant_nas.data.images.augment import augment
+from ant_nas.data.encoding import Augmentation
 from ant_nas.data.rows import Rows
-from ant_nas.data.settings import AugmentSettings
 from ant_nas.model.likelihoods import Likelihood
 from ant_nas.training.settings import TrainingSettings
 
@@ -51,13 +50,13 @@ class ShuffledRows:
 
 
 class Augmented:
-    def __init__(self, source: BatchSource, settings: AugmentSettings) -> None:
+    def __init__(self, source: BatchSource, augmentation: Augmentation) -> None:
         self._source = source
-        self._settings = settings
+        self._augmentation = augmentation
 
     def draw(self) -> Batch:
         batch = self._source.draw()
-        return batch._replace(inputs=augment(batch.inputs, self._settings))
+        return batch._replace(inputs=self._augmentation(batch.inputs))
 
 
 class Mixed:
@@ -107,16 +106,22 @@ def shuffled_positions(rows: Rows, batch_size: int) -> Iterator[Tensor]:
     n_rows = len(rows)
     size = min(batch_size, n_rows)
     n_used = n_rows - n_rows % size
+    edges = None if rows.weights is None else _cumulative(rows.weights)
     while True:
         order = torch.randperm(n_rows, device=rows.device)
-        if rows.weights is not None:
-            order = _systematic_sample(rows.weights)[order]
+        if edges is not None:
+            order = _systematic_sample(edges).to(rows.device)[order]
         yield from order[:n_used].split(size) if n_rows > 1 else [order.repeat(2)]
 
 
-def _systematic_sample(weights: Tensor) -> Tensor:
-    """As many positions as there are weights. Each comes its due number of times, rounded up or down."""
-    n_rows = len(weights)
-    edges = weights.cpu().double().cumsum(0)
-    points = (torch.arange(n_rows, dtype=torch.float64) + torch.rand(())) * edges[-1] / n_rows
-    return torch.searchsorted(edges, points).clamp(max=n_rows - 1).to(weights.device)
+def _cumulative(weights: Tensor) -> Tensor:
+    """The sums stay on a GPU, so that the host never waits for it. Apple's has no double precision."""
+    return (weights.cpu() if weights.device.type == "mps" else weights).double().cumsum(0)
+
+
+def _systematic_sample(edges: Tensor) -> Tensor:
+    """Draw as many positions as there are rows. Each comes its due number of times, rounded up or down."""
+    n_rows = len(edges)
+    offset = torch.rand((), device=edges.device)
+    points = (torch.arange(n_rows, dtype=torch.float64, device=edges.device) + offset) * edges[-1] / n_rows
+    return torch.searchsorted(edges, points).clamp(max=n_rows - 1)

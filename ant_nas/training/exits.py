@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ant_nas.data.rows import Rows
+from ant_nas.model.costs import Cost
 from ant_nas.model.exits import exits_of, is_exit, margin_of, set_threshold, tie_routers
 from ant_nas.model.likelihoods import Likelihood
 from ant_nas.model.modules.part import evaluating
@@ -33,10 +34,11 @@ class ExitSweep:
 
     @classmethod
     def of(cls, tree: Tree, rows: Rows) -> Self:
-        return cls.of_subtree(tree.root, tree.likelihood, _batches(rows))
+        return cls.of_subtree(tree.root, tree.likelihood, _batches(rows), tree.input_cost)
 
     @classmethod
-    def of_subtree(cls, node: Node, likelihood: Likelihood, batches: Iterable[Batch]) -> Self:
+    def of_subtree(cls, node: Node, likelihood: Likelihood, batches: Iterable[Batch], spent: Cost) -> Self:
+        """`spent` is the cost of the way to the subtree."""
         path_macs = torch.tensor([cost["macs"] for cost in node.path_costs().values()], dtype=torch.float64)
         totals = torch.zeros(3, len(_THRESHOLDS), dtype=torch.float64)
         n_rows = 0
@@ -54,7 +56,7 @@ class ExitSweep:
                 n_rows += len(y)
                 total_weight += weights.sum().item()
         nlls, errors = totals[:2] / (total_weight or 1)
-        return cls(_THRESHOLDS, nlls, errors, totals[2] / max(1, n_rows))
+        return cls(_THRESHOLDS, nlls, errors, spent["macs"] + totals[2] / max(1, n_rows))
 
     def best(self, max_macs: float = math.inf) -> float:
         return self.thresholds[self._nlls_within(max_macs).argmin()].item()

@@ -96,7 +96,7 @@ def trainable(subtree: Node, settings: FitSettings) -> Iterator[Node]:
 @contextmanager
 def trainable_tree(tree: Tree, settings: FitSettings) -> Iterator[Tree]:
     with trainable(tree.root, settings) as root:
-        yield Tree(tree.in_shape, root, tree.likelihood)
+        yield tree.with_root(root)
 
 
 def _reach(log_reach: Tensor) -> Tensor:

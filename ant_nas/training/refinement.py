@@ -99,7 +99,8 @@ def training_source(data: Dataset, settings: FitSettings) -> BatchSource:
     real = partial(ShuffledRows, data.train)
     synthetic = partial(ShuffledRows, data.synthetic) if data.synthetic else None
     source = mixed_source(real, synthetic, settings.training, likelihood_for(data.preprocessing))
-    return Augmented(source, settings.augment)
+    augmentation = data.preprocessing.inputs.augmentation(settings.augment)
+    return Augmented(source, augmentation) if augmentation else source
 
 
 def tree_loss(tree: Tree, n_rows: int, settings: FitSettings) -> Loss:

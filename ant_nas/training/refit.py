@@ -25,9 +25,8 @@ def n_refit_steps(data: Dataset, settings: FitSettings) -> int:
 
     Validation rows that the user gave apart stay apart, and a large table has no need of its own.
     """
-    are_drawn = data.validation.inputs is data.train.inputs
     is_small = data.selection is data.validation
-    return settings.refinement.refit_steps if data.synthetic and are_drawn and is_small else 0
+    return settings.refinement.refit_steps if data.synthetic and data.is_validation_drawn and is_small else 0
 
 
 def refit(

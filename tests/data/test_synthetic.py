@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 import torch
 
-from ant_nas.data.tables.synthetic import Synthesizer
 from tests.support.data import problem_of
 
 
@@ -25,7 +24,7 @@ def real_and_new():
     data = problem_of(frame, "y").data
     encoding = data.preprocessing.inputs
     torch.manual_seed(0)
-    splits = data.train, Synthesizer(data.train, encoding).draw(5000)
+    splits = data.train, encoding.synthesizer(data.train).draw(5000)
     return [
         pd.DataFrame(rows.raw(torch.arange(len(rows))).numpy(), columns=encoding.features) for rows in splits
     ]

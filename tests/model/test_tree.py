@@ -1,4 +1,3 @@
-import copy
 import math
 
 import numpy as np
@@ -11,6 +10,7 @@ from ant_nas.model.likelihoods import Categorical, Gaussian
 from ant_nas.model.modules.part import Part
 from ant_nas.model.nodes import Branch
 from ant_nas.model.tree import Tree
+from ant_nas.predictor.signature import Signature
 from tests.support.trees import brute_force, brute_force_nll, random_case
 
 seeds = pytest.mark.parametrize("seed", range(12))
@@ -66,7 +66,7 @@ def test_saturated_routers_and_solvers_give_a_finite_nll_and_gradient():
 def test_architecture_as_json_and_weights_rebuild_the_tree(seed):
     tree, x, _ = random_case(seed)
     architecture = Architecture.model_validate_json(Architecture.of(tree.root).model_dump_json())
-    rebuilt = architecture.restore(tree.in_shape, copy.deepcopy(tree.likelihood), weights_of(tree))
+    rebuilt = Signature(tree.in_shape, tree.likelihood).restore(architecture, weights_of(tree))
     assert torch.equal(rebuilt(x).outputs, tree(x).outputs)
     assert torch.equal(rebuilt(x).log_reach, tree(x).log_reach)
 
@@ -77,7 +77,7 @@ def test_weights_that_do_not_fit_name_the_tensor_and_both_shapes():
     with pytest.raises(
         InputError, match=r"weight is stored with shape \(3, 4\) and needed with shape \(3, 5\)"
     ):
-        architecture.restore((5,), Categorical(3), weights)
+        Signature((5,), Categorical(3)).restore(architecture, weights)
 
 
 @seeds

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 
 from ant_nas.api.model import Model
-from ant_nas.data.normaliser import Normaliser
 from ant_nas.data.rows import Rows
 from ant_nas.growth.actions.split import halve
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.likelihoods import Categorical, Gaussian
+from ant_nas.model.lowered.front_end import FrontEnd
 from ant_nas.model.nodes import Branch
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import leaf_shares, likelihood_for
@@ -77,13 +77,8 @@ def random_model(problem, seed=0, n_trees=1, **options):
     return Model([Member(tree, leaf_shares(tree, rows)) for tree in trees], preprocessing)
 
 
-class _Unchanged(Normaliser):
-    def forward(self, x):
-        return x
-
-
 def rows_of(x, y):
-    return Rows(x, torch.arange(len(x)), y, _Unchanged([], []))
+    return Rows(x.movedim(1, -1), torch.arange(len(x)), y, FrontEnd(x.shape[1:], []))
 
 
 @torch.no_grad()

@@ -9,8 +9,6 @@ from ant_nas.data.settings import AugmentSettings
 
 def augment(x: Tensor, settings: AugmentSettings) -> Tensor:
     """Shift, mirror and warp each image of [N, C, H, W] on its own. Edge pixels fill the gaps."""
-    if x.ndim != 4:
-        return x
     if settings.shift or settings.flip:
         x = _shift_and_flip(x, settings.shift, settings.flip)
     return _warp(x, settings.warp) if settings.warp else x

@@ -1,15 +1,23 @@
 """The fitted preprocessing of images."""
 
 import logging
-from typing import Literal, Self
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from ant_nas.common.errors import InputError
-from ant_nas.common.schema import Schema
-from ant_nas.data.examples import Examples, Images
-from ant_nas.data.images.pixels import ImageShape
-from ant_nas.data.normaliser import ImageNormaliser, Normaliser
+from ant_nas.data.encoding import Augmentation, Encoding
+from ant_nas.data.examples import Images
+from ant_nas.data.images.augment import augment
+from ant_nas.data.images.pixels import ImageShape, Sizing
+from ant_nas.data.images.symmetry import is_mirror_symmetric
+from ant_nas.data.images.synthetic import Blender
+from ant_nas.data.readers.options import ReadOptions
+from ant_nas.data.rows import Rows
+from ant_nas.data.settings import AugmentSettings, DataSettings
+from ant_nas.model.lowered.front_end import FrontEnd, as_floats
+from ant_nas.model.lowered.operations import Standardise
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +27,17 @@ _MIN_IMAGES_TO_COMPARE = 20
 _SURELY_BYTES = 20
 
 
-class ImageEncoding(Schema):
+_SMALL_BELOW = 20
+"""A map with a shorter side would vanish if each of three blocks halved it."""
+_LARGE_FROM = 48
+"""From this side on, a root at full resolution would take most of a step's time."""
+
+
+class ImageEncoding(Encoding):
+    noun = "images"
+    study = "images"
+    sections = ("classes", "symmetric", "small_images", "large_images")
+
     kind: Literal["images"] = "images"
     shape: ImageShape
     black: float
@@ -29,29 +47,51 @@ class ImageEncoding(Schema):
     scale: tuple[float, ...]
 
     @classmethod
-    def fit(cls, images: Images, rows: np.ndarray) -> Self:
+    def fit(
+        cls, images: Images, rows: np.ndarray, settings: DataSettings, reserved: list[str]
+    ) -> tuple[Self, np.ndarray]:
         _, height, width, n_channels = images.pixels.shape
         stride = max(1, len(rows) * height * width * n_channels // _MAX_VALUES_SAMPLED)
         sample = images.pixels[rows[::stride]].reshape(-1, n_channels)
         black, white = (0, 255) if sample.dtype == np.uint8 else (sample.min(), sample.max())
-        return cls(
+        encoding = cls(
             shape=(n_channels, height, width),
             black=float(black),
             white=float(white),
             center=tuple(float(channel.mean(dtype=np.float64)) for channel in sample.T),
             scale=tuple(float(channel.std(dtype=np.float64)) or 1.0 for channel in sample.T),
         )
+        return encoding, images.pixels
 
-    def normaliser(self) -> Normaliser:
-        return ImageNormaliser(self.center, self.scale)
+    def front_end(self) -> FrontEnd:
+        return FrontEnd(self.shape, [Standardise(as_floats(self.center), as_floats(self.scale))])
 
-    def encode(self, examples: Examples) -> np.ndarray:
-        """Pixels [N, H, W, C] in the training range, whether they come as pictures, bytes or fractions."""
-        images = examples.inputs
-        if not isinstance(images, Images):
-            raise InputError(f"{examples.origin} is a table, but the model is for images.")
-        pixels = self._in_range(images, examples.origin)
-        self._announce_other_colours(pixels[:: max(1, len(pixels) // _N_IMAGES_CHECKED)], examples.origin)
+    def read_options(self, options: ReadOptions) -> ReadOptions:
+        return replace(options, sizing=Sizing(self.shape))
+
+    def describe(self) -> dict[str, Any]:
+        return {"black": self.black, "white": self.white}
+
+    def traits(self, train: Rows) -> set[str]:
+        side = max(self.shape[1:])
+        applies = {
+            "classes": not train.y.is_floating_point(),
+            "small_images": side < _SMALL_BELOW,
+            "large_images": side >= _LARGE_FROM,
+            "symmetric": is_mirror_symmetric(train),
+        }
+        return {trait for trait in applies if applies[trait]}
+
+    def augmentation(self, settings: AugmentSettings) -> Augmentation | None:
+        return None if settings == AugmentSettings() else partial(augment, settings=settings)
+
+    def synthesizer(self, train: Rows) -> Blender:
+        return Blender(train)
+
+    def _encode(self, images: Images, origin: str) -> np.ndarray:
+        """Bring pixels into the training range, whether they come as pictures, bytes or fractions."""
+        pixels = self._in_range(images, origin)
+        self._announce_other_colours(pixels[:: max(1, len(pixels) // _N_IMAGES_CHECKED)], origin)
         return pixels
 
     def _in_range(self, images: Images, origin: str) -> np.ndarray:

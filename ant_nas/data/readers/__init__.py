@@ -38,8 +38,7 @@ def _sources(data: Any, options: ReadOptions, *, whole: bool) -> Iterator[Source
     else:
         sources = iter([Source(in_memory.read(data, options))])
     for source in sources:
-        parts = (source.train, source.validation, source.test)
-        yield Source(*(None if part is None else _with_conventions(part, options) for part in parts))
+        yield source.map(lambda part: _with_conventions(part, options))
 
 
 def _read_path(path: Path, options: ReadOptions, whole: bool) -> Iterator[Source]:

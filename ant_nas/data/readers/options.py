@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, Self
+from typing import Self
 
 from ant_nas.data.images.pixels import Sizing
 from ant_nas.data.settings import DataSettings
@@ -19,7 +19,7 @@ class ReadOptions:
     """Those whose spelling matters, even if they look like numbers."""
     only: str | None = None
     """The one part that is wanted, if the data set comes in parts."""
-    kind: Literal["images", "table"] | None = None
+    kind: str | None = None
     settings: DataSettings = field(default_factory=DataSettings)
 
     @classmethod

@@ -5,18 +5,22 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import chain
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from ant_nas.common.errors import InputError, count, listing
-from ant_nas.common.schema import Schema
-from ant_nas.data.examples import Examples
-from ant_nas.data.normaliser import Normaliser, TableNormaliser
+from ant_nas.data.encoding import Encoding
+from ant_nas.data.readers.options import ReadOptions
+from ant_nas.data.rows import Rows
 from ant_nas.data.settings import DataSettings
 from ant_nas.data.tables.columns import Column
 from ant_nas.data.tables.inference import infer_column
+from ant_nas.data.tables.leaks import announce_leaks
+from ant_nas.data.tables.synthetic import Interpolator
 from ant_nas.data.tables.table import Table
+from ant_nas.model.lowered.front_end import FrontEnd, as_floats
+from ant_nas.model.lowered.operations import Standardise
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +30,12 @@ _FAR = 20
 """In standard deviations."""
 
 
-class TableEncoding(Schema):
+class TableEncoding(Encoding):
+    noun = "a table"
+    study = "tabular"
+    LIMIT: ClassVar[float] = 4.0
+    """Outliers are bent into so many standard deviations, so that one wild cell cannot swamp a layer."""
+
     kind: Literal["table"] = "table"
     columns: tuple[Column, ...]
     order: tuple[str, ...]
@@ -35,10 +44,9 @@ class TableEncoding(Schema):
     scale: tuple[float, ...] = ()
 
     @classmethod
-    def fit_and_encode(
+    def fit(
         cls, table: Table, rows: np.ndarray, settings: DataSettings, reserved: list[str]
     ) -> tuple[Self, np.ndarray]:
-        """Fit on the training `rows` of a table without its targets. `reserved` columns are not features."""
         ignore, keep, categorical, match_case = (
             {table.require(name, f"data.{key}") for name in getattr(settings, key)}
             for key in ("ignore", "keep", "categorical", "match_case")
@@ -86,17 +94,31 @@ class TableEncoding(Schema):
     def shape(self) -> tuple[int, ...]:
         return (len(self.center),)
 
-    def normaliser(self) -> Normaliser:
-        return TableNormaliser(self.center, self.scale)
+    def front_end(self) -> FrontEnd:
+        standardise = Standardise(as_floats(self.center), as_floats(self.scale), self.LIMIT)
+        return FrontEnd(self.shape, [standardise])
 
-    def encode(self, examples: Examples) -> np.ndarray:
-        """float32 [N, F], with NaN for missing numbers."""
-        table = examples.inputs
-        if not isinstance(table, Table):
-            raise InputError(f"{examples.origin} holds images, but the model is for tables.")
+    def read_options(self, options: ReadOptions) -> ReadOptions:
+        texts = [column.name for column in self.columns if column.kind != "number" or column.missing]
+        return replace(
+            options, columns=[*self.order, *options.columns], text_columns=[*options.text_columns, *texts]
+        )
+
+    def describe(self) -> dict[str, Any]:
+        columns = [column.model_dump(mode="json") for column in self.columns]
+        return {"columns": columns, "features": self.features}
+
+    def announce_leaks(self, train: Rows) -> None:
+        announce_leaks(train, self.columns)
+
+    def synthesizer(self, train: Rows) -> Interpolator:
+        return Interpolator(train, self.columns, as_floats(self.scale))
+
+    def _encode(self, table: Table, origin: str) -> np.ndarray:
+        """Return float32 [N, F], with NaN for missing numbers."""
         matrix = self._matrix(self._by_name(table))
-        self._announce_other_units(table.origin, matrix)
-        self._announce_empty_columns(table.origin, matrix)
+        self._announce_other_units(origin, matrix)
+        self._announce_empty_columns(origin, matrix)
         return matrix
 
     def encode_row(self, row: Mapping[Any, object]) -> list[float] | None:

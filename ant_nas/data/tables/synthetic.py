@@ -1,15 +1,20 @@
 """New rows that resemble a table's, for a teacher to label."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from ant_nas.data.rows import Rows
-from ant_nas.data.tables.encoding import TableEncoding
+from ant_nas.data.tables.columns import Column
 from ant_nas.data.tables.neighbours import near_neighbours
 from ant_nas.data.tables.table import Table
 
+_MAX_VALUES = 2**26
+"""The synthetic rows take at most 256 MB."""
+_MAX_REAL_ROWS = 100_000
+"""More rows than this would take too long to search for neighbours."""
 _N_NEIGHBOURS = 20
 _LOCAL_NOISE = 0.5
 """As a share of the difference between the row and a neighbour, in each column."""
@@ -19,7 +24,7 @@ _MAX_LEVELS = 128
 """A column with no more distinct values than this, such as a rating, gets no new ones."""
 
 
-class Synthesizer:
+class Interpolator:
     """Each new row is a real one that has been moved up to half-way to a neighbour, plus noise.
 
     The noise follows the distances among neighbours, so it is small where a skewed column is dense and
@@ -27,20 +32,25 @@ class Synthesizer:
     or a missing cell is copied from the row or from the neighbour.
     """
 
-    def __init__(self, rows: Rows, encoding: TableEncoding) -> None:
-        self._rows = rows
-        self._encoding = encoding
+    block_rows = 10_000
+
+    def __init__(self, rows: Rows, columns: Sequence[Column], scales: Tensor) -> None:
+        self._rows = rows = rows.thinned(_MAX_REAL_ROWS)
+        self._columns = columns
         self._real = rows.raw(torch.arange(len(rows)))
-        self._neighbours = near_neighbours(rows.normaliser(self._real), min(_N_NEIGHBOURS, len(rows) - 1))
-        self._widths = torch.tensor([len(column.features) for column in encoding.columns])
-        is_number = torch.tensor([column.kind == "number" for column in encoding.columns])
+        self._neighbours = near_neighbours(rows.front_end(self._real), min(_N_NEIGHBOURS, len(rows) - 1))
+        self._widths = torch.tensor([len(column.features) for column in columns])
+        is_number = torch.tensor([column.kind == "number" for column in columns])
         self._numbers = (self._widths.cumsum(0) - self._widths)[is_number]
-        self._scales = rows.normaliser.scale[self._numbers]
+        self._scales = scales[self._numbers]
         self._domains = [_Domain(self._real[:, feature]) for feature in self._numbers]
+
+    def capacity(self, n_outputs: int) -> int:
+        return _MAX_VALUES // (self._real.shape[1] + 2 * n_outputs)
 
     def draw(self, n_rows: int) -> Rows:
         """New rows without targets. They have a table if the real ones have."""
-        anchors = self._anchors(n_rows)
+        anchors = self._rows.sample(n_rows)
         partners = self._neighbour_of(anchors)
         step = torch.rand(n_rows, 1) / 2
         is_swapped = torch.rand(n_rows, len(self._widths)) < step
@@ -55,24 +65,18 @@ class Synthesizer:
         moved = torch.where(between.isnan(), copied, between) + noise
         for feature, domain, values in zip(self._numbers, self._domains, moved.T.contiguous(), strict=True):
             inputs[:, feature] = domain.nearest(values)
-        rows = Rows.of(inputs.numpy(), None, self._rows.normaliser)
+        rows = Rows.of(inputs.numpy(), None, self._rows.front_end)
         return (
             rows
             if self._rows.table is None
             else replace(rows, table=self._cells(self._rows.table, anchors, donors))
         )
 
-    def _anchors(self, n_rows: int) -> Tensor:
-        """A real row has as many new ones around it as its weight calls for."""
-        if self._rows.weights is None:
-            return torch.randint(len(self._real), (n_rows,))
-        return torch.multinomial(self._rows.weights, n_rows, replacement=True)
-
     def _cells(self, table: Table, anchors: Tensor, donors: Tensor) -> Table:
         """Each new cell as its donor has it. The numbers that have moved are those of the encoded rows."""
         index = self._rows.index
         frame = table.frame.iloc[index[anchors].numpy()].reset_index(drop=True)
-        for column, positions in zip(self._encoding.columns, index[donors].T.numpy(), strict=True):
+        for column, positions in zip(self._columns, index[donors].T.numpy(), strict=True):
             name = table.require(column.name, "a feature")
             frame[name] = table.frame[name].iloc[positions].reset_index(drop=True)
         return replace(table, frame=frame)

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,9 @@ def fold(text: object, *, match_case: bool = False) -> str:
 
 @dataclass(frozen=True)
 class Table:
+    kind: ClassVar[str] = "table"
+    files: ClassVar[None] = None
+
     origin: str
     frame: pd.DataFrame
     """Its index numbers the rows as the user would."""

@@ -6,18 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ant_nas.data.images.encoding import ImageEncoding
 from ant_nas.data.preprocessing import Preprocessing
-from ant_nas.data.tables.columns import CategoryColumn, Column, NumberColumn
-from ant_nas.data.tables.numbers import MISSING, canonical
 from ant_nas.data.targets import Quantities
+from ant_nas.export.c.inputs import Arrays, c_input
 from ant_nas.model.likelihoods import CompressedGaussian
 from ant_nas.model.lowered.operations import Operation, Product, Stump
 from ant_nas.model.lowered.program import Kernel
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import thresholds_of
 
-Arrays = dict[str, np.ndarray]
 STEP = np.uint16
 """The type of a step's number."""
 
@@ -29,7 +26,7 @@ def kernel_arrays(kernel: Kernel) -> Arrays:
         for position, operation in enumerate(kernel.operations)
         for name, array in operation_arrays(operation).items()
     }
-    return arrays if kernel.role == "solver" else arrays | {"followers": np.array(kernel.followers, STEP)}
+    return arrays | {"followers": np.array(kernel.followers, STEP)} if kernel.followers[0] else arrays
 
 
 def tree_arrays(roots: Sequence[int], spreads: Sequence[float]) -> Arrays:
@@ -44,39 +41,19 @@ def answer_arrays(trees: Sequence[Tree]) -> Arrays:
 
 
 def preprocessing_arrays(preprocessing: Preprocessing) -> Arrays:
-    inputs = preprocessing.inputs
-    targets = preprocessing.targets
-    floats: dict[str, Sequence[float]] = {"center": inputs.center, "scale": inputs.scale}
-    arrays: Arrays = {}
-    if isinstance(inputs, ImageEncoding):
-        if white_byte(inputs) != inputs.white:
-            step = (inputs.white - inputs.black) / 255 or 1.0
-            floats["center"] = [(center - inputs.black) / step for center in inputs.center]
-            floats["scale"] = [scale / step for scale in inputs.scale]
-    else:
-        numbers = [column for column in inputs.columns if isinstance(column, NumberColumn)]
-        floats["sentinels"] = [sentinel for column in numbers for sentinel in column.sentinels]
-        arrays = _category_arrays(inputs.columns)
-    if isinstance(targets, Quantities):
-        floats |= {"target_center": targets.center, "target_scale": targets.scale}
-    return arrays | {name: np.array(values, np.float32) for name, values in floats.items() if values}
+    front_end = kernel_arrays(Kernel.of_front_end(preprocessing.inputs.front_end()))
+    arrays = {f"front_end_{name}": array for name, array in front_end.items()}
+    if isinstance(targets := preprocessing.targets, Quantities):
+        arrays["target_center"] = np.array(targets.center, np.float32)
+        arrays["target_scale"] = np.array(targets.scale, np.float32)
+    return c_input(preprocessing.inputs).arrays | arrays
 
 
 def names(preprocessing: Preprocessing) -> dict[str, list[str]]:
-    """The lists of text that the header declares."""
+    """Return the lists of text that the header declares."""
     targets = preprocessing.targets
-    labels = {
-        "labels": list(map(str, targets.columns if isinstance(targets, Quantities) else targets.labels))
-    }
-    if isinstance(preprocessing.inputs, ImageEncoding):
-        return labels
-    return {"columns": [column.name for column in preprocessing.inputs.columns]} | labels
-
-
-def white_byte(encoding: ImageEncoding) -> int:
-    """The byte for white: the training pixels' own if they could be bytes, as the digits' 16, or else 255."""
-    could_be_bytes = encoding.black >= 0 and encoding.white in range(15, 256)
-    return int(encoding.white) if could_be_bytes else 255
+    labels = targets.columns if isinstance(targets, Quantities) else targets.labels
+    return c_input(preprocessing.inputs).names | {"labels": list(map(str, labels))}
 
 
 def operation_arrays(operation: Operation) -> Arrays:
@@ -104,36 +81,3 @@ def _product_arrays(product: Product) -> Arrays:
 def _upper_half(values: Tensor) -> np.ndarray:
     """The bits of a bfloat16."""
     return (values.numpy(force=True).view(np.uint32) >> 16).astype(np.uint16)
-
-
-def _category_arrays(columns: Sequence[Column]) -> Arrays:
-    """A section for each column, and a last one of the words for a missing cell.
-
-    A section is empty, or has a byte for whether case matters and then entries: a code, a text, and a zero.
-    """
-    if not any(isinstance(column, CategoryColumn) for column in columns):
-        return {}
-    sections = [
-        _section(folded_categories(column), column.match_case) if isinstance(column, CategoryColumn) else b""
-        for column in columns
-    ]
-    sections.append(_section({word.encode(): 0 for word in MISSING}, match_case=False))
-    return {
-        "sections": np.cumsum([0, *map(len, sections)], dtype=np.uint32),
-        "categories": np.frombuffer(b"".join(sections), np.uint8),
-    }
-
-
-def folded_categories(column: CategoryColumn) -> dict[bytes, int]:
-    """The codes by what the C file folds a text to. It knows the spaces and the letter case of ASCII only."""
-    codes = {}
-    for spelling, code in column.codes_by_spelling().items():
-        text = b" ".join(spelling.encode().split())
-        text = canonical((text if column.match_case else text.lower()).decode()).encode()
-        if text and b"\0" not in text:
-            codes[text] = code
-    return codes
-
-
-def _section(codes: dict[bytes, int], match_case: bool) -> bytes:
-    return bytes([match_case]) + b"".join(bytes([codes[text], *text, 0]) for text in sorted(codes))

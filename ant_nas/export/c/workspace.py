@@ -1,11 +1,12 @@
 """Where a C model keeps its intermediate values: a few buffers on the stack, which its kernels share."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
-from ant_nas.model.lowered.operations import Activation, Add, Affine, Keep, Operation, Product
-from ant_nas.model.lowered.program import Kernel, Program
+from ant_nas.model.lowered.operations import Activation, Add, Affine, Keep, Operation, Product, Standardise
+from ant_nas.model.lowered.program import Kernel
 from ant_nas.model.modules.registry import Shape
 
 FEATURES = "features"
@@ -13,7 +14,7 @@ FEATURES = "features"
 _SPARES = ("first", "second")
 _KEPT = "kept"
 """Holds the input of a residual connection."""
-_IN_PLACE = (Activation, Affine, Add)
+_IN_PLACE = (Activation, Affine, Add, Standardise)
 FLOAT_BYTES = 4
 
 
@@ -63,11 +64,11 @@ class Workspace:
     """The most outputs that a layer sums at once."""
 
     @classmethod
-    def of(cls, program: Program) -> Self:
+    def of(cls, kernels: Iterable[Kernel]) -> Self:
         floats = {FEATURES: 0}
         integers = 0
         sums = 0
-        for kernel in program.kernels:
+        for kernel in kernels:
             floats[FEATURES] = max(
                 floats[FEATURES], math.prod(kernel.shapes[0]), math.prod(kernel.shapes[-1])
             )

@@ -2,44 +2,25 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import numpy as np
 
 from ant_nas.common.errors import InputError
 from ant_nas.common.files import refuse_to_replace, write_file
-from ant_nas.data.images.encoding import ImageEncoding
-from ant_nas.data.normaliser import TableNormaliser
 from ant_nas.data.preprocessing import Preprocessing
-from ant_nas.data.tables.columns import CategoryColumn, Column, NumberColumn
-from ant_nas.data.tables.encoding import TableEncoding
-from ant_nas.data.tables.numbers import MISSING
 from ant_nas.export.c import constants
+from ant_nas.export.c.inputs import c_input
 from ant_nas.export.c.workspace import Workspace, place
 from ant_nas.export.size import Size
 from ant_nas.model import quantisation
-from ant_nas.model.lowered.program import Program
+from ant_nas.model.lowered.program import Kernel, Program
 from ant_nas.model.tree import Tree
 
 _SIGNATURE = "/* Written by ant-nas. Export the model again rather than editing this file. */"
 _STANDARD_HEADERS = ("math.h", "stdint.h", "string.h")
 _VALUES_A_LINE = {"f": 6, "i": 20, "u": 16}
-_ROOM_FOR_ZEROS = 24
-"""A category such as 12 may be given as +12.000000."""
-
-
-@dataclass(frozen=True)
-class _Run:
-    """A column or, if they are plain numbers, several in a row."""
-
-    column: Column
-    first_input: int
-    first_feature: int
-    first_sentinel: int
-    length: int = 1
 
 
 def write_c(trees: Sequence[Tree], preprocessing: Preprocessing, path: Path) -> Path:
@@ -56,6 +37,8 @@ def write_c(trees: Sequence[Tree], preprocessing: Preprocessing, path: Path) -> 
     program = Program.of(trees)
     if program.kernels[-1].steps.stop > (limit := np.iinfo(constants.STEP).max):
         raise InputError(f"A C file holds at most {limit:,} routers, transformers and solvers.")
+    front_end = Kernel.of_front_end(preprocessing.inputs.front_end())
+    taken = c_input(preprocessing.inputs)
     context = {
         "signature": _SIGNATURE,
         "header": header.name,
@@ -63,12 +46,14 @@ def write_c(trees: Sequence[Tree], preprocessing: Preprocessing, path: Path) -> 
         "program": program,
         "arrays": _arrays(trees, program, preprocessing),
         "names": constants.names(preprocessing),
-        "workspace": Workspace.of(program),
+        "workspace": Workspace.of([front_end, *program.kernels]),
         "size": Size.of(trees, preprocessing),
         "classifies": preprocessing.targets.task == "classification",
         "n_outputs": trees[0].likelihood.n_outputs,
         "compressed": trees[0].likelihood if preprocessing.is_compressed else None,
-        **_input_context(preprocessing.inputs),
+        "front_end": front_end,
+        "input": taken,
+        **taken.context,
     }
     templates = _templates()
     texts = {
@@ -95,43 +80,6 @@ def _arrays(trees: Sequence[Tree], program: Program, preprocessing: Preprocessin
             f"{kernel.role}{n}_{name}": array for name, array in constants.kernel_arrays(kernel).items()
         }
     return dict(sorted(arrays.items(), key=lambda item: -item[1].itemsize))
-
-
-def _input_context(inputs: ImageEncoding | TableEncoding) -> dict[str, Any]:
-    if isinstance(inputs, ImageEncoding):
-        return {
-            "image": inputs.shape,
-            "n_inputs": int(np.prod(inputs.shape)),
-            "white": constants.white_byte(inputs),
-        }
-    categorical = [column for column in inputs.columns if isinstance(column, CategoryColumn)]
-    texts = [*MISSING, *(text for column in categorical for text in constants.folded_categories(column))]
-    return {
-        "image": None,
-        "n_inputs": len(inputs.columns),
-        "n_features": len(inputs.center),
-        "runs": _runs(inputs.columns),
-        "limit": TableNormaliser.LIMIT,
-        "text_room": max(map(len, texts)) + _ROOM_FOR_ZEROS,
-    }
-
-
-def _runs(columns: Sequence[Column]) -> list[_Run]:
-    runs: list[_Run] = []
-    feature = 0
-    sentinel = 0
-    for n, column in enumerate(columns):
-        if runs and _is_plain(column) and _is_plain(runs[-1].column):
-            runs[-1] = replace(runs[-1], length=runs[-1].length + 1)
-        else:
-            runs.append(_Run(column, n, feature, sentinel))
-        feature += len(column.features)
-        sentinel += len(column.sentinels) if isinstance(column, NumberColumn) else 0
-    return runs
-
-
-def _is_plain(column: Column) -> bool:
-    return isinstance(column, NumberColumn) and not column.flag_missing and not column.sentinels
 
 
 def _templates() -> jinja2.Environment:

@@ -1,10 +1,11 @@
 """Each operation as ONNX operators."""
 
+import math
 from dataclasses import dataclass
 
 from torch import Tensor
 
-from ant_nas.export.onnx.builder import Builder, Operand, Value
+from ant_nas.export.onnx.builder import ML, Builder, Operand, Value
 from ant_nas.model.lowered import operations as ops
 from ant_nas.model.lowered.program import Kernel
 from ant_nas.model.quantisation import LEVELS, ROUNDING_SHIFT, SMALLEST_RANGE
@@ -54,6 +55,15 @@ class KernelWriter:
             case ops.Affine(factor, shift):
                 shape = [-1] + [1] * (rank - 1)
                 return op("Add", op("Mul", x, factor.view(shape)), shift.view(shape))
+            case ops.Standardise(center, scale, None):
+                shape = [-1] + [1] * (rank - 1)
+                return op("Div", op("Sub", x, center.view(shape)), scale.view(shape))
+            case ops.Standardise(center, scale, float(limit)):
+                factors = 1 / (limit * scale[0])
+                z = op("Scaler", x, domain=ML, offset=center[0].tolist(), scale=factors.tolist())
+                z = op("Imputer", z, domain=ML, replaced_value_float=math.nan, imputed_value_floats=[0.0])
+                # sin(atan z) is z / √(1 + z²), and never overflows.
+                return op("Mul", op("Sin", op("Atan", z)), limit)
             case ops.Activation("silu"):
                 return op("Mul", x, op("Sigmoid", x))
             case ops.Activation("gelu"):

@@ -8,13 +8,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 from onnx import ModelProto, TensorProto, helper
 
 from ant_nas.common.errors import InputError
-from ant_nas.data.images.encoding import ImageEncoding
-from ant_nas.data.normaliser import TableNormaliser
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.targets import Quantities
 from ant_nas.export.onnx.builder import IR_VERSION, ML, OPSETS, Builder, Value
@@ -43,7 +40,9 @@ def stacked_model(
     trees: Sequence[Tree], preprocessing: Preprocessing, description: dict[str, Any]
 ) -> ModelProto:
     op = Builder("model")
-    x = _normalised(op, description["input"]["name"], preprocessing)
+    x = KernelWriter(op, Kernel.of_front_end(preprocessing.inputs.front_end())).write(
+        description["input"]["name"]
+    )
     targets = preprocessing.targets
     answers = [_answer(op, tree, x, classifies=not isinstance(targets, Quantities)) for tree in trees]
     answer = op("Mean", *answers) if len(answers) > 1 else answers[0]
@@ -66,18 +65,6 @@ def stacked_model(
         ir_version=IR_VERSION,
         opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
     )
-
-
-def _normalised(op: Builder, x: Value, preprocessing: Preprocessing) -> Value:
-    inputs = preprocessing.inputs
-    center = np.array(inputs.center, np.float32)
-    scale = np.array(inputs.scale, np.float32)
-    if isinstance(inputs, ImageEncoding):
-        return op("Div", op("Sub", x, center[:, None, None]), scale[:, None, None])
-    limit = TableNormaliser.LIMIT
-    z = op("Scaler", x, domain=ML, offset=center.tolist(), scale=(1 / (limit * scale)).tolist())
-    z = op("Imputer", z, domain=ML, replaced_value_float=np.nan, imputed_value_floats=[0.0])
-    return op("Mul", op("Sin", op("Atan", z)), limit)  # sin(atan z) is z / √(1 + z²), and never overflows
 
 
 def _answer(op: Builder, tree: Tree, x: Value, *, classifies: bool) -> Value:

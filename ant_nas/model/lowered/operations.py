@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import torch
 from torch import Tensor
@@ -29,6 +29,9 @@ class Operation(ABC):
     def constants(self) -> dict[str, Tensor]:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: value for name, value in values.items() if isinstance(value, Tensor)}
+
+    def to(self, device: torch.device) -> Self:
+        return replace(self, **{name: tensor.to(device) for name, tensor in self.constants.items()})
 
     def quantised(self) -> Self:
         """Most operations have few constants and little arithmetic, and stay in float32."""
@@ -126,6 +129,28 @@ class Affine(Operation):
     def __call__(self, x: Tensor) -> Tensor:
         shape = [-1] + [1] * (x.ndim - 2)
         return x * self.factor.view(shape) + self.shift.view(shape)
+
+
+@dataclass(frozen=True)
+class Standardise(Operation):
+    """Centres and scales each channel or feature.
+
+    With a `limit`, a missing value goes to the centre, and outliers are bent smoothly into ±limit.
+    """
+
+    FAR: ClassVar[float] = 1e6
+    """Values are clipped to this before they are bent, so that their squares stay finite."""
+
+    center: Tensor
+    scale: Tensor
+    limit: float | None = None
+
+    def __call__(self, x: Tensor) -> Tensor:
+        z = ((x.movedim(1, -1) - self.center) / self.scale).movedim(-1, 1)
+        if self.limit is None:
+            return z
+        z = torch.where(z.isnan(), 0.0, z).clamp(-self.FAR, self.FAR)
+        return z * torch.rsqrt(1 + (z / self.limit).square())
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import torch
+from torch import Tensor
 
+from ant_nas.model.lowered.front_end import FrontEnd
 from ant_nas.model.lowered.operations import Operation
 from ant_nas.model.modules.part import Part
 from ant_nas.model.modules.registry import Role, Shape
@@ -54,17 +56,33 @@ class Kernel:
         first_step: int,
         followers: Sequence[tuple[int, ...]],
     ) -> Self:
-        first = parts[0]
         with torch.no_grad():
             lowered = [part.lowered(precision) for part in parts]
-            values = [first.example()]
-            for operation in lowered[0]:
-                values.append(operation(values[-1]))
+        return cls._stacked(parts[0].role, lowered, parts[0].example(), first_step, followers)
+
+    @classmethod
+    def of_front_end(cls, front_end: FrontEnd) -> Self:
+        """The front end is one transformer, which comes before the first step of every tree."""
+        return cls._stacked("transformer", [front_end.operations], front_end.example(), 0, [()])
+
+    @classmethod
+    @torch.no_grad()
+    def _stacked(
+        cls,
+        role: Role,
+        lowered: Sequence[Sequence[Operation]],
+        example: Tensor,
+        first_step: int,
+        followers: Sequence[tuple[int, ...]],
+    ) -> Self:
+        values = [example]
+        for operation in lowered[0]:
+            values.append(operation(values[-1]))
         return cls(
-            role=first.role,
+            role=role,
             operations=tuple(map(Operation.stack, zip(*lowered, strict=True))),
             shapes=tuple(tuple(value.shape[1:]) for value in values),
-            steps=range(first_step, first_step + len(parts)),
+            steps=range(first_step, first_step + len(lowered)),
             followers=tuple(followers),
         )
 

@@ -138,7 +138,7 @@ class ANTSpace(ModelSpace):
         self._settings: TreeSettings = space.starting_settings()
         self._seed = derive(self._problem.study.settings.seed, 0)
         _refuse_unsupported(self._settings.model_dump())
-        shape = preprocessing.inputs.shape
+        shape = preprocessing.inputs.front_end().out_shape
         likelihood = likelihood_for(preprocessing)
         self._layout = Layout(self._settings, shape, likelihood)
         self._sample = {

@@ -7,12 +7,11 @@ import numpy as np
 from pydantic import Field
 
 from ant_nas.common.schema import Schema
-from ant_nas.data.images.encoding import ImageEncoding
+from ant_nas.data.kinds import entry_for
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.rows import Rows
 from ant_nas.data.targets import Classes, Quantities
 from ant_nas.model.costs import Cost
-from ant_nas.model.exits import exits_of
 from ant_nas.model.nodes import NodePath
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.rules import Rule, rules_of
@@ -20,7 +19,7 @@ from ant_nas.predictor.trace import Trace
 from ant_nas.report.curves import ClassCurves, Residuals
 from ant_nas.report.trade_off import TradeOff
 from ant_nas.report.tree.folding import FoldedTree
-from ant_nas.report.tree.samples import distinctive_ranges, even_rows, surest_rows, thumbnail
+from ant_nas.report.tree.samples import SAMPLES, LeafRows
 
 N_BINS = 20
 _MIN_ROWS = 200
@@ -80,6 +79,8 @@ class Profile(Schema):
         folded = FoldedTree.of(tree)
         rules = rules_of(trace, preprocessing, rows)
         errors = trace.at(trace.errors)
+        encoding = preprocessing.inputs
+        show = entry_for(encoding, SAMPLES, "picture of a leaf's inputs")
         nodes = {}
         for path, _ in tree.root.walk():
             here = trace.passes(path)
@@ -93,7 +94,9 @@ class Profile(Schema):
             if path in folded.nodes and path not in folded.ends:
                 details["turns"] = np.histogram(trace.left_probability(path), N_BINS, (0, 1))[0].tolist()
             if path in folded.ends and here.any():
-                details |= _samples(trace, preprocessing, rows, here, outcomes)
+                details |= show(
+                    LeafRows(trace, rows, here, outcomes.bins, outcomes.fields.get("labels", ())), encoding
+                )
             nodes[path] = NodeProfile(n_rows=here.sum(), **details)
         worst = np.average(trace.at(trace.errors, trace.least_likely), weights=weights)
         return cls(metric=tree.likelihood.metric, least_likely_error=worst, nodes=nodes, **outcomes.fields)
@@ -144,15 +147,3 @@ class _Outcomes:
             return {"predictions": (self.predictions[here].min(), self.predictions[here].max())}
         counts = np.bincount(self.bins[here])
         return {"commonest": (self.fields["labels"][counts.argmax()], counts.max() / counts.sum())}
-
-
-def _samples(
-    trace: Trace, preprocessing: Preprocessing, rows: Rows, here: np.ndarray, outcomes: _Outcomes
-) -> dict[str, Any]:
-    inputs = preprocessing.inputs
-    if not isinstance(inputs, ImageEncoding):
-        return {"ranges": distinctive_ranges(rows, here, inputs)}
-    pictures = [thumbnail(rows, n, inputs) for n in surest_rows(trace, outcomes.bins, here)]
-    sampled = even_rows(here) if exits_of(trace.tree.root) else []
-    examples = [(outcomes.fields["labels"][outcomes.bins[n]], thumbnail(rows, n, inputs)) for n in sampled]
-    return {"pictures": pictures, "examples": examples}

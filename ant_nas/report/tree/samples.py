@@ -2,6 +2,8 @@
 
 import base64
 import io
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,6 +12,7 @@ from PIL import Image
 from ant_nas.data.images.encoding import ImageEncoding
 from ant_nas.data.rows import Rows
 from ant_nas.data.tables.encoding import TableEncoding
+from ant_nas.model.exits import exits_of
 from ant_nas.predictor.cells import flag_text, is_flag, plain_features, value_text
 from ant_nas.predictor.trace import Trace
 
@@ -20,7 +23,34 @@ _MIN_GAP = 0.2
 """In standard deviations: a feature whose mean is nearer than this to everyone's sets nothing apart."""
 
 
-def surest_rows(trace: Trace, bins: np.ndarray, here: np.ndarray) -> list[int]:
+class LeafRows(NamedTuple):
+    trace: Trace
+    rows: Rows
+    here: np.ndarray
+    """It marks the rows that reach the leaf."""
+    bins: np.ndarray
+    """Each row has its class, or its bin in a histogram of the first target."""
+    labels: Sequence[str]
+
+
+def _of_images(leaf: LeafRows, encoding: ImageEncoding) -> dict[str, Any]:
+    trace, rows, here, bins, labels = leaf
+    sampled = _even_rows(here) if exits_of(trace.tree.root) else []
+    return {
+        "pictures": [_thumbnail(rows, n, encoding) for n in _surest_rows(trace, bins, here)],
+        "examples": [(labels[bins[n]], _thumbnail(rows, n, encoding)) for n in sampled],
+    }
+
+
+def _of_table(leaf: LeafRows, encoding: TableEncoding) -> dict[str, Any]:
+    return {"ranges": distinctive_ranges(leaf.rows, leaf.here, encoding)}
+
+
+SAMPLES: dict[str, Callable[[LeafRows, Any], dict[str, Any]]] = {"images": _of_images, "table": _of_table}
+"""For each kind of input, this gives the fields of a `NodeProfile` that show a leaf's rows."""
+
+
+def _surest_rows(trace: Trace, bins: np.ndarray, here: np.ndarray) -> list[int]:
     """The rows that a leaf is surest of, with the classes in proportion."""
     ranked = [int(n) for n in np.argsort(-trace.log_joint, kind="stable") if here[n]]
     counts = np.bincount(bins[here])
@@ -33,13 +63,13 @@ def surest_rows(trace: Trace, bins: np.ndarray, here: np.ndarray) -> list[int]:
     return chosen
 
 
-def even_rows(here: np.ndarray) -> list[int]:
+def _even_rows(here: np.ndarray) -> list[int]:
     positions = here.nonzero()[0]
     n_chosen = min(_N_EXAMPLES, len(positions))
     return [int(positions[n * len(positions) // n_chosen]) for n in range(n_chosen)]
 
 
-def thumbnail(rows: Rows, position: int, encoding: ImageEncoding) -> str:
+def _thumbnail(rows: Rows, position: int, encoding: ImageEncoding) -> str:
     """As PNG, in base64."""
     pixels = rows.raw(torch.tensor([position], device=rows.device))[0].cpu().float().numpy()
     pixels = (

@@ -16,6 +16,7 @@ from ant_nas.model.modules.experts import TEACHER, Blend
 from ant_nas.model.modules.spec import Spec
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import likelihood_for
+from ant_nas.predictor.signature import Signature
 from ant_nas.training.teaching.boosting import fit_forest
 from ant_nas.training.teaching.folds import N_FOLDS, Expert, Folds
 from ant_nas.training.teaching.networks import NetworkRecipe, fit_networks
@@ -77,9 +78,8 @@ def _blended(experts: Sequence[Expert], folds: Folds, preprocessing: Preprocessi
     chosen = [expert for expert, share in zip(experts, shares, strict=True) if share]
     described = [{"kind": expert.kind, "options": expert.options} for expert in chosen]
     solver = Spec(name=TEACHER).with_options(experts=described, classifies=folds.classifies)
-    shape = preprocessing.inputs.shape
-    likelihood = likelihood_for(preprocessing)
-    tree = Architecture(solver=solver).new_tree(shape, likelihood)
+    tree = Signature.of(preprocessing).new_tree(Architecture(solver=solver))
+    likelihood = tree.likelihood
     leaf = tree.leaves()[""]
     blend = Blend([expert.module for expert in chosen], folds.classifies)
     blend.shares.data = shares[shares > 0].view(-1, 1, 1)

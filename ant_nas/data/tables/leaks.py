@@ -1,12 +1,13 @@
 """Features that give the target away."""
 
 import logging
+from collections.abc import Sequence
 
 import numpy as np
 
 from ant_nas.common.errors import listing
 from ant_nas.data.rows import Rows
-from ant_nas.data.tables.encoding import TableEncoding
+from ant_nas.data.tables.columns import Column
 from ant_nas.data.tables.table import Table, fold
 
 log = logging.getLogger(__name__)
@@ -28,16 +29,16 @@ def repeated_targets(inputs: Table, targets: Table) -> list[str]:
     return copies
 
 
-def announce_leaks(rows: Rows, encoding: TableEncoding) -> None:
+def announce_leaks(rows: Rows, columns: Sequence[Column]) -> None:
     """A leak is a column with one value for each class, or a linear function of a quantity."""
     if len(rows) < _MIN_ROWS:
         return
     rows = rows.thinned(_MAX_ROWS)
     matrix = rows.inputs.numpy()[rows.index.numpy()]
     y = rows.y.numpy()
-    ends = np.cumsum([len(column.features) for column in encoding.columns])
+    ends = np.cumsum([len(column.features) for column in columns])
     leaks = []
-    for column, features in zip(encoding.columns, np.split(matrix, ends[:-1], axis=1), strict=True):
+    for column, features in zip(columns, np.split(matrix, ends[:-1], axis=1), strict=True):
         values = (
             features.argmax(1)
             if column.kind == "category"

@@ -1,0 +1,53 @@
+"""What the trees for some data take and give."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Self
+
+from torch import Tensor
+
+from ant_nas.common.errors import InputError
+from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.model.architecture import Architecture
+from ant_nas.model.costs import Cost
+from ant_nas.model.likelihoods import Likelihood
+from ant_nas.model.modules.registry import Shape
+from ant_nas.model.tree import Tree
+from ant_nas.predictor.scoring import likelihood_for
+
+
+@dataclass(frozen=True)
+class Signature:
+    shape: Shape
+    """The root's input has this shape, which is that of the front end's output."""
+    likelihood: Likelihood
+    input_cost: Cost = field(default_factory=Cost)
+    preprocessing: Preprocessing | None = None
+    """It is unknown while a backbone's resolution is chosen, which happens before the data is read."""
+
+    @classmethod
+    def of(cls, preprocessing: Preprocessing) -> Self:
+        front_end = preprocessing.inputs.front_end()
+        return cls(front_end.out_shape, likelihood_for(preprocessing), front_end.cost, preprocessing)
+
+    def new_tree(self, architecture: Architecture) -> Tree:
+        """Build a freshly initialised tree, which draws from torch's generator."""
+        likelihood = deepcopy(self.likelihood)  # each tree calibrates its own
+        tree = Tree(self.shape, architecture.build(self.shape, likelihood), likelihood)
+        tree.input_cost = self.input_cost
+        return tree
+
+    def restore(self, architecture: Architecture, weights: Mapping[str, Tensor]) -> Tree:
+        """Rebuild the tree that `architecture` and `weights` were taken from."""
+        tree = self.new_tree(architecture)
+        needed = {name: tuple(tensor.shape) for name, tensor in tree.state_dict().items()}
+        stored = {name: tuple(tensor.shape) for name, tensor in weights.items()}
+        for name in sorted(needed | stored):
+            if needed.get(name) != stored.get(name):
+                raise InputError(
+                    f"the weights do not fit the architecture: {name} is stored with shape "
+                    f"{stored.get(name)} and needed with shape {needed.get(name)}."
+                )
+        tree.load_state_dict(weights)
+        return tree.eval()

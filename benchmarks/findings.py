@@ -17,6 +17,7 @@ from harness import absolute, command_line, kept, print_machine, print_table, ru
 from ant_nas.config.overrides import collect_overrides
 from ant_nas.config.problem import Problem, load_problem
 from ant_nas.growth.fitting import fit_tree
+from ant_nas.growth.plan import Plan
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import score
 from ant_nas.predictor.trace import Trace
@@ -43,7 +44,7 @@ ONE_SPLIT = {"growth.fixed": True, "growth.actions": ["split"], "growth.max_leav
 def grown(path: Path | None, settings: dict[str, Any], n_rows: int, seed: int) -> tuple[Tree, Problem]:
     problem = load_problem("cifar10", collect_overrides(SMALL | settings, {}), path)
     data = replace(problem.data, train=problem.data.train.thinned(n_rows))
-    return fit_tree(problem.study.settings, data, seed).tree, problem
+    return fit_tree(Plan.of(problem.study.settings, problem.data), data, seed).tree, problem
 
 
 def size(path: Path | None, n_rows: int, seed: int) -> list[str]:

@@ -15,7 +15,7 @@ from harness import command_line, print_table
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ant_nas.config.problem import load_problem
-from ant_nas.growth.blueprint import Blueprint
+from ant_nas.growth.plan import Plan
 from ant_nas.training.loop import place
 from ant_nas.training.optimizers import Muon, make_optimizers
 from ant_nas.training.refinement import training_source, tree_loss
@@ -35,8 +35,8 @@ def launches(study: str) -> list[object]:
     inputs = np.random.default_rng(0).random((1000, *SHAPES[study]), np.float32)
     problem = load_problem(study, {"teacher": "none"}, (inputs, np.arange(1000) % 10), on_gpu=True)
     settings = problem.study.settings
-    blueprint = Blueprint.for_data(settings, problem.data.preprocessing)
-    tree = blueprint.new_tree(blueprint.expected())
+    layout = Plan.of(settings, problem.data).layout
+    tree = layout.signature.new_tree(layout.expected())
     device = torch.device("meta")
     place(tree, device)
     rows = problem.data.train.to(device, problem.data.train.inputs.to(device))

@@ -16,13 +16,14 @@ from specimens import BLOCK, GAP, balanced_tree, build, noise
 from torch import nn
 
 from ant_nas.config.problem import Problem
-from ant_nas.growth.blueprint import Blueprint
 from ant_nas.growth.leaf_view import LeafView
+from ant_nas.growth.plan import choose_layout
 from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.mixture import Inference
 from ant_nas.model.modules.part import evaluating
 from ant_nas.predictor.scoring import leaf_shares
+from ant_nas.predictor.signature import Signature
 from ant_nas.training.batches import Batch, BatchSource, ShuffledRows
 from ant_nas.training.loop import Loss, place, train
 from ant_nas.training.objective import Objective
@@ -89,7 +90,10 @@ def chain_training(problem: Problem, optimizer: str) -> list[str]:
     settings = settings_of(problem, optimizer=optimizer)
     rows = problem.data.train
     likelihood = balanced_tree(problem).likelihood
-    tree = build(Blueprint(settings, problem.data.preprocessing.inputs.shape, likelihood).chain(), problem)
+    tree = build(
+        choose_layout(settings, Signature(problem.data.preprocessing.inputs.shape, likelihood)).chain(),
+        problem,
+    )
     leaf = copy.deepcopy(tree.leaves()[""])
     network = nn.Sequential(*(layer for part in [*leaf.transformers, leaf.solver] for layer in part.module))
     adam = torch.optim.AdamW(network.train().parameters(), fused=True)

@@ -21,3 +21,5 @@ on_gpu:
       conv:
         width: {low: 64, high: 160, step: 16}
         layers: [2, 3]
+with_exits:
+  modules: {router: [gap]}  # exits bring their own routers

@@ -10,3 +10,5 @@ modules:
 training:
   learning_rate: {low: 0.004, high: 0.03, log: true}
   weight_decay: {low: 0.01, high: 0.2, log: true}
+with_exits:
+  modules: {router: [gap]}  # exits bring their own routers

@@ -20,3 +20,5 @@ on_gpu:
     transformer:
       conv:
         width: {low: 24, high: 96}
+with_exits:
+  modules: {router: [gap]}  # exits bring their own routers

@@ -18,6 +18,7 @@ training:
 
 with_exits:
   modules:
+    router: [gap]  # exits bring their own routers
     widen: {low: 2.0, high: 4.0}
   growth:
     exit_reach: {low: 0.03, high: 0.2, log: true}

@@ -23,6 +23,9 @@ training:
   weight_decay: {low: 0.01, high: 0.3, log: true}
   sparsity: {low: 0.02, high: 0.5, log: true}
 taught:
-  modules: {router: [linear], solver: [linear]}  # only these can be packed
+  modules:
+    router: [linear]  # only these two can be packed
+    solver: [linear]
+    transformer: {dense: {dropout: 0.0}}  # what synthetic rows leave of it would only slow a step
   training:
     synthetic_share: {low: 0.5, high: 0.85, step: 0.05}

@@ -6,6 +6,8 @@ data: {standard: sarcos, task: regression}
 
 modules:
   transformer: {dropout: 0.05}
+taught:
+  modules: {transformer: {dropout: 0.0}}
 recipes:
   paper:
     refinement: {epochs: 300}

@@ -18,6 +18,7 @@ recipes:
     experimental: {packing: true, continuous_deepening: true}
     teacher: auto
     taught:
+      modules: {transformer: {dropout: 0.0}}
       growth: {max_leaves: 512, max_depth: 12}
       training: {batch_size: 512, optimizer: adam, learning_rate: 0.012}
       refinement: {refit_steps: 400}

@@ -1,6 +1,7 @@
 """The table in docs/architecture.md."""
 
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -58,3 +59,17 @@ def test_no_private_module_of_a_dependency_is_imported():
         if "._" in name and not name.startswith("ant_nas.")
     ]
     assert private == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports inside functions and those for type checkers count too. The top `__init__` imports lazily."""
+    files = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in PACKAGE.rglob("*.py")
+    }
+    del files["ant_nas"]
+    graph = {
+        module: {name if name in files else name.rpartition(".")[0] for name in imports_of(path)} & set(files)
+        for module, path in files.items()
+    }
+    assert len(list(TopologicalSorter(graph).static_order())) == len(files)

@@ -163,7 +163,7 @@ def test_a_run_that_was_killed_in_mid_growth_ends_as_one_that_was_not(stored, la
     assert after[:2] == before[:2]
     assert [t.params for t in after] == [t.params for t in studies_of("finished-run")["kinds/growth/0"]]
     found, expected = (pd.read_csv(f"{run}/trials.csv") for run in ("killed-run", "finished-run"))
-    assert list(found) == list(expected)
+    assert [name for name in found if not name.startswith("ran.")] == list(expected)
     assert found.val_nll[0] == pytest.approx(expected.val_nll[0], rel=0.02)
 
 

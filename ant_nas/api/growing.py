@@ -130,15 +130,16 @@ def _grow(
     study = problem.study.settings
     if study.second_objective:
         raise InputError("second_objective compares the trees of a search, so it needs run_search.")
-    settings = problem.study.space.starting_settings()
     data = taught_data(problem, options.teacher, teacher_seconds(study, started)).to(device)
+    plan = problem.study.plan(data)
+    settings = plan.settings
     n_trees = study.ensemble.size
     is_long = bool(study.time) and settings.refinement.final_factor > 1
     effort = 1.0
     deadline = math.inf
     refit_seconds = 0.0
     if study.time:
-        throughput = Throughput.measure(settings, data, started + study.time)
+        throughput = Throughput.measure(plan, data, started + study.time)
         deadline = started + study.time - throughput.scoring_seconds(2 * data.n_held_out)
         refit_seconds = throughput.refit_seconds(data, study.time / n_trees)
         seconds = study.time * (1 - study.experimental.teacher_share if data.synthetic else 1)
@@ -149,7 +150,7 @@ def _grow(
         seed = derive(study.seed, n)
         with recorded_in(trial, settings, data) as recorders:
             fitted = fit_tree(
-                settings,
+                plan,
                 data,
                 seed,
                 effort=effort,
@@ -159,6 +160,6 @@ def _grow(
             )
         member = fitted.member
         if n_refit_steps(data, settings):
-            member = refit(member, data, settings.for_data(data), seed, own_deadline)
+            member = refit(member, data, settings, seed, own_deadline)
         members.append(member)
     return Model(members, data.preprocessing)

@@ -10,7 +10,8 @@ from ant_nas.api.model import load
 from ant_nas.common.errors import InputError
 from ant_nas.config.problem import Problem
 from ant_nas.config.study import StudySettings
-from ant_nas.growth.settings import CAP_KEYS, NO_TEACHER, OBJECT_TEACHER, OWN_TEACHER
+from ant_nas.growth.limits import CAPS
+from ant_nas.growth.settings import NO_TEACHER, OBJECT_TEACHER, OWN_TEACHER
 from ant_nas.training.teaching.teachers import UsersTeacher
 
 log = logging.getLogger(__name__)
@@ -36,7 +37,7 @@ def wants_teacher(problem: Problem) -> bool:
     if not settings.training.synthetic_share:
         return False
     if settings.teacher == OWN_TEACHER and problem.data.preprocessing.inputs.kind == "images":
-        return any(getattr(settings, key) for key in CAP_KEYS)
+        return any(getattr(settings, key) for key in CAPS)
     return settings.teacher != NO_TEACHER
 
 

@@ -3,9 +3,11 @@
 from ant_nas.common.errors import InputError
 from ant_nas.config.study import StudyConfig
 from ant_nas.data.images.pixels import Sizing
-from ant_nas.growth.backbone import Backbone
-from ant_nas.growth.plan import Plan
+from ant_nas.growth.layouts.backbone import Backbone
+from ant_nas.growth.plan import choose_layout
+from ant_nas.model.costs import MEASURES
 from ant_nas.model.likelihoods import Categorical
+from ant_nas.predictor.signature import Signature
 
 _SIDE_STEP = 16
 _LEAST_SIDE = 64
@@ -24,9 +26,11 @@ def backbone_sizing(study: StudyConfig) -> Sizing | None:
         side = study.settings.data.image_size
         if side != backbone.side and not backbone.takes_any_size:
             raise InputError(f"data.image_size: {settings.backbone} takes {backbone.side} pixels only.")
-    elif backbone.takes_any_size and (settings.max_mean_macs or "macs" in settings.caps.limits):
+    elif backbone.takes_any_size and (settings.max_mean_macs or getattr(settings, MEASURES["macs"].cap)):
         likelihood = Categorical(_PLANNED_CLASSES)
         sides = range(side, _LEAST_SIDE - 1, -_SIDE_STEP)
-        fitting = (n for n in sides if Plan(settings, (3, n, n), likelihood).has_room_for_all)
+        fitting = (
+            n for n in sides if choose_layout(settings, Signature((3, n, n), likelihood)).has_room_for_all
+        )
         side = next(fitting, min(side, _LEAST_SIDE))
     return Sizing(shape=(3, side, side))

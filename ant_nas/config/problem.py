@@ -19,8 +19,7 @@ from ant_nas.data.readers import ReadOptions, read
 from ant_nas.data.readers.standard import read_standard
 from ant_nas.data.rows import Rows
 from ant_nas.data.settings import DataSettings
-from ant_nas.growth.blueprint import Blueprint
-from ant_nas.growth.feasibility import check_feasible
+from ant_nas.growth.layouts.feasibility import check_feasible
 from ant_nas.growth.origin import load_origin, load_saved
 from ant_nas.growth.settings import NO_TEACHER, OWN_TEACHER
 from ant_nas.training.teaching.teachers import Teacher
@@ -96,10 +95,7 @@ def load_problem(
         keep_tables=has_users_teacher,
     )
     study = study_for(traits=dataset.preprocessing.inputs.traits(dataset.train))
-    start = study.space.starting_settings()
-    check_feasible(
-        Blueprint.for_data(start, dataset.preprocessing), load_origin(start, dataset.preprocessing)
-    )
+    check_feasible(study.plan(dataset).layout, load_origin(study.settings, dataset.preprocessing))
     if study.is_generic and isinstance(own_data, str | os.PathLike):
         return Problem(study, dataset, test, Path(os.path.abspath(own_data)).stem)  # noqa: PTH100
     return Problem(study, dataset, test, study.name)

@@ -17,8 +17,13 @@ from ant_nas.config.dimensions import EXAMPLE_SPACE
 from ant_nas.config.nesting import flatten, merge, with_sections
 from ant_nas.config.recipes import RECIPES
 from ant_nas.config.space import Space
+from ant_nas.data.dataset import Dataset
+from ant_nas.data.kinds import KINDS
 from ant_nas.data.settings import DataSettings, Names, SplitSettings
-from ant_nas.growth.settings import CAP_KEYS, NO_TEACHER, OBJECT_TEACHER, OWN_TEACHER, TreeSettings
+from ant_nas.growth.actions import ACTIONS
+from ant_nas.growth.limits import CAPS
+from ant_nas.growth.plan import Plan
+from ant_nas.growth.settings import NO_TEACHER, OBJECT_TEACHER, OWN_TEACHER, TreeSettings
 from ant_nas.model.costs import MEASURES
 
 TRAITS = ("classes", "symmetric", "small_images", "large_images")
@@ -46,6 +51,18 @@ class StudySettings(TreeSettings):
     ensemble: EnsembleSettings = EnsembleSettings()
 
     @model_validator(mode="after")
+    def _names_are_registered(self) -> Self:
+        """The registries import the settings, which therefore cannot check these themselves."""
+        for action in self.growth.actions:
+            if action not in ACTIONS:
+                raise ValueError(f"growth.actions: {action!r} is not allowed. {suggest(action, ACTIONS)}")
+        if self.data.kind and self.data.kind not in KINDS:
+            raise ValueError(
+                f"data.kind: {self.data.kind!r} is not allowed. {suggest(self.data.kind, KINDS)}"
+            )
+        return self
+
+    @model_validator(mode="after")
     def _one_tree_has_the_bytes(self) -> Self:
         if self.max_bytes and self.ensemble.size > 1:
             raise ValueError("max_bytes is spent on one tree, so it cannot go with an ensemble.")
@@ -67,7 +84,11 @@ class StudyConfig:
 
     @property
     def is_generic(self) -> bool:
-        return self.name in ("images", "tabular")
+        return any(self.name == kind.study for kind in KINDS.values())
+
+    def plan(self, data: Dataset, params: Mapping[str, Any] | None = None) -> Plan:
+        """Return what a tree with these parameters runs with, or else the study's own configuration."""
+        return Plan.of(self.space.configure(self.space.start() if params is None else params), data)
 
 
 def load_study(
@@ -86,7 +107,7 @@ def load_study(
     conditions = {
         **{trait: trait in traits for trait in TRAITS},
         "on_gpu": on_gpu,
-        "capped": any(_last(written, key) for key in CAP_KEYS),
+        "capped": any(_last(written, key) for key in CAPS),
         "with_exits": bool(_last(written, "max_mean_macs")) and "classes" in traits,
     }
     is_taught = _last(written, "teacher") not in (None, NO_TEACHER)

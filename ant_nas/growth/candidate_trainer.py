@@ -11,10 +11,9 @@ from torch import Tensor
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
 from ant_nas.growth.actions import KEEP
-from ant_nas.growth.backbone import start_pretrained
 from ant_nas.growth.candidates import Candidate, Proposal
 from ant_nas.growth.leaf_view import LeafView
-from ant_nas.growth.settings import TreeSettings
+from ant_nas.growth.plan import Plan
 from ant_nas.model.exits import exits_of, set_threshold, tie_routers
 from ant_nas.model.modules.part import is_out_of_memory
 from ant_nas.model.nodes import Node
@@ -39,12 +38,11 @@ class _Views(NamedTuple):
 class CandidateTrainer:
     """The candidates of a step share one view of their leaf, and get the same schedule."""
 
-    def __init__(
-        self, tree: Tree, data: Dataset, settings: TreeSettings, schedule: Schedule, seed: int
-    ) -> None:
+    def __init__(self, tree: Tree, data: Dataset, plan: Plan, schedule: Schedule, seed: int) -> None:
         self._tree = tree
         self._data = data
-        self._settings = settings
+        self._settings = plan.settings
+        self._trunk = plan.layout.trunk
         self._schedule = schedule
         self._seed = seed
         self._device = data.train.device
@@ -143,6 +141,6 @@ class CandidateTrainer:
         if proposal.weights:
             subtree.load_state_dict(proposal.weights)
         else:
-            start_pretrained(subtree, self._settings, self._data)
+            self._trunk.initialise(subtree)
             proposal.action.initialise(subtree, parent, sample, self._settings)
         return subtree

@@ -14,7 +14,7 @@ from ant_nas.growth.candidates import Candidate, Proposal
 from ant_nas.growth.checkpoint import Snapshot
 from ant_nas.growth.history import History
 from ant_nas.growth.machine import Growth
-from ant_nas.growth.settings import TreeSettings
+from ant_nas.growth.plan import Plan
 from ant_nas.model.mixture import Inference
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.intervals import Intervals
@@ -71,7 +71,7 @@ class FittedTree:
 
 
 def fit_tree(
-    settings: TreeSettings,
+    plan: Plan,
     data: Dataset,
     seed: int,
     *,
@@ -85,7 +85,7 @@ def fit_tree(
     """Take a tree through what is left of its growth, and through one refinement.
 
     Args:
-        settings: The modules, the limits and the recipe.
+        plan: The settings, and the layout within their caps.
         data: The splits, on the device to train on.
         seed: All randomness derives from it.
         effort: A factor on the recipe's lengths.
@@ -95,8 +95,8 @@ def fit_tree(
         callbacks: They are called in order.
         remote: What trains the candidates, if this process should not.
     """
-    settings = settings.for_data(data)
-    growth = Growth(settings, data, seed, effort, (start.tree, start.history) if start else None)
+    settings = plan.settings
+    growth = Growth(plan, data, seed, effort, (start.tree, start.history) if start else None)
     growth_deadline = time.time() + _GROWTH_SHARE * (deadline - time.time())
     _grow(growth, growth_deadline, callbacks, remote)
     tree = growth.tree

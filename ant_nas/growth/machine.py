@@ -8,13 +8,12 @@ from ant_nas.common.errors import SearchError
 from ant_nas.data.dataset import Dataset
 from ant_nas.growth.actions import ACTIONS, DEEPEN, EXIT, KEEP, SPLIT
 from ant_nas.growth.actions.action import Action, LeafContext
-from ant_nas.growth.backbone import cache_frozen_features
-from ant_nas.growth.blueprint import Blueprint
 from ant_nas.growth.candidate_trainer import AfterStep, CandidateTrainer
 from ant_nas.growth.candidates import Candidate, Proposal
 from ant_nas.growth.history import Decision, History
+from ant_nas.growth.layouts.backbone import cache_frozen_features
 from ant_nas.growth.origin import load_origin
-from ant_nas.growth.settings import TreeSettings
+from ant_nas.growth.plan import Plan
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.exits import exits_at
 from ant_nas.model.nodes import NodePath
@@ -38,22 +37,22 @@ class Growth:
 
     def __init__(
         self,
-        settings: TreeSettings,
+        plan: Plan,
         data: Dataset,
         seed: int,
         effort: float = 1.0,
         state: tuple[Tree, History] | None = None,
     ) -> None:
-        self._settings = settings
+        self._plan = plan
+        self._settings = settings = plan.settings
         self._data = data
         self._seed = seed
-        self._blueprint = Blueprint.for_data(settings, data.preprocessing)
         self._trainer: CandidateTrainer | None = None
         self.schedule = settings.candidate_schedule(data.n_training_rows, effort)
         cache_frozen_features(settings, data)
         if state is None:
             with seeded(seed):
-                state = self._blueprint.new_tree(self._blueprint.bare_leaf()), History()
+                state = plan.layout.signature.new_tree(plan.layout.leaf()), History()
         self.tree, self.history = state
         place(self.tree.eval(), data.train.device)
 
@@ -72,7 +71,7 @@ class Growth:
     ) -> Candidate:
         """Train one candidate and score the whole tree with it. The tree itself does not change."""
         if self._trainer is None:
-            self._trainer = CandidateTrainer(self.tree, self._data, self._settings, self.schedule, self._seed)
+            self._trainer = CandidateTrainer(self.tree, self._data, self._plan, self.schedule, self._seed)
         return self._trainer.evaluate(proposal, after_step, deadline)
 
     def commit(self, candidates: Sequence[Candidate]) -> Decision:
@@ -113,14 +112,14 @@ class Growth:
     def _root_proposal(self) -> Proposal:
         if origin := load_origin(self._settings, self._data.preprocessing):
             return Proposal(0, "", KEEP, Architecture.of(origin.root), origin.root.state_dict())
-        root = self._blueprint.root()
+        root = self._plan.layout.root()
         return Proposal(0, "", DEEPEN if root.edge else KEEP, root)
 
     def _proposals_for(self, path: NodePath) -> list[Proposal]:
         if exits_at(self.tree, path):  # its router is a copy of its solver
             return []
         growth = self._settings.growth
-        leaf = LeafContext(self.tree, path, self._data, self._settings, self._blueprint)
+        leaf = LeafContext(self.tree, path, self._data, self._settings, self._plan.layout)
 
         def proposals_of(action: Action) -> list[Proposal]:
             return [

@@ -1,14 +1,12 @@
 """Everything that decides how one tree is grown. The rule for new keys is in `training/settings.py`."""
 
-from typing import Annotated, Self
+from typing import Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from ant_nas.common.errors import InputError
-from ant_nas.common.schema import Schema, one_of
-from ant_nas.data.dataset import Dataset
-from ant_nas.growth.actions import ACTIONS
-from ant_nas.growth.caps import CapSettings
+from ant_nas.common.schema import Schema
+from ant_nas.growth.limits import CapSettings
 from ant_nas.model.modules.registry import Role
 from ant_nas.model.modules.routers import MARGIN
 from ant_nas.model.modules.spec import Spec
@@ -19,7 +17,6 @@ MAX_DEPTH = 24
 NO_TEACHER = "none"
 OWN_TEACHER = "auto"
 OBJECT_TEACHER = "(a Python object)"
-CAP_KEYS = (*CapSettings.model_fields, "max_mean_macs")
 MODULE_ROLES: dict[str, Role] = {
     "router": "router",
     "transformer": "transformer",
@@ -52,7 +49,7 @@ class ModuleSettings(Schema):
 
 
 class GrowthSettings(PhaseSettings):
-    actions: tuple[Annotated[str, AfterValidator(one_of(ACTIONS))], ...] = ("split", "deepen")
+    actions: tuple[str, ...] = ("split", "deepen")
     fixed: bool = False
     patience: int | None = Field(ge=1)
     max_depth: int = Field(8, ge=0, le=MAX_DEPTH)
@@ -70,23 +67,6 @@ class TreeSettings(CapSettings, FitSettings):
     backbone: str | None = Field(None, min_length=1)
     backbone_weights: str | None = Field(None, min_length=1)
     grow_from: str | None = Field(None, min_length=1)
-
-    def for_data(self, data: Dataset) -> Self:
-        """Synthetic rows do the work of the regularisers, which fade as their share of a batch grows."""
-        if not data.synthetic:
-            return self
-        factor = (1 - self.training.synthetic_share) ** 2
-        faded = {key: factor * getattr(self.training, key) for key in ("weight_decay", "label_smoothing")}
-        specs = {
-            key: spec.with_options(dropout=round(factor * spec.options["dropout"], 1))
-            for key in MODULE_ROLES
-            if (spec := getattr(self.modules, key)) and isinstance(spec.options.get("dropout"), float)
-        }
-        changes = {
-            "training": self.training.model_copy(update=faded),
-            "modules": self.modules.model_copy(update=specs),
-        }
-        return self.model_copy(update=changes)
 
     def candidate_schedule(self, n_rows: int, effort: float) -> Schedule:
         return Schedule.for_candidate(self, self.growth, self.growth.patience, n_rows, effort)

@@ -10,7 +10,9 @@ from ant_nas.common.errors import SearchError
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
 from ant_nas.growth.fitting import fit_tree
-from ant_nas.growth.settings import CAP_KEYS, TreeSettings
+from ant_nas.growth.limits import CAPS
+from ant_nas.growth.plan import Plan
+from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.torch_state import derive, seeded
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scorers import chosen_metric
@@ -87,9 +89,9 @@ def _own_teacher(settings: TreeSettings, data: Dataset, seed: int, deadline: flo
         roomy = {key: max(least, options[key]) for key, least in _LEAST_TEACHER.items()}
         transformer = spec.with_options(separable=False, **roomy)
         changes["modules"] = settings.modules.model_copy(update={"transformer": transformer})
-    uncapped = settings.model_copy(update=dict.fromkeys(CAP_KEYS) | changes)
+    uncapped = settings.model_copy(update=dict.fromkeys(CAPS) | changes)
     is_long = math.isfinite(deadline) and settings.refinement.final_factor >= 1
-    return fit_tree(uncapped, data, seed, deadline=deadline, final=is_long).tree
+    return fit_tree(Plan.of(uncapped, data), data, seed, deadline=deadline, final=is_long).tree
 
 
 def _beats_a_tree(
@@ -99,7 +101,9 @@ def _beats_a_tree(
     rows = data.validation
     labels = teacher.label(rows)
     try:
-        tree = fit_tree(settings, data, derive(seed, "rival"), effort=_RIVAL_EFFORT, deadline=deadline).tree
+        tree = fit_tree(
+            Plan.of(settings, data), data, derive(seed, "rival"), effort=_RIVAL_EFFORT, deadline=deadline
+        ).tree
     except (SearchError, RuntimeError, MemoryError) as error:  # the trials will record it
         log.debug(f"No tree to compare the teacher with: {describe_failure(error)}")
         return True

@@ -11,9 +11,9 @@ import torch
 from ant_nas.common.schema import Schema
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
-from ant_nas.growth.backbone import cache_frozen_features, start_pretrained
-from ant_nas.growth.blueprint import Blueprint
+from ant_nas.growth.layouts.backbone import cache_frozen_features
 from ant_nas.growth.origin import load_origin
+from ant_nas.growth.plan import Plan
 from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.modules.backbones import feature_memo
 from ant_nas.model.modules.part import evaluating
@@ -61,19 +61,18 @@ class Throughput:
     """Making that tree's modules, which for hundreds of leaves is no longer negligible."""
 
     @classmethod
-    def measure(cls, settings: TreeSettings, data: Dataset, deadline: float = math.inf) -> Self:
-        settings = settings.for_data(data)
+    def measure(cls, plan: Plan, data: Dataset, deadline: float = math.inf) -> Self:
+        settings = plan.settings
         device = data.train.device
-        blueprint = Blueprint.for_data(settings, data.preprocessing)
-        expected = blueprint.expected()
+        expected = plan.layout.expected()
         stopwatch = _Stopwatch(device)
         with seeded(0, device):
             started = time.perf_counter()
-            tree = load_origin(settings, data.preprocessing) or blueprint.new_tree(expected)
+            tree = load_origin(settings, data.preprocessing) or plan.layout.signature.new_tree(expected)
             build_seconds = time.perf_counter() - started
             place(tree, device)
             if settings.backbone and not settings.grow_from:
-                start_pretrained(tree.root, settings, data)
+                plan.layout.trunk.initialise(tree.root)
                 cache_frozen_features(settings, data)
                 _fill_cache(tree, data, time.time() + _CACHING_SHARE * (deadline - time.time()))
             source = training_source(data, settings)

@@ -26,7 +26,7 @@ def refit_best(run: Run, problem: Problem, started: float) -> None:
     members = []
     for n, each in enumerate(chosen):
         (member,), _ = store.load(run.folder.model(each.label))
-        settings = study.space.configure(run.outer.trials()[each.tree.trial].params).for_data(data)
+        settings = study.plan(data, run.outer.trials()[each.tree.trial].params).settings
         own_deadline = time.time() + (deadline - time.time()) / (len(chosen) - n)
         members.append(refit(member, data, settings, study.settings.seed, own_deadline))
     with run.database.lock():

@@ -175,6 +175,7 @@ def _describe_best(
         "trial": first.tree.trial,
         "models": [f"models/{label}" for label in labels],
         "params": run.outer.trials()[first.tree.trial].params,
+        "settings": first.record.settings,
         "leaves": sum(each.record.leaves for each in chosen),
         "depth": max(each.record.depth for each in chosen),
         "val_nll": {inference: each["nll"] for inference, each in validation.items()},
@@ -251,4 +252,5 @@ def _table_row(entry: QueuedTrial, final_nll: float | None, settings: StudySetti
         **{key: attributes[key] for key in ("steps", "seconds", "failure", "stopped") if key in attributes},
         **{f"budget_{key}": value for key, value in entry.record.budget.model_dump().items()},
         **entry.trial.params,
+        **{f"ran.{key}": value for key, value in (entry.record.settings or {}).items()},
     }

@@ -8,6 +8,7 @@ from ant_nas.cli import main
 from ant_nas.common.errors import InputError
 from ant_nas.growth.fitting import fit_tree
 from ant_nas.growth.origin import load_origin
+from ant_nas.growth.plan import Plan
 from ant_nas.model.architecture import Architecture
 from ant_nas.report.tree.growth import replay
 from ant_nas.search.run.folder import RunFolder
@@ -66,7 +67,7 @@ def test_every_saved_leaf_may_grow_and_the_start_is_the_saved_weights(here):
     ant_nas.grow(data=folded(), set=settings).save("saved")
     frozen = {"grow_from": "saved", "growth.max_leaves": 4, "training.learning_rate": 1e-9}
     problem = problem_of(folded(seed=1), **settings | frozen)
-    grown = fit_tree(problem.study.settings, problem.data, seed=0)
+    grown = fit_tree(Plan.of(problem.study.settings, problem.data), problem.data, seed=0)
     assert [decision.path for decision in grown.history.decisions[:3]] == ["", "L", "R"]
     assert grown.history.decisions[0].winner.nll < 0  # a line has 0.9
     assert next(replay(grown.history)).n_transformers == {"": 0, "L": 0, "R": 0}

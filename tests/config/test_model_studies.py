@@ -5,9 +5,10 @@ import pytest
 import ant_nas
 from ant_nas.config import yaml_files
 from ant_nas.config.study import load_study
-from ant_nas.growth.blueprint import Blueprint
+from ant_nas.growth.plan import choose_layout
 from ant_nas.model.likelihoods import Categorical, Gaussian
 from ant_nas.model.modules.part import Part
+from ant_nas.predictor.signature import Signature
 from tests.support.data import stripes
 
 MNIST, CIFAR = ((1, 28, 28), Categorical(10)), ((3, 32, 32), Categorical(10))
@@ -51,7 +52,7 @@ EARLIER = {
 
 
 def root_of(study, shape, likelihood):
-    return Blueprint(study.settings, shape, likelihood).root().build(shape, likelihood)
+    return choose_layout(study.settings, Signature(shape, likelihood)).root().build(shape, likelihood)
 
 
 def test_every_such_study_is_tested_here():

@@ -7,9 +7,10 @@ from ant_nas.common.errors import InputError
 from ant_nas.config import yaml_files
 from ant_nas.config.overrides import collect_overrides
 from ant_nas.config.study import load_study
-from ant_nas.growth.blueprint import Blueprint
-from ant_nas.growth.feasibility import check_feasible
+from ant_nas.growth.layouts.feasibility import check_feasible
+from ant_nas.growth.plan import choose_layout
 from ant_nas.model.likelihoods import Categorical
+from ant_nas.predictor.signature import Signature
 from ant_nas.search.policy.tuner import suggest_value
 from tests.support.data import folded
 
@@ -41,7 +42,7 @@ def test_bundled_studies_start_from_their_own_modules_and_all_their_space_builds
     assert ("training.learning_rate" in study.space.start()) == (recipe == "fast")
     for params in samples(study.space, 6):
         shape = (3, 9, 8) if study.settings.data.kind == "images" else (5,)
-        check_feasible(Blueprint(study.space.configure(params), shape, Categorical(3)))
+        check_feasible(choose_layout(study.space.configure(params), Signature(shape, Categorical(3))))
 
 
 def test_options_exist_only_under_their_module():
@@ -98,7 +99,7 @@ def test_trials_lift_the_studys_time_limit(assignments, limits):
     [
         ("growth: {max_dept: 3}", r"growth\.max_dept: unknown key. Did you mean 'max_depth'"),
         ("trails: 3", "trails: unknown key. Did you mean 'trials'"),
-        ("growth: {actions: [depen]}", r"growth\.actions\.0: 'depen' is not allowed. Did you mean 'deepen'"),
+        ("growth: {actions: [depen]}", r"growth\.actions: 'depen' is not allowed. Did you mean 'deepen'"),
         ("growth: 3", "growth: expected keys and values"),
         ("recipe: papr", "Did you mean 'paper'"),
         ("time: soon", "time: 'soon' is not a length of time"),

@@ -9,7 +9,6 @@ import ant_nas
 from ant_nas.data.images.augment import augment
 from ant_nas.data.images.synthetic import Blender
 from ant_nas.data.settings import AugmentSettings
-from ant_nas.growth.blueprint import Blueprint
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.likelihoods import Categorical
 from ant_nas.training.resolution import shrunk, takes_smaller_images
@@ -57,8 +56,8 @@ def test_the_users_word_and_a_quantity_both_stop_flips():
 @pytest.mark.parametrize("side", [8, 32, 64])
 def test_the_first_tree_ends_in_a_small_map_whatever_the_size_of_the_images(side):
     problem = problem_of(stripes(20, (side, side, 3)))
-    blueprint = Blueprint.for_data(problem.study.space.starting_settings(), problem.data.preprocessing)
-    root = blueprint.new_tree(blueprint.root()).root
+    layout = problem.study.plan(problem.data).layout
+    root = layout.signature.new_tree(layout.root()).root
     assert 2 <= root.solver.in_shape[1] <= 4
     assert takes_smaller_images(root)
     assert root(shrunk(torch.zeros(2, 3, side, side))).outputs.shape == (2, 1, 2)
@@ -79,8 +78,8 @@ def test_a_tree_is_given_smaller_images_only_if_it_can_take_them(n_blocks):
 )
 def test_a_users_own_modules_start_the_tree(modules, expected):
     problem = problem_of(stripes(20), modules=modules)
-    blueprint = Blueprint.for_data(problem.study.space.starting_settings(), problem.data.preprocessing)
-    assert [spec.name for spec in blueprint.root().edge] == expected
+    layout = problem.study.plan(problem.data).layout
+    assert [spec.name for spec in layout.root().edge] == expected
 
 
 def test_a_warp_fills_its_gaps_with_the_edge():

@@ -1,6 +1,7 @@
 """An action is one class and one entry in the registry."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
@@ -57,9 +58,11 @@ def test_a_study_that_was_half_grown_before_the_action_existed_takes_it(here, mo
     shutil.copytree(FIXTURES / "format-1", here, dirs_exist_ok=True)
     start = Growth.__init__
 
-    def start_with_bend(growth, settings, *arguments):
-        with_bend = settings.growth.model_copy(update={"actions": ("split", "bend")})
-        start(growth, settings.model_copy(update={"growth": with_bend}), *arguments)
+    def start_with_bend(growth, plan, *arguments):
+        with_bend = plan.settings.growth.model_copy(update={"actions": ("split", "bend")})
+        start(
+            growth, replace(plan, settings=plan.settings.model_copy(update={"growth": with_bend})), *arguments
+        )
 
     monkeypatch.setattr(Growth, "__init__", start_with_bend)
     ant_nas.run_search(study="kinds.yaml", trials=1, out="killed-run")

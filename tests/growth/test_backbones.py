@@ -10,8 +10,7 @@ import timm
 import torch
 
 import ant_nas
-from ant_nas.growth.backbone import start_pretrained
-from ant_nas.growth.blueprint import Blueprint
+from ant_nas.growth.plan import Plan
 from ant_nas.model.modules import backbones
 from ant_nas.model.modules.backbones import stages_of
 from ant_nas.model.modules.memo import Memo
@@ -40,9 +39,9 @@ def test_the_stages_see_any_images_as_timm_would_give_them(folder, images):
         images, backbone=folder, **{"growth.max_transformers": 3, "growth.root_transformers": 3}
     )
     settings = problem.study.space.starting_settings()
-    blueprint = Blueprint.for_data(settings, problem.data.preprocessing)
-    tree = blueprint.new_tree(blueprint.root())
-    start_pretrained(tree.root, settings, problem.data)
+    layout = Plan.of(settings, problem.data).layout
+    tree = layout.signature.new_tree(layout.root())
+    layout.trunk.initialise(tree.root)
     assert [part.spec.options["frozen"] for part in tree.root.transformers] == [True, True, False]
 
     network = timm.create_model(f"local-dir:{folder}", pretrained=True).eval()
@@ -76,13 +75,13 @@ def test_frozen_stages_see_each_image_once_and_the_saved_model_needs_no_backbone
 def test_under_a_cap_on_the_mean_the_images_shrink_and_an_exit_sits_between_stages(here):
     folder = tiny_backbone(here / "net", side=96)
     problem = problem_of(stripes(), backbone=folder)
-    blueprint = Blueprint.for_data(problem.study.settings, problem.data.preprocessing)
-    cap = blueprint.new_tree(blueprint.root()).root.own_cost["macs"] // 2
+    layout = Plan.of(problem.study.settings, problem.data).layout
+    cap = layout.signature.new_tree(layout.root()).root.own_cost["macs"] // 2
     problem = problem_of(stripes(), backbone=folder, max_mean_macs=cap)
-    blueprint = Blueprint.for_data(problem.study.settings, problem.data.preprocessing)
+    layout = Plan.of(problem.study.settings, problem.data).layout
     assert problem.data.preprocessing.inputs.shape == (3, 64, 64)
-    assert blueprint.bare_leaf().solver.options == {"grid": 1}
-    assert blueprint.expected().edge_lengths() == {"": 1, "L": 0, "R": 1}
+    assert layout.leaf().solver.options == {"grid": 1}
+    assert layout.expected().edge_lengths() == {"": 1, "L": 0, "R": 1}
 
 
 def test_an_exit_between_stages_is_exported(here):
@@ -123,7 +122,7 @@ def test_the_memo_keeps_within_its_room_and_lets_go_with_its_owner():
         ({"backbone": "."}, "needs the config.json"),
         ({"backbone": "resnet18", "backbone_weights": "none.pt"}, "there is no file"),
         ({"backbone": "test_resnet", "backbone_weights": __file__}, "its weights cannot be loaded"),
-        ({"max_path_params": 100}, "the first stages of the backbone have"),
+        ({"max_path_params": 100}, "choose a smaller backbone"),
         ({"max_bytes": "1MB"}, "cannot write as C"),
     ],
 )

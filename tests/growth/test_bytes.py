@@ -11,7 +11,6 @@ import torch
 import ant_nas
 from ant_nas.cli import main
 from ant_nas.export.size import Size
-from ant_nas.growth.blueprint import Blueprint
 from ant_nas.model.packing import packed
 from ant_nas.training.fusion import Fused
 from tests.support import zoo
@@ -43,10 +42,12 @@ def test_growth_fills_a_cap_and_never_passes_it(seed):
 @pytest.mark.parametrize("cap", [4_000, 7_000, 30_000])
 def test_a_long_split_takes_as_many_levels_as_the_bytes_allow(cap):
     problem = problem_of(blobs_frame(), "kind", max_path_params=600, max_bytes=cap)
-    blueprint = Blueprint.for_data(problem.study.space.starting_settings(), problem.data.preprocessing)
-    planned = blueprint.expected()
-    deeper = blueprint.chain().grafted("", blueprint.balanced(planned.depth + 1))
-    sizes = [Size.of([blueprint.new_tree(each)], problem.data.preprocessing) for each in (planned, deeper)]
+    layout = problem.study.plan(problem.data).layout
+    planned = layout.expected()
+    deeper = layout.chain().grafted("", layout.balanced(planned.depth + 1))
+    sizes = [
+        Size.of([layout.signature.new_tree(each)], problem.data.preprocessing) for each in (planned, deeper)
+    ]
     assert sizes[0].constants <= cap < sizes[1].constants
 
 
@@ -91,7 +92,7 @@ def test_the_fast_ways_to_train_round_as_the_parts_do_and_pass_gradients_on(name
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"max_bytes": 300}, "bytes over it. Raise --max-bytes"),
+        ({"max_bytes": 300}, "smallest model .* bytes, .* Raise --max-bytes"),
         ({"max_bytes": "lots"}, "max_bytes: .* got 'lots'"),
         ({"max_bytes": "0KB"}, "max_bytes: "),
         ({"precision": "int4"}, "precision: 'int4' is not allowed"),
@@ -106,5 +107,5 @@ def test_refusals(options, message):
 def test_a_saved_tree_that_is_over_the_cap_is_refused(table_run):
     settings = QUICK | {"grow_from": str(table_run.out)}
     cap = table_run.summary["best"]["bytes"] - 1
-    with pytest.raises(ant_nas.InputError, match="the model is 1 bytes over the cap"):
+    with pytest.raises(ant_nas.InputError, match="bytes, which is over the cap"):
         ant_nas.grow(data=blobs_frame(), target="kind", max_bytes=cap, set=settings)

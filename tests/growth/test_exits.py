@@ -8,8 +8,8 @@ import torch
 import ant_nas
 from ant_nas.api.options import SearchOptions
 from ant_nas.growth.actions import EXIT
-from ant_nas.growth.blueprint import Blueprint
 from ant_nas.growth.fitting import fit_tree
+from ant_nas.growth.plan import Plan
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.exits import exits_of, set_threshold
 from ant_nas.model.modules.routers import Margin
@@ -35,7 +35,7 @@ def mean_macs(tree, rows):
 @pytest.fixture(scope="module")
 def grown():
     posed = digits()
-    return fit_tree(posed.study.space.starting_settings(), posed.data, seed=0), posed.data
+    return fit_tree(posed.study.plan(posed.data), posed.data, seed=0), posed.data
 
 
 def test_hard_inputs_pass_the_cap_and_the_mean_does_not(grown):
@@ -82,10 +82,9 @@ def test_the_sweep_agrees_with_running_the_tree_at_each_threshold():
 def test_the_other_caps_hold_on_the_deepest_path(caps):
     posed = digits(**caps)
     settings = posed.study.space.starting_settings()
-    blueprint = Blueprint.for_data(settings, posed.data.preprocessing)
-    root = blueprint.new_tree(blueprint.expected()).root
-    assert all(map(settings.caps.allow, root.path_costs().values()))
-    assert blueprint.byte_cap.room(*root.parts) >= 0
+    layout = Plan.of(settings, posed.data).layout
+    root = layout.signature.new_tree(layout.expected()).root
+    assert layout.limits.admits(root, layout.top)
     below = Architecture.of(root).edge_lengths() | {"": 0}
     assert below == EXIT.edge_lengths(len(exits_of(root)))
 
@@ -100,7 +99,7 @@ def test_a_model_with_exits_grows_on_with_a_new_class_and_within_a_tighter_cap(g
     model = ant_nas.grow(**options, max_mean_macs=CAP - 2000)
     assert (len(model.labels), bool(exits_of(model.trees[0].root))) == (11, True)
     assert model.costs["macs"]["single"] <= CAP - 2000
-    with pytest.raises(ant_nas.InputError, match="with no exit on it"):
+    with pytest.raises(ant_nas.InputError, match="that no exit saves"):
         ant_nas.grow(**options, max_mean_macs=100)
 
 
@@ -125,8 +124,8 @@ def test_without_exits_every_path_keeps_within_the_mean():
 @pytest.mark.parametrize(("limit", "n_exits"), [({"growth.max_leaves": 1}, 0), ({"growth.max_depth": 1}, 1)])
 def test_no_width_is_given_up_for_exits_that_growth_may_not_add(limit, n_exits):
     posed = digits(**limit)
-    blueprint = Blueprint.for_data(posed.study.space.starting_settings(), posed.data.preprocessing)
-    assert blueprint.expected().depth == n_exits
+    layout = posed.study.plan(posed.data).layout
+    assert layout.expected().depth == n_exits
 
 
 def test_in_int8_too_every_row_trains_both_sides_of_an_exit():

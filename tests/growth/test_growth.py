@@ -11,15 +11,15 @@ from ant_nas.common.errors import InputError
 from ant_nas.config.study import load_study
 from ant_nas.growth import checkpoint
 from ant_nas.growth.actions.split import halve
-from ant_nas.growth.blueprint import Blueprint
 from ant_nas.growth.callbacks import Callback
 from ant_nas.growth.checkpoint import Snapshot
 from ant_nas.growth.fitting import fit_tree
 from ant_nas.growth.machine import Growth
+from ant_nas.growth.plan import Plan, choose_layout
 from ant_nas.model.architecture import Architecture, weights_of
-from ant_nas.model.costs import Cost
 from ant_nas.model.likelihoods import Categorical
 from ant_nas.predictor.scoring import score
+from ant_nas.predictor.signature import Signature
 from ant_nas.report.tree.growth import replay
 from ant_nas.training.pruning import prune
 from tests.support.data import LINEAR_LEAVES, QUICK, blobs_frame, folded, problem_of, stripes
@@ -42,7 +42,7 @@ def assert_same_weights(first, second):
 def test_candidates_leave_the_tree_unchanged_and_score_what_it_then_has(changes):
     problem = problem_of(stripes(), **(QUICK | {"growth.root_transformers": 1} | changes))
     settings, data = problem.study.settings, problem.data
-    growth = Growth(settings, data, seed=0)
+    growth = Growth(Plan.of(settings, data), data, seed=0)
     while proposals := growth.propose():
         before = weights_of(growth.tree)
         candidates = [growth.evaluate(proposal) for proposal in proposals]
@@ -57,7 +57,7 @@ def test_candidates_leave_the_tree_unchanged_and_score_what_it_then_has(changes)
 
 def test_splits_fit_what_one_linear_leaf_cannot_and_leaves_are_visited_breadth_first():
     problem = problem_of(folded(), **(LINEAR_LEAVES | {"growth.max_leaves": 8}))
-    grown = fit_tree(problem.study.settings, problem.data, seed=0)
+    grown = fit_tree(Plan.of(problem.study.settings, problem.data), problem.data, seed=0)
     assert [decision.path for decision in grown.history.decisions[:4]] == ["", "", "L", "R"]
     assert score([grown.tree], problem.test, "single")["mse"] < 0.03  # the noise is 0.01, and a line has 0.34
 
@@ -65,13 +65,13 @@ def test_splits_fit_what_one_linear_leaf_cannot_and_leaves_are_visited_breadth_f
 def test_noise_is_not_split():
     x, _ = folded()
     problem = problem_of((x, folded(seed=1)[1]), **LINEAR_LEAVES)
-    assert fit_tree(problem.study.settings, problem.data, seed=0).tree.depth == 0
+    assert fit_tree(Plan.of(problem.study.settings, problem.data), problem.data, seed=0).tree.depth == 0
 
 
 def test_a_fixed_tree_is_complete_even_on_noise_and_out_of_time():
     fixed = {"growth.fixed": True, "growth.max_depth": 2, "refinement.prune_below": 0}
     problem = problem_of((folded()[0], folded(seed=1)[1]), **fixed)
-    tree = fit_tree(problem.study.settings, problem.data, seed=0, deadline=0).tree
+    tree = fit_tree(Plan.of(problem.study.settings, problem.data), problem.data, seed=0, deadline=0).tree
     assert list(tree.leaves()) == ["LL", "LR", "RL", "RR"]
     assert {len(node.transformers) for _, node in tree.root.walk()} == {1}
 
@@ -88,7 +88,7 @@ def test_an_axis_router_finds_the_one_feature_that_matters():
 
 def test_the_paper_recipe_does_not_train_keep_and_stops_candidates_by_patience():
     problem = problem_of(blobs_frame(), "kind", **{"recipe": "paper", "training.learning_rate": 0.05})
-    growth = Growth(problem.study.settings, problem.data, seed=0)
+    growth = Growth(Plan.of(problem.study.settings, problem.data), problem.data, seed=0)
     root, (keep, *rivals) = step(growth).winner, step(growth).attempts
     assert keep.curve == ((0, pytest.approx(root.nll)),)
     for attempt in rivals:
@@ -98,12 +98,19 @@ def test_the_paper_recipe_does_not_train_keep_and_stops_candidates_by_patience()
 
 def test_growth_resumed_from_a_checkpoint_after_every_decision_ends_the_same(tmp_path):
     problem = problem_of(folded(), **LINEAR_LEAVES)
-    whole, resumed = (Growth(problem.study.settings, problem.data, seed=3) for _ in range(2))
+    whole, resumed = (
+        Growth(Plan.of(problem.study.settings, problem.data), problem.data, seed=3) for _ in range(2)
+    )
     while step(whole):
         step(resumed)
         checkpoint.save(tmp_path / "tree", Snapshot(resumed.tree, resumed.history))
         loaded = checkpoint.load(tmp_path / "tree", problem.data.preprocessing)
-        resumed = Growth(problem.study.settings, problem.data, seed=3, state=(loaded.tree, loaded.history))
+        resumed = Growth(
+            Plan.of(problem.study.settings, problem.data),
+            problem.data,
+            seed=3,
+            state=(loaded.tree, loaded.history),
+        )
     assert whole.tree.depth > 0
     assert resumed.history.decisions == whole.history.decisions
     assert_same_weights(weights_of(resumed.tree), weights_of(whole.tree))
@@ -122,16 +129,18 @@ def test_refinement_resumes_where_its_checkpoint_was_taken(tmp_path):
 
     problem, steps = problem_of(stripes(), **QUICK), []
     with pytest.raises(KeyboardInterrupt):
-        fit_tree(problem.study.settings, problem.data, 0, callbacks=[Interrupted()])
+        fit_tree(Plan.of(problem.study.settings, problem.data), problem.data, 0, callbacks=[Interrupted()])
     start = checkpoint.load(tmp_path / "tree", problem.data.preprocessing)
-    fit_tree(problem.study.settings, problem.data, 0, start=start, callbacks=[Counting()])
+    fit_tree(
+        Plan.of(problem.study.settings, problem.data), problem.data, 0, start=start, callbacks=[Counting()]
+    )
     assert steps == list(range(31, 41))
 
 
 @pytest.mark.parametrize("damage", [lambda b: b[:100], lambda b: b"", lambda b: b[:-1] + bytes([b[-1] ^ 1])])
 def test_a_damaged_checkpoint_is_noticed(tmp_path, damage):
     problem, path = problem_of(folded(), **QUICK), tmp_path / "tree"
-    growth = Growth(problem.study.settings, problem.data, seed=0)
+    growth = Growth(Plan.of(problem.study.settings, problem.data), problem.data, seed=0)
     checkpoint.save(path, Snapshot(growth.tree, growth.history))
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(InputError, match="is damaged"):
@@ -143,7 +152,9 @@ def test_a_pool_follows_each_transformer_whose_index_the_frequency_divides(frequ
     problem = problem_of(
         stripes(), **{"modules.downsample_frequency": frequency, "growth.max_transformers": 4}
     )
-    edge = Growth(problem.study.settings, problem.data, seed=0)._blueprint.chain().edge
+    edge = (
+        Growth(Plan.of(problem.study.settings, problem.data), problem.data, seed=0)._plan.layout.chain().edge
+    )
     assert [n for n, spec in enumerate(edge) if spec.options["downsample"]] == pooled
     assert [spec.options["width"] for spec in edge] == [32, 64, 128, 256]
 
@@ -167,7 +178,7 @@ def test_caps_hold_for_every_path(data, measure, cap):
 @pytest.mark.parametrize(("teacher", "widths"), [("none", [17, 17]), ("auto", [22])])
 def test_under_a_tight_cap_the_default_root_of_a_table_is_no_bottleneck(teacher, widths):
     settings = load_study("tabular", {"max_path_params": 1200, "teacher": teacher}).settings
-    edge = Blueprint(settings, (16,), Categorical(26)).root().edge
+    edge = choose_layout(settings, Signature((16,), Categorical(26))).root().edge
     assert [spec.options["width"] for spec in edge] == widths
     assert edge[0].options["dropout"] < 0.03
 
@@ -180,7 +191,7 @@ def test_under_a_tight_cap_the_path_is_filled_and_then_split_many_levels_at_once
     errors, widths = {}, {}
     for actions in (["deepen"], ["split", "deepen"]):
         problem = problem_of((x, squares.astype(str)), **settings, **{"growth.actions": actions})
-        grown = fit_tree(problem.study.settings, problem.data, seed=0)
+        grown = fit_tree(Plan.of(problem.study.settings, problem.data), problem.data, seed=0)
         assert 140 < max(cost["n_params"] for cost in grown.tree.root.path_costs().values()) <= 160
         errors[actions[0]] = score([grown.tree], problem.test, "single")["error"]
         widths[actions[0]] = grown.tree.root.transformers[0].out_shape
@@ -197,7 +208,7 @@ def test_under_a_tight_cap_the_path_is_filled_and_then_split_many_levels_at_once
 def test_each_router_of_a_deep_split_starts_by_halving_its_own_rows():
     torch.manual_seed(0)
     x, settings = torch.randn(256, 6), load_study("tabular", {}).settings
-    subtree = Blueprint(settings, (6,), Categorical(3)).split((6,), Cost(), 3).build((6,), Categorical(3))
+    subtree = choose_layout(settings, Signature((6,), Categorical(3))).balanced(3).build((6,), Categorical(3))
     halve(subtree, x)
     assert torch.bincount(subtree.route(x)[0]).tolist() == pytest.approx([32] * 8, abs=3)
 
@@ -262,7 +273,7 @@ def test_growing_leaves_the_callers_random_state_alone():
 def test_a_tree_is_calibrated_in_the_mode_that_it_is_grown_for(inference):
     soft = {"growth.fixed": True, "growth.max_depth": 2, "growth.min_steps": 30, "refinement.min_steps": 30}
     problem = problem_of(folded(), **LINEAR_LEAVES | soft, inference=inference)
-    tree = fit_tree(problem.study.settings, problem.data, seed=0).tree
+    tree = fit_tree(Plan.of(problem.study.settings, problem.data), problem.data, seed=0).tree
     chosen, nlls = tree.likelihood.spread.item(), {}
     for spread in torch.logspace(-1, 1, 41):
         tree.likelihood.spread.copy_(spread)

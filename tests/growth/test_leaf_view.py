@@ -1,8 +1,10 @@
 import copy
+from functools import partial
 
 import pytest
 import torch
 
+from ant_nas.data.images.augment import augment
 from ant_nas.data.settings import AugmentSettings
 from ant_nas.growth.leaf_view import LeafView
 from tests.support.trees import brute_force_nll, random_case, random_tree, rows_of
@@ -37,7 +39,11 @@ def test_features_are_recomputed_only_past_the_memory_limit(spare_bytes, is_cach
 def test_augmented_batches_differ_and_bring_their_own_surroundings():
     tree, x, y = random_case(1)
     view = LeafView(
-        tree, next(iter(tree.leaves())), rows_of(x, y), "multi", augmentation=AugmentSettings(shift=2)
+        tree,
+        next(iter(tree.leaves())),
+        rows_of(x, y),
+        "multi",
+        augmentation=partial(augment, settings=AugmentSettings(shift=2)),
     )
     source = view.source(len(x))
     first, second = source.draw(), source.draw()

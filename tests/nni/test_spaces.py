@@ -12,10 +12,10 @@ from ant_nas.config import yaml_files
 from ant_nas.config.study import load_study
 from ant_nas.growth.fitting import fit_tree
 from ant_nas.growth.machine import Growth
+from ant_nas.growth.plan import Plan
 from ant_nas.model.architecture import Architecture
 from ant_nas.nni.hpo.spaces import from_nni_parameters, to_nni_parameters, to_nni_space
-from ant_nas.nni.nas.layout import Layout
-from ant_nas.predictor.scoring import likelihood_for
+from ant_nas.nni.nas.choices import NodeChoices
 from tests.support.data import LINEAR_LEAVES, QUICK, folded, problem_of, stripes
 
 ODD_STEPS = {
@@ -89,30 +89,28 @@ def test_without_the_extra_it_says_what_to_install(monkeypatch, capsys):
         ant_nas.nni.GrowthStrategy  # noqa: B018
 
 
-def layout_of(problem):
-    preprocessing = problem.data.preprocessing
-    return Layout(problem.study.settings, preprocessing.inputs.shape, likelihood_for(preprocessing))
+def choices_of(problem):
+    return NodeChoices(Plan.of(problem.study.settings, problem.data).layout)
 
 
 @pytest.mark.parametrize("settings", [LINEAR_LEAVES, QUICK, QUICK | {"max_path_params": 90}])
 def test_a_grown_tree_is_a_point_of_the_model_space(settings, monkeypatch):
     monkeypatch.setattr(Growth, "_choose", lambda _, candidates: candidates[1])  # the first change wins
     problem = problem_of(folded(), **settings, **{"refinement.prune_below": 0})
-    grown = Architecture.of(fit_tree(problem.study.settings, problem.data, seed=0).tree.root)
-    layout = layout_of(problem)
-    assert grown.router
-    assert (
-        Architecture.of(layout.decode(layout.encode(grown)).build(layout.in_shape, layout.likelihood))
-        == grown
+    grown = Architecture.of(
+        fit_tree(Plan.of(problem.study.settings, problem.data), problem.data, seed=0).tree.root
     )
+    choices = choices_of(problem)
+    assert grown.router
+    assert Architecture.of(choices.layout.build(choices.decode(choices.encode(grown)))) == grown
 
 
 def test_every_point_of_the_model_space_keeps_to_the_limits():
-    layout, pick = layout_of(problem_of(stripes(), **QUICK, max_path_params=900)), random.Random(0)
+    choices, pick = choices_of(problem_of(stripes(), **QUICK, max_path_params=900)), random.Random(0)
     n_leaves = set()
     for _ in range(15):
-        sample = {label: pick.choice(options) for label, options in layout.choices().items()}
-        costs = layout.decode(sample).build(layout.in_shape, layout.likelihood).path_costs()
+        sample = {label: pick.choice(options) for label, options in choices.choices().items()}
+        costs = choices.layout.build(choices.decode(sample)).path_costs()
         assert max(cost["n_params"] for cost in costs.values()) <= 900
         n_leaves.add(len(costs))
     assert n_leaves == {1, 2, 3}

@@ -10,6 +10,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ant_nas.growth.fitting import fit_tree
+from ant_nas.growth.plan import Plan
 from ant_nas.model.modules.part import is_out_of_memory
 from ant_nas.predictor.scoring import score
 from ant_nas.training import autocast, compiling, loop, optimizers
@@ -93,7 +94,12 @@ def test_training_goes_on_where_the_compiler_fails(monkeypatch, caplog, fails_in
         torch, "compile", lambda f, **_: fail if fails_in == "forward" else partial(failing_later, f)
     )
     problem = problem_of(folded(), **QUICK | {"experimental.compile_seconds": 0, "refinement.min_steps": 70})
-    assert fit_tree(problem.study.settings, problem.data, 0).history.refinements[0].n_steps == 70
+    assert (
+        fit_tree(Plan.of(problem.study.settings, problem.data), problem.data, 0)
+        .history.refinements[0]
+        .n_steps
+        == 70
+    )
     assert "uncompiled: ZeroDivisionError" in caplog.text
     assert next(calls) == 1
 
@@ -177,7 +183,7 @@ def test_running_out_of_memory_on_windows_is_recognised():
 def test_a_tree_grown_on_a_gpu_scores_the_same_on_the_cpu(data, changes, caplog):
     problem = problem_of(data(), **(QUICK | changes))
     on_gpu = problem.data.to(torch.device("cuda:0"))
-    tree = fit_tree(problem.study.settings, on_gpu, seed=0).tree
+    tree = fit_tree(Plan.of(problem.study.settings, problem.data), on_gpu, seed=0).tree
     assert all(tensor.is_cuda for tensor in [on_gpu.train.inputs, *tree.parameters()])
     there = score([tree], on_gpu.validation, "multi")["nll"]
     assert score([tree.cpu()], problem.data.validation, "multi")["nll"] == pytest.approx(there, abs=0.02)

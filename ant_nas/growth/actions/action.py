@@ -3,21 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import cached_property
 
 from torch import Tensor
 
 from ant_nas.data.dataset import Dataset
+from ant_nas.growth.layouts.chain import Layout
+from ant_nas.growth.limits.cap import Site
+from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.architecture import Architecture
-from ant_nas.model.costs import Cost
-from ant_nas.model.modules.part import Part
-from ant_nas.model.modules.registry import Shape
 from ant_nas.model.nodes import Leaf, Node, NodePath
 from ant_nas.model.tree import Tree
-
-if TYPE_CHECKING:  # the settings import the actions, to check their names
-    from ant_nas.growth.blueprint import Blueprint
-    from ant_nas.growth.settings import TreeSettings
 
 FeatureSampler = Callable[[int], Tensor | None]
 """Gives the leaf's features for up to so many rows. None if no row reaches it or it is untrained."""
@@ -30,30 +26,12 @@ class LeafContext:
     tree: Tree
     path: NodePath
     data: Dataset
-    settings: "TreeSettings"
-    blueprint: "Blueprint"
+    settings: TreeSettings
+    layout: Layout
 
-    @property
-    def transformers(self) -> list[Part]:
-        """All on the way from the input to the leaf's solver."""
-        nodes = [*self.tree.branches_above(self.path), self.tree.node(self.path)]
-        return [part for node in nodes for part in node.transformers]
-
-    @property
-    def shape(self) -> Shape:
-        """Of the features that a candidate gets."""
-        return self.transformers[-1].out_shape if self.transformers else self.tree.in_shape
-
-    @property
-    def spent(self) -> Cost:
-        """The cost of the path up to the leaf's solver."""
-        return self.tree.cost_before(self.path)
-
-    @property
-    def room(self) -> float:
-        """The bytes that a subtree in place of the leaf's solver may take."""
-        solver = self.tree.node(self.path).own_part
-        return self.blueprint.byte_cap.room(*(part for part in self.tree.root.parts if part is not solver))
+    @cached_property
+    def site(self) -> Site:
+        return Site.at(self.tree, self.path)
 
 
 class Action(ABC):
@@ -70,9 +48,7 @@ class Action(ABC):
         """
 
     @abstractmethod
-    def initialise(
-        self, subtree: Node, parent: Leaf, sample: FeatureSampler, settings: "TreeSettings"
-    ) -> None:
+    def initialise(self, subtree: Node, parent: Leaf, sample: FeatureSampler, settings: TreeSettings) -> None:
         """Give a freshly built subtree the weights that its training starts from."""
 
     @abstractmethod
@@ -82,15 +58,15 @@ class Action(ABC):
         `levels` is the most routers or transformers that it put on a path.
         """
 
-    def reopens(self, subtree: Node, settings: "TreeSettings") -> list[NodePath]:
+    def reopens(self, subtree: Node, settings: TreeSettings) -> list[NodePath]:
         """The leaves of a committed subtree that growth should visit."""
         return list(subtree.leaves())
 
-    def significance(self, settings: "TreeSettings") -> float:
+    def significance(self, settings: TreeSettings) -> float:
         """The standard errors by which a candidate must beat `keep`. If negative, it may trail by so many."""
         return 0
 
-    def least_gain(self, settings: "TreeSettings") -> float:
+    def least_gain(self, settings: TreeSettings) -> float:
         """The share of the tree's NLL that a candidate must save."""
         return 0
 

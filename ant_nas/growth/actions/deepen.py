@@ -1,19 +1,16 @@
 """Deepening a leaf: one more transformer, and a new solver."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from ant_nas.growth.actions.action import Action, FeatureSampler, LeafContext, inherit
+from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.modules.part import evaluating
 from ant_nas.model.nodes import Leaf, Node, NodePath
-
-if TYPE_CHECKING:
-    from ant_nas.growth.settings import TreeSettings
 
 _N_ROWS = 2048
 _RIDGE = 1e-4
@@ -25,13 +22,10 @@ class Deepen(Action):
     name = "deepen"
 
     def propose(self, leaf: LeafContext) -> Mapping[str, Architecture]:
-        index = len(leaf.transformers)
-        deepening = leaf.blueprint.deepening(leaf.shape, index, leaf.spent, len(leaf.path), leaf.room)
+        deepening = leaf.layout.deepening(leaf.site)
         return {"": deepening} if deepening else {}
 
-    def initialise(
-        self, subtree: Node, parent: Leaf, sample: FeatureSampler, settings: "TreeSettings"
-    ) -> None:
+    def initialise(self, subtree: Node, parent: Leaf, sample: FeatureSampler, settings: TreeSettings) -> None:
         if settings.experimental.inherit:
             inherit(subtree, parent)
         if settings.experimental.continuous_deepening and (features := sample(_N_ROWS)) is not None:

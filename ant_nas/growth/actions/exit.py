@@ -1,16 +1,14 @@
 """Making a leaf an exit: it answers the inputs that it is sure of, and passes the rest to deeper stages."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from ant_nas.growth.actions.action import Action, FeatureSampler, LeafContext, inherit
+from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.nodes import Branch, Leaf, Node, NodePath
 
-if TYPE_CHECKING:
-    from ant_nas.growth.settings import TreeSettings
-
-_BENEFIT_OF_THE_DOUBT = -2.0
+_MIN_Z_SCORE = -2.0
+"""New stages gain most in refinement, so they are taken unless they are clearly worse than `keep`."""
 
 
 class Exit(Action):
@@ -21,12 +19,10 @@ class Exit(Action):
     def propose(self, leaf: LeafContext) -> Mapping[str, Architecture]:
         growth = leaf.settings.growth
         most = min(growth.max_depth - len(leaf.path), growth.max_leaves - len(leaf.tree.leaves()))
-        cascade = leaf.blueprint.exits(leaf.shape, len(leaf.transformers), leaf.spent, most, leaf.room)
+        cascade = leaf.layout.exits(leaf.site, most)
         return {"": cascade} if cascade else {}
 
-    def initialise(
-        self, subtree: Node, parent: Leaf, sample: FeatureSampler, settings: "TreeSettings"
-    ) -> None:
+    def initialise(self, subtree: Node, parent: Leaf, sample: FeatureSampler, settings: TreeSettings) -> None:
         assert isinstance(subtree, Branch)
         inherit(subtree.left, parent)
 
@@ -36,9 +32,8 @@ class Exit(Action):
             lengths |= {"R" * n + "L": 0, "R" * n + "R": 1}
         return lengths
 
-    def reopens(self, subtree: Node, settings: "TreeSettings") -> list[NodePath]:
+    def reopens(self, subtree: Node, settings: TreeSettings) -> list[NodePath]:
         return []
 
-    def significance(self, settings: "TreeSettings") -> float:
-        """New stages gain most in refinement, and pruning removes those that no input comes to need."""
-        return _BENEFIT_OF_THE_DOUBT
+    def significance(self, settings: TreeSettings) -> float:
+        return _MIN_Z_SCORE

@@ -1,14 +1,11 @@
 """Keeping a leaf as it is: what every other action must beat."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from ant_nas.growth.actions.action import Action, FeatureSampler, LeafContext, inherit
+from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.nodes import Leaf, Node, NodePath
-
-if TYPE_CHECKING:
-    from ant_nas.growth.settings import TreeSettings
 
 
 class Keep(Action):
@@ -17,13 +14,11 @@ class Keep(Action):
     def propose(self, leaf: LeafContext) -> Mapping[str, Architecture]:
         return {"": Architecture(solver=leaf.tree.leaves()[leaf.path].solver.spec)}
 
-    def initialise(
-        self, subtree: Node, parent: Leaf, sample: FeatureSampler, settings: "TreeSettings"
-    ) -> None:
+    def initialise(self, subtree: Node, parent: Leaf, sample: FeatureSampler, settings: TreeSettings) -> None:
         inherit(subtree, parent)
 
     def edge_lengths(self, levels: int) -> dict[NodePath, int]:
         return {"": 0}
 
-    def reopens(self, subtree: Node, settings: "TreeSettings") -> list[NodePath]:
+    def reopens(self, subtree: Node, settings: TreeSettings) -> list[NodePath]:
         return []

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -10,13 +9,11 @@ from torch import Tensor, nn
 from ant_nas.growth.actions.action import Action, FeatureSampler, LeafContext, inherit
 from ant_nas.growth.actions.deepen import Deepen
 from ant_nas.growth.leaf_view import LeafView
+from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.modules.part import Part, evaluating
 from ant_nas.model.nodes import Branch, Leaf, Node, NodePath
 from ant_nas.model.packing import Pack
-
-if TYPE_CHECKING:
-    from ant_nas.growth.settings import TreeSettings
 
 _INITIAL_SHARPNESS = 2.0
 """The standard deviation of a new router's logits."""
@@ -30,18 +27,16 @@ class Split(Action):
 
     def propose(self, leaf: LeafContext) -> Mapping[str, Architecture]:
         levels = _most_levels(leaf)
-        split = leaf.blueprint.split(leaf.shape, leaf.spent, levels, leaf.room) if levels else None
+        split = leaf.layout.split(leaf.site, levels) if levels else None
         if split is None:
             return {}
         splits = {"": split}
         if leaf.settings.experimental.packing:
             for depth in {*range(split.depth - _LEVELS_APART, 1, -_LEVELS_APART), 1} - {split.depth}:
-                splits[f"{2**depth}"] = leaf.blueprint.balanced(depth)
+                splits[f"{2**depth}"] = leaf.layout.balanced(depth)
         return dict(sorted(splits.items(), key=lambda item: -item[1].depth))
 
-    def initialise(
-        self, subtree: Node, parent: Leaf, sample: FeatureSampler, settings: "TreeSettings"
-    ) -> None:
+    def initialise(self, subtree: Node, parent: Leaf, sample: FeatureSampler, settings: TreeSettings) -> None:
         if not settings.experimental.inherit:
             return
         inherit(subtree, parent)
@@ -53,14 +48,14 @@ class Split(Action):
     def edge_lengths(self, levels: int) -> dict[NodePath, int]:
         return {"".join(turns): 0 for n in range(levels + 1) for turns in itertools.product("LR", repeat=n)}
 
-    def reopens(self, subtree: Node, settings: "TreeSettings") -> list[NodePath]:
+    def reopens(self, subtree: Node, settings: TreeSettings) -> list[NodePath]:
         """A pack's leaves have too few validation rows each to show a gain, and a deepening unpacks it."""
         return [] if settings.packs and Pack.suits(subtree) else list(subtree.leaves())
 
-    def significance(self, settings: "TreeSettings") -> float:
+    def significance(self, settings: TreeSettings) -> float:
         return settings.experimental.split_significance
 
-    def least_gain(self, settings: "TreeSettings") -> float:
+    def least_gain(self, settings: TreeSettings) -> float:
         return settings.experimental.split_gain
 
 
@@ -71,7 +66,7 @@ def _most_levels(leaf: LeafContext) -> int:
         return 0
     if leaf.settings.experimental.deepen_first and _can_deepen(leaf):
         return 0
-    levels = leaf.blueprint.plan.n_levels if leaf.blueprint.takes_long_steps and not leaf.path else 1
+    levels = leaf.layout.n_levels if leaf.layout.takes_long_steps and not leaf.path else 1
     needed = leaf.settings.experimental.min_rows_to_split
     if growth.fixed or not needed:
         return levels
@@ -85,7 +80,7 @@ def _most_levels(leaf: LeafContext) -> int:
 def _can_deepen(leaf: LeafContext) -> bool:
     """With rows to spare, any split beats a brief deepening, and leaves a tree that is slow to train."""
     growth = leaf.settings.growth
-    if growth.fixed or Deepen.name not in growth.actions or leaf.blueprint.takes_long_steps:
+    if growth.fixed or Deepen.name not in growth.actions or leaf.layout.takes_long_steps:
         return False
     return bool(Deepen().propose(leaf))
 

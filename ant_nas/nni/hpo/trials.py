@@ -85,13 +85,18 @@ def _own_problem(options: SearchOptions, device: torch.device) -> Problem:
 
 
 def _fit(problem: Problem, params: dict[str, Any], device: torch.device, deadline: float) -> FittedTree:
-    space = problem.study.space
     data = problem.data.to(device)
     effort = 1.0
     if deadline < math.inf:
-        throughput = Throughput.measure(space.starting_settings(), data)
+        throughput = Throughput.measure(problem.study.plan(data), data)
         deadline -= throughput.scoring_seconds(2 * data.n_held_out)
         effort = throughput.budget(max(1, deadline - clock.time()), 1).effort
     seed = derive(problem.study.settings.seed, nni_module().get_sequence_id())
-    settings = space.configure(params)
-    return fit_tree(settings, data, seed, effort=effort, deadline=deadline, callbacks=[RefinementReporter()])
+    return fit_tree(
+        problem.study.plan(data, params),
+        data,
+        seed,
+        effort=effort,
+        deadline=deadline,
+        callbacks=[RefinementReporter()],
+    )

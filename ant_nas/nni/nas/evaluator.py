@@ -45,7 +45,7 @@ class TreeEvaluator(Evaluator):
         if not (folder / "metric.json").exists():
             start = Snapshot(model.tree, History(queue=()))  # nothing is left to grow
             fitted = fit_tree(
-                model._settings, model._data(), model._seed, start=start, callbacks=[LikelihoodReporter()]
+                model._plan, model._data(), model._seed, start=start, callbacks=[LikelihoodReporter()]
             )
             Model([fitted.member], model._problem.data.preprocessing).save(folder)
             write_json(folder / "metric.json", -fitted.objective)
@@ -61,7 +61,7 @@ class TreeEvaluator(Evaluator):
             The folder, for `ant_nas.load`.
         """
         space = model if isinstance(model, ANTSpace) else model.executable_model()
-        tree = space._layout.decode(space._sample).model_dump(mode="json")
+        tree = space._choices.decode(space._sample).model_dump(mode="json")
         identity = Identity.of(space._problem.study, space._problem.data)
         subject = json.dumps([tree, space._seed, identity.given, identity.data, identity.origin])
         return self._out / f"tree-{hashlib.sha256(subject.encode()).hexdigest()[:10]}"

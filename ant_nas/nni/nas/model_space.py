@@ -14,13 +14,12 @@ from ant_nas.config.overrides import Overrides
 from ant_nas.config.problem import Problem, StudyName
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.settings import Task
-from ant_nas.growth.settings import NO_TEACHER, TreeSettings
+from ant_nas.growth.settings import NO_TEACHER
 from ant_nas.model.quantisation import Precision
 from ant_nas.model.torch_state import derive, seeded
 from ant_nas.model.tree import Tree
 from ant_nas.nni.imports import nni_module
-from ant_nas.nni.nas.layout import Layout
-from ant_nas.predictor.scoring import likelihood_for
+from ant_nas.nni.nas.choices import NodeChoices
 from ant_nas.search.workers.devices import first_device, means_cuda
 
 nni = nni_module()
@@ -133,20 +132,16 @@ class ANTSpace(ModelSpace):
             _problems.clear()
             _problems[key] = self._options.tree_problem(on_gpu=means_cuda(device))
         self._problem = _problems[key]
-        space = self._problem.study.space
-        preprocessing = self._problem.data.preprocessing
-        self._settings: TreeSettings = space.starting_settings()
+        self._plan = self._problem.study.plan(self._problem.data)
         self._seed = derive(self._problem.study.settings.seed, 0)
-        _refuse_unsupported(self._settings.model_dump())
-        shape = preprocessing.inputs.front_end().out_shape
-        likelihood = likelihood_for(preprocessing)
-        self._layout = Layout(self._settings, shape, likelihood)
+        _refuse_unsupported(self._plan.settings.model_dump())
+        self._choices = NodeChoices(self._plan.layout)
         self._sample = {
             label: mutable.ensure_frozen(self.add_mutable(nni.choice(label, options)))
-            for label, options in self._layout.choices().items()
+            for label, options in self._choices.choices().items()
         }
         with seeded(self._seed):
-            self.tree = Tree(shape, self._layout.decode(self._sample).build(shape, likelihood), likelihood)
+            self.tree = self._plan.layout.signature.new_tree(self._choices.decode(self._sample))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.tree(x).expectation(self.tree.likelihood)

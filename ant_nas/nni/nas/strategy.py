@@ -61,7 +61,7 @@ class GrowthStrategy(Strategy):
             raise InputError(f"GrowthStrategy needs an ANTSpace, not {type(space).__name__}.")
         folder = StrategyFolder(self._out)
         problem = folder.join(space)
-        settings = problem.study.space.starting_settings()
+        plan = problem.study.plan(problem.data)
         data = problem.data.to(first_device(space._options.device))
         start = checkpoint.load(folder.tree, data.preprocessing) if folder.tree.exists() else None
         if start and start.history.refinements:
@@ -69,9 +69,9 @@ class GrowthStrategy(Strategy):
                 fitted = FittedTree(start.tree.to(data.train.device), start.history, data.selection)
                 Model([fitted.member], data.preprocessing).save(folder.best)
             return
-        saver = _Checkpointer(folder.tree, settings.experimental.checkpoint_seconds)
+        saver = _Checkpointer(folder.tree, plan.settings.experimental.checkpoint_seconds)
         remote = _NniEvaluator(self, space, folder)
-        fitted = fit_tree(settings, data, space._seed, start=start, callbacks=[saver], remote=remote)
+        fitted = fit_tree(plan, data, space._seed, start=start, callbacks=[saver], remote=remote)
         Model([fitted.member], data.preprocessing).save(folder.best)
         checkpoint.save(folder.tree, Snapshot(fitted.tree, fitted.history))
 
@@ -119,7 +119,7 @@ class _NniEvaluator:
 
     def _model(self, snapshot: Snapshot, proposal: Proposal) -> Any:
         whole = Architecture.of(snapshot.tree.root).grafted(proposal.path, proposal.architecture)
-        model = self._strategy.model_space.freeze(self._space._layout.encode(whole))
+        model = self._strategy.model_space.freeze(self._space._choices.encode(whole))
         arguments = {"folder": str(self._folder.root), "step": proposal.step, "action": proposal.name}
         model.evaluator = nas.evaluator.FunctionalEvaluator(train_candidate, **arguments)
         return model
@@ -149,9 +149,7 @@ def train_candidate(space: ANTSpace, *, folder: str, step: int, action: str) -> 
     problem = files.join(space)
     data = problem.data.to(first_device(space._options.device))
     parent = checkpoint.load(files.tree, data.preprocessing)
-    growth = Growth(
-        problem.study.space.starting_settings(), data, space._seed, state=(parent.tree, parent.history)
-    )
+    growth = Growth(problem.study.plan(data), data, space._seed, state=(parent.tree, parent.history))
     proposal = next(each for each in growth.propose() if (each.step, each.name) == (step, action))
     candidate = evaluate_candidate(growth, proposal, [LikelihoodReporter()])
     checkpoint.save_candidate(files.candidate(proposal), candidate)

@@ -41,8 +41,14 @@ def write_note(run: Run, entry: QueuedTrial, fitted: FittedTree, data: Dataset) 
     storage = run.database.storage
     address = f"/artifacts/{entry.study.id}/{entry.id}/{artifact}"
     image = f"![To see the tree, open the run with ant-nas dashboard.]({address})"
+    note = _note(image, storage, run.growth_study_name(entry.tree), fitted)
+    ran = trial.user_attrs.get("settings", {})
+    rows = [
+        [_as_text(key), _as_text(f"{value:.3g}" if isinstance(value, float) else str(value))]
+        for key, value in ran.items()
+    ]
     save_note(
-        storage, entry.study.id, entry.id, _note(image, storage, run.growth_study_name(entry.tree), fitted)
+        storage, entry.study.id, entry.id, "\n".join([note, "", *_table(["setting", "as it ran"], rows)])
     )
 
 

@@ -102,11 +102,10 @@ class Scheduler:
     def _plan_time(self, data: Dataset) -> tuple[Budget, float]:
         """The budget that suits this invocation's trials, and its deadline."""
         seconds = self._settings.time
-        space = self._job.study.space
         if not seconds:
             return Budget(), math.inf
         try:
-            throughput = Throughput.measure(space.starting_settings(), data, self._job.started + seconds)
+            throughput = Throughput.measure(self._job.study.plan(data), data, self._job.started + seconds)
         except Exception as error:  # the trials will record it, and smaller trees may work
             log.warning(f"The training speed could not be measured: {describe_failure(error)}")
             budget = Budget(seconds=round(seconds / 4, 1))

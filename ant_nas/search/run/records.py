@@ -46,6 +46,10 @@ class TrialRecord(Schema):
     tree: TreeKey | None = None
     """Which tree a final refinement is of."""
 
+    # From when it runs:
+    settings: dict[str, Any] | None = None
+    """These really ran, after a cap or a teacher has had its say in the parameters."""
+
     # From when it ends:
     finished: float | None = None
     """The time, in seconds since 1970."""

@@ -67,7 +67,8 @@ class TrialRunner(Callback):
         self._started = self._refining_since = self._saved_at = self._verified_at = time.time()
         trials = outer_trials(context.queue.entries())
         (origin,) = (each.trial for each in trials if each.trial.number == entry.tree.trial)
-        self._settings = context.job.study.space.configure(origin.params)
+        self._plan = context.job.study.plan(context.data, origin.params)
+        self._settings = self._plan.settings
         self._budget = entry.record.budget
         self._is_long_final = is_long_final(entry)
         own_deadline = self._started + (self._budget.seconds or math.inf)
@@ -84,6 +85,7 @@ class TrialRunner(Callback):
         """Finish the trial as complete or pruned, or raise."""
         context = self._context
         entry = self._entry
+        context.queue.annotate(entry, TrialRecord(settings=self._plan.summary()))
         start = self._starting_point()
         if start and start.refinement:
             self._first_step = start.refinement.n_steps
@@ -92,7 +94,7 @@ class TrialRunner(Callback):
         )
         try:
             fitted = fit_tree(
-                self._settings,
+                self._plan,
                 context.data,
                 derive(entry.record.seed, entry.label),
                 effort=self._budget.effort,
@@ -208,6 +210,8 @@ class TrialRunner(Callback):
             context.queue.finish(entry, TrialState.COMPLETE, record, values)
 
     def _tell_listeners(self, fitted: FittedTree) -> None:
+        # The tree may have stopped short of its plan.
+        self._context.queue.annotate(self._entry, TrialRecord(settings=self._plan.summary(fitted.tree)))
         for listener in self._context.job.listeners:
             try:
                 listener(self._run, self._entry, fitted, self._context.data)

@@ -3,9 +3,9 @@
 import hashlib
 import json
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -14,15 +14,15 @@ from torch import nn
 from ant_nas.common.errors import InputError, suggest
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.images.encoding import ImageEncoding
+from ant_nas.growth.layouts.trunks import Trunk
+from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.architecture import weights_of
 from ant_nas.model.modules.backbones import BACKBONE, Stages, feature_memo, stages_of, timm
 from ant_nas.model.modules.spec import Spec
 from ant_nas.model.nodes import Node
 from ant_nas.model.torch_state import seeded
+from ant_nas.predictor.signature import Signature
 from ant_nas.training.failures import describe_failure
-
-if TYPE_CHECKING:  # the settings import the actions, which import the blueprint
-    from ant_nas.growth.settings import TreeSettings
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,21 @@ class Backbone:
     stages: list[nn.Module]
 
     @staticmethod
-    def of(settings: "TreeSettings") -> "Backbone | None":
-        return _load(settings.backbone, settings.backbone_weights) if settings.backbone else None
+    def of(settings: TreeSettings) -> "Backbone | None":
+        if not settings.backbone:
+            return None
+        # A process may outlive a change to the files, so their times are part of the cache's key.
+        files = [Path(settings.backbone_weights or ""), *Path(settings.backbone).glob("*")]
+        stamps = tuple(file.stat().st_mtime_ns for file in files if file.is_file())
+        return _load(settings.backbone, settings.backbone_weights, stamps)
+
+    @cached_property
+    def digest(self) -> str:
+        """This tells these weights from any others, wherever they lie."""
+        digest = hashlib.sha256()
+        for tensor in weights_of(nn.Sequential(*self.stages)).values():
+            digest.update(tensor.numpy().tobytes())
+        return digest.hexdigest()
 
     @property
     def side(self) -> int:
@@ -46,60 +59,69 @@ class Backbone:
     def takes_any_size(self) -> bool:
         return not self.config.get("fixed_input_size")
 
-    def transformers(self, settings: "TreeSettings") -> list[Spec]:
-        """The last stages one by one, and first all those before them, whose large maps are never cached."""
+
+class BackboneTrunk(Trunk):
+    """The last stages come one by one, and first all those before them, whose large maps are never cached."""
+
+    is_required = True
+    remedy = ", choose a smaller backbone, or raise growth.max_transformers so that fewer stages come first"
+
+    def __init__(self, settings: TreeSettings, signature: Signature, backbone: Backbone) -> None:
+        super().__init__(settings, signature)
+        self._backbone = backbone
         if not settings.growth.max_transformers:
             raise InputError("A backbone's stages are transformers, so growth.max_transformers cannot be 0.")
-        n_stages = len(self.stages)
+        n_stages = len(backbone.stages)
         n_in_first = max(1, n_stages - settings.growth.max_transformers + 1)
         n_frozen = max(n_in_first, n_stages - settings.modules.tuned_stages)
-        spec = Spec(name=BACKBONE).with_options(model=self.model, arguments=self.arguments)
-        return [
+        spec = Spec(name=BACKBONE).with_options(model=backbone.model, arguments=backbone.arguments)
+        self._stages = [
             spec.with_options(start=0 if stop == n_in_first else stop - 1, stop=stop, frozen=stop <= n_frozen)
             for stop in range(n_in_first, n_stages + 1)
         ]
 
+    def transformer(self, index: int, scale: float) -> Spec | None:
+        return self._stages[index] if index < len(self._stages) else None
+
+    def scales(self, n_transformers: int) -> list[float]:
+        """Pretrained stages cannot be narrowed."""
+        return [1.0]
+
     @torch.no_grad()
-    def fill(self, node: Node, encoding: ImageEncoding) -> None:
-        """Give the stages in a new subtree their pretrained weights."""
-        for part in (part for part in node.parts if part.spec.name == BACKBONE):
+    def initialise(self, subtree: Node) -> None:
+        for part in (part for part in subtree.parts if part.spec.name == BACKBONE):
             options = part.spec.options
             (module,) = (each for each in part.modules() if isinstance(each, Stages))
-            pretrained = nn.Sequential(*self.stages[options["start"] : options["stop"]])
+            pretrained = nn.Sequential(*self._backbone.stages[options["start"] : options["stop"]])
             module.stages.load_state_dict(pretrained.state_dict())
             if options["start"] == 0:
-                self._renormalise(module, encoding)
+                self._renormalise(module)
             digest = hashlib.sha256(safetensors.torch.save(weights_of(module))).digest()
             module.origin.fill_(int.from_bytes(digest[:7]))
-        for leaf in node.leaves().values():
+        for leaf in subtree.leaves().values():
             if leaf.transformers:  # a random solver's first gradients would only disturb the stages
                 for parameter in list(leaf.solver.parameters())[-2:]:
                     parameter.zero_()
 
-    def _renormalise(self, module: Stages, encoding: ImageEncoding) -> None:
-        """From the data's own standardisation to the one that the network was trained with."""
+    def _renormalise(self, module: Stages) -> None:
+        """Go from the data's own standardisation to the one that the network was trained with."""
+        encoding = self.signature.preprocessing and self.signature.preprocessing.inputs
+        assert isinstance(encoding, ImageEncoding)
         span = encoding.white - encoding.black or 1.0
-        mean = torch.tensor(self.config["mean"])
-        deviation = torch.tensor(self.config["std"])
+        mean = torch.tensor(self._backbone.config["mean"])
+        deviation = torch.tensor(self._backbone.config["std"])
         center = (torch.tensor(encoding.center) - encoding.black) / span
         module.factor.copy_(torch.tensor(encoding.scale) / span / deviation)
         module.shift.copy_((center - mean) / deviation)
 
 
-def start_pretrained(node: Node, settings: "TreeSettings", data: Dataset) -> None:
-    """Fill in a new subtree's stages, if there is a backbone."""
-    if backbone := Backbone.of(settings):
-        assert isinstance(data.preprocessing.inputs, ImageEncoding)
-        backbone.fill(node, data.preprocessing.inputs)
-
-
-def cache_frozen_features(settings: "TreeSettings", data: Dataset) -> None:
-    """For as long as the data lives."""
+def cache_frozen_features(settings: TreeSettings, data: Dataset) -> None:
+    """Cache the frozen stages' outputs until the training rows are freed."""
     feature_memo.hold_for(data.train.inputs, settings.growth.cache_mb * 2**20)
 
 
 @lru_cache(maxsize=1)
-def _load(source: str, weights: str | None) -> Backbone:
+def _load(source: str, weights: str | None, _stamps: tuple[int, ...]) -> Backbone:
     is_folder = Path(source).is_dir()
     model, arguments = _read_config(Path(source)) if is_folder else (_known_architecture(source), {})
     if weights and not Path(weights).is_file():

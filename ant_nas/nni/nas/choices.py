@@ -3,32 +3,24 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ant_nas.growth.blueprint import Blueprint
-from ant_nas.growth.settings import TreeSettings
+from ant_nas.growth.layouts.chain import Layout
 from ant_nas.model.architecture import Architecture
-from ant_nas.model.costs import Cost
-from ant_nas.model.likelihoods import Likelihood
-from ant_nas.model.modules.part import Part
-from ant_nas.model.modules.registry import Shape
 from ant_nas.model.modules.spec import Spec
 from ant_nas.model.nodes import NodePath
-from ant_nas.model.torch_state import seeded
 
 
 @dataclass(frozen=True)
-class Layout:
+class NodeChoices:
     """A choice such as "2+router" gives the transformers on the edge into a node, and what follows them.
 
     Numbering the nodes that a tree has, not those that it could have, takes 2 × `max_leaves` - 1 choices at
     any depth. Those past a tree's last node have no effect.
     """
 
-    settings: TreeSettings
-    in_shape: Shape
-    likelihood: Likelihood
+    layout: Layout
 
     def choices(self) -> dict[str, list[str]]:
-        growth = self.settings.growth
+        growth = self.layout.settings.growth
         n_leaves = min(growth.max_leaves, 2**growth.max_depth) if "split" in growth.actions else 1
         options = [
             f"{n}+{end}"
@@ -51,28 +43,23 @@ class Layout:
 
     def decode(self, sample: Mapping[str, str]) -> Architecture:
         """What the limits and caps do not allow is left out, so each sample is within growth's reach."""
-        growth = self.settings.growth
-        modules = self.settings.modules
-        blueprint = Blueprint(self.settings, self.in_shape, self.likelihood)
+        layout = self.layout
+        growth = layout.settings.growth
+        modules = layout.settings.modules
         edges: dict[NodePath, tuple[Spec, ...]] = {}
-        nodes = [("", self.in_shape, 0, Cost())]
-        for n, (path, shape, index, spent) in enumerate(nodes):
+        nodes = [("", layout.top)]
+        for n, (path, site) in enumerate(nodes):
             wanted, end = sample[_label(n)].split("+")
             edges[path] = ()
             for _ in range(max(int(wanted) if "deepen" in growth.actions else 0, int(not path))):
-                if (deepening := blueprint.deepening(shape, index, spent, len(path))) is None:
+                if (deepening := layout.deepening(site)) is None:
                     break
-                with seeded(0):
-                    part = Part("transformer", deepening.edge[0], shape)
                 edges[path] += deepening.edge
-                shape = part.out_shape
-                index = index + 1
-                spent = spent + part.cost
+                site = site.below(*layout.build(deepening, site.shape).transformers)
             has_room = len(path) < growth.max_depth and len(nodes) + 2 <= len(sample)
-            if end == "router" and has_room and blueprint.split(shape, spent):
-                with seeded(0):
-                    spent += Part("router", modules.router, shape).cost
-                nodes.extend((path + turn, shape, index, spent) for turn in "LR")
+            if end == "router" and has_room and (split := layout.split(site)):
+                site = site.below(layout.build(split, site.shape).own_part)
+                nodes.extend((path + turn, site) for turn in "LR")
 
         def subtree(path: NodePath) -> Architecture:
             if path + "L" not in edges:

@@ -58,6 +58,8 @@ class SimulatedGpu:
     def run(self, function, /, *arguments, **options):
         """Call a function in the process, and return its `Outcome` or raise its error.
 
+        Mixing devices is an error even if the function catches it.
+
         The function, its arguments and its value are pickled, so it must be defined at the top of a module.
         It sees neither the test's patches nor its working directory.
         """
@@ -81,13 +83,18 @@ def simulated_gpu():
 
 _outcome = Outcome()
 """The call that is under way is counted in this."""
+_refusals = []
+"""These errors have been raised in it for breaking CUDA's rules."""
 
 
 def _observe(function, arguments, options):
     global _outcome
     _outcome = Outcome()
+    _refusals.clear()
     with _Dispatcher():
         _outcome.value = function(*arguments, **options)
+    if _refusals:  # A search goes on after a failed trial or a failed timing, which would hide the fault.
+        raise _refusals[0]
     return _outcome
 
 
@@ -171,7 +178,7 @@ def _dispatch(operator, args, kwargs):
 
 def _check_devices(operator, args, kwargs, tensors):
     if kwargs.get("generator") is not None and kwargs["generator"].device == _CPU:
-        raise RuntimeError(f"Expected a 'cuda' device type for generator but found 'cpu' in {operator}")
+        _refuse(f"Expected a 'cuda' device type for generator but found 'cpu' in {operator}")
     if operator.overloadpacket in _COPIES:
         return
     if operator.overloadpacket in _INDEXING:  # The positions may be on the CPU.
@@ -180,7 +187,12 @@ def _check_devices(operator, args, kwargs, tensors):
         is_written = operator._schema.is_mutable and isinstance(args[0], torch.Tensor) and args[0].is_cpu
         is_mixed = is_written or any(tensor.is_cpu and tensor.ndim for tensor in tensors)
     if is_mixed:
-        raise RuntimeError(f"Expected all tensors to be on the same device, but {operator} mixes two")
+        _refuse(f"Expected all tensors to be on the same device, but {operator} mixes two")
+
+
+def _refuse(message):
+    _refusals.append(RuntimeError(message))
+    raise _refusals[-1]
 
 
 def _makes_the_host_wait(operator, args, kwargs):

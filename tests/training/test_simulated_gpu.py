@@ -1,6 +1,7 @@
 """Whole searches with device="cuda", on a simulated GPU. The cases are combined, since each step is slow."""
 
 import copy
+from contextlib import suppress
 from importlib.util import find_spec
 from unittest import mock
 
@@ -58,7 +59,7 @@ def grow(out, **options):
 def search(gpu, out, *, may_use_cpu=False, **options):
     """Return the summary and the saved model of a search that has trained on the GPU without a failure."""
     outcome = gpu.run(run_search, out=out, **{"trials": 1} | options)
-    assert outcome.value["trials"]["failed"] == 0  # A search would go on after a tree that mixes devices.
+    assert outcome.value["trials"]["failed"] == 0
     assert outcome.gpu_steps >= BRIEF["refinement.min_steps"]
     assert may_use_cpu or outcome.cpu_steps == 0
     return outcome.value, ant_nas.load(out)
@@ -89,6 +90,16 @@ def evaluate(expression):
 def test_the_simulated_gpu_refuses_to_mix_devices(gpu, expression, complaint):
     with pytest.raises((RuntimeError, TypeError), match=complaint):
         gpu.run(evaluate, expression)
+
+
+def mix_devices_and_go_on():
+    with suppress(RuntimeError):
+        evaluate("there + here")
+
+
+def test_the_simulated_gpu_reports_a_refusal_that_was_caught(gpu):
+    with pytest.raises(RuntimeError, match="same device"):
+        gpu.run(mix_devices_and_go_on)
 
 
 @pytest.mark.parametrize(

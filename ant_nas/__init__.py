@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from ant_nas.common.lazy import lazy_exports
-from ant_nas.common.moved import keep_moved_modules_importable
+from ant_nas.migrations.modules import keep_moved_modules_importable
 
 if TYPE_CHECKING:
     from ant_nas.api.estimators import ANTClassifier, ANTRegressor

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ant_nas.common.budget import Budget
 from ant_nas.data.images.augment import augment
 from ant_nas.data.settings import AugmentSettings
 from ant_nas.model.costs import Cost
@@ -40,7 +41,7 @@ def train_cnn(network: nn.Module, known: Examples, changes: AugmentSettings, sec
     muon = Muon([p for p in network.parameters() if p.ndim == 4], weight_decay=0.05)
     adam = torch.optim.AdamW([p for p in network.parameters() if p.ndim < 4], weight_decay=0, fused=True)
     started = time.perf_counter()
-    precision = MixedPrecision(network, deadline=started + seconds)
+    precision = MixedPrecision(network, Budget.begin(seconds))
     for batch in _batches(len(x), 512 if is_gpu else 128, x.device):
         if (progress := (time.perf_counter() - started) / seconds) >= 1:
             return

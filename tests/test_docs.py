@@ -13,7 +13,9 @@ from ant_nas.cli.parser import build_parser
 from ant_nas.config.nesting import flatten, merge
 from ant_nas.config.overrides import collect_overrides
 from ant_nas.config.recipes import RECIPES
-from ant_nas.config.study import TRAITS, StudySettings, load_study
+from ant_nas.config.settings import StudySettings
+from ant_nas.config.study import load_study
+from ant_nas.data.images.encoding import ImageEncoding
 from ant_nas.model.modules import registry
 from ant_nas.training import schedule
 from tests.support.docs import PAGES, commands, snippets
@@ -77,7 +79,7 @@ def table_rows(page, heading):
 
 def test_the_tables_of_keys_have_exactly_the_keys_of_a_study():
     documented = {name for names, _ in table_rows("studies.md", "## Keys") for name in names}
-    sections = {"on_gpu", "taught", "capped", "with_exits", *TRAITS}
+    sections = {"on_gpu", "taught", "capped", "with_exits", *ImageEncoding.sections}
     others = {"format", *sections, "recipes.fast", "recipes.paper", "experimental."}
     assert documented - others == set(keys_of(StudySettings)) - {"recipes"}
 

@@ -14,11 +14,12 @@ import ant_nas
 from ant_nas.cli import main
 from ant_nas.training import schedule
 from tests.support.compilers import call
-from tests.support.data import blobs_frame, write_class_folders
+from tests.support.data import QUICK_TEACHER, blobs_frame, write_class_folders
 from tests.support.docs import commands, snippets
 from tests.support.services import need
 
-BRIEF = ["--trials=1", "--teacher=none", "--set=growth.max_leaves=2", "--set=refinement.final_factor=0"]
+BRIEF = ["--trials=1", "--set=growth.max_leaves=2", "--set=refinement.final_factor=0"]
+BRIEF += [f"--set={key}={value}" for key, value in QUICK_TEACHER.items()]
 ARDUINO = """
 #include <stdio.h>
 enum { A0, A1 };
@@ -66,6 +67,8 @@ def test_the_readme(here):
     blobs_frame(5).drop(columns="kind").to_csv("new.csv", index=False)
     follow("README.md")
     assert runs_in(here).keys() == {"digits", "mine", "photos", "pretrained"}
+    assert runs_in(here)["mine"]["teacher"]["synthetic_rows"] == 2000
+    assert runs_in(here)["mine"]["best"]["refitted"]
     assert len(pd.read_csv("predictions.csv")) == 5
     assert {path.name for path in here.glob("model.*")} >= {"model.c", "model.h", "model.onnx"}
 

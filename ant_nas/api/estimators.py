@@ -1,5 +1,6 @@
 """Adaptive Neural Trees as scikit-learn estimators."""
 
+import inspect
 import tempfile
 from collections.abc import Mapping
 from numbers import Integral
@@ -15,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from ant_nas.api.growing import grow
 from ant_nas.api.model import Model
+from ant_nas.api.options import OPTIONS
 from ant_nas.api.searching import run_search
 from ant_nas.common.errors import InputError
 from ant_nas.config.nesting import merge
@@ -27,12 +29,6 @@ from ant_nas.model.mixture import Inference
 from ant_nas.model.quantisation import Precision
 from ant_nas.predictor.predictions import decide
 from ant_nas.predictor.scoring import thresholds_of
-
-_PASSED_ON = (
-    *("study", "time", "device", "precision", "teacher", "backbone", "metric", "class_weight"),
-    *("max_path_params", "max_path_macs", "max_mean_macs", "max_bytes"),
-)
-"""The parameters that `grow` and `run_search` take as they are."""
 
 
 class _Estimator(BaseEstimator):
@@ -92,7 +88,8 @@ class _Estimator(BaseEstimator):
         state = self.random_state
         seed = int(state if isinstance(state, Integral) else check_random_state(state).randint(2**31))
         defaults = {"inference": self.inference, "split": {"test": 0, "seed": seed}}
-        options = {name: getattr(self, name) for name in _PASSED_ON}
+        options = {name: value for name, value in self.get_params(deep=False).items() if name in OPTIONS}
+        trials = options.pop("trials")
         if getattr(x, "ndim", 2) > 2 and self.study == "tabular":
             options["study"] = "images"
         options.update(data=(x, y), task=task, seed=seed, weight=sample_weight)
@@ -100,12 +97,12 @@ class _Estimator(BaseEstimator):
             own = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight)
             options.update(class_weight=None, weight=own * compute_sample_weight(dict(self.class_weight), y))
         options["set"] = merge(defaults, collect_overrides(self.set, {}))
-        if self.trials is None and self.time is None:
+        if trials is None and self.time is None:
             self.model_ = grow(**options)
             return
         with tempfile.TemporaryDirectory() as out:
             storage = f"sqlite:///{out}/optuna.db"
-            self.model_ = run_search(**options, trials=self.trials, out=out, storage=storage).model
+            self.model_ = run_search(**options, trials=trials, out=out, storage=storage).model
 
     def _inputs(self, x: Any, *, reset: bool = False) -> Any:
         """Tables go through as they are, so that text, dates and categories keep their meaning."""
@@ -197,23 +194,8 @@ class ANTClassifier(ClassifierMixin, _Estimator):
         set: Mapping[str, Any] | None = None,
         random_state: Any = 0,
     ) -> None:
-        super().__init__(
-            study=study,
-            trials=trials,
-            time=time,
-            inference=inference,
-            max_path_params=max_path_params,
-            max_path_macs=max_path_macs,
-            max_mean_macs=max_mean_macs,
-            max_bytes=max_bytes,
-            precision=precision,
-            device=device,
-            teacher=teacher,
-            backbone=backbone,
-            metric=metric,
-            set=set,
-            random_state=random_state,
-        )
+        given = locals()
+        super().__init__(**{name: given[name] for name in inspect.signature(_Estimator).parameters})
         self.class_weight = class_weight
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

@@ -1,36 +1,26 @@
 """Growing one tree, outside a run."""
 
-import math
 import os
-import time as clock
 from collections.abc import Sequence
-from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import optuna
 from optuna.trial import BaseTrial
 
+from ant_nas.api.fitting import fit_model
 from ant_nas.api.model import Model
 from ant_nas.api.options import SearchOptions
 from ant_nas.api.progress_bars import tree_progress
-from ant_nas.api.teachers import teacher_seconds, users_model, wants_teacher
 from ant_nas.api.trials import check_study, check_trial, recorded_in
+from ant_nas.common.budget import Budget
 from ant_nas.common.errors import InputError
 from ant_nas.config.overrides import Overrides
-from ant_nas.config.problem import Problem, StudyName
-from ant_nas.data.dataset import Dataset
+from ant_nas.config.problem import StudyName
 from ant_nas.data.settings import Task
-from ant_nas.growth.callbacks import Callback
-from ant_nas.growth.fitting import fit_tree
-from ant_nas.growth.teaching import taught, teach
-from ant_nas.growth.throughput import Throughput
 from ant_nas.model.quantisation import Precision
 from ant_nas.model.torch_state import derive, torch_defaults
 from ant_nas.search.workers.devices import first_device
-from ant_nas.training.refit import n_refit_steps, refit
-
-_TRIAL_SHARE = 0.3
-"""Against the clock, the tree is grown as if for a trial of this share; the rest goes to refinement."""
 
 
 def grow(
@@ -99,67 +89,19 @@ def grow(
         >>> model.costs["n_params"]["max_path"] <= 500
         True
     """
-    given = dict(locals())
-    started = clock.time()
-    del given["trial"], given["progress"]
+    options = SearchOptions.among(locals())
+    budget = Budget.begin()
     check_study(study)
     if trial is not None:
         check_trial(trial)
     running = trial if isinstance(trial, optuna.Trial) else None  # a fixed or a finished one records nothing
-    with ExitStack() as stack:
-        callbacks = [stack.enter_context(tree_progress())] if progress else []
-        return _grow(SearchOptions(**given), started, running, callbacks)
-
-
-def taught_data(problem: Problem, teacher: Any, seconds: float) -> Dataset:
-    """The data with its teacher's rows, if it has a teacher. Outside a run, nothing keeps that teacher."""
-    if not wants_teacher(problem):
-        return problem.data
-    study = problem.study
-    model = users_model(problem, teacher)
-    teaching = teach(study.space.starting_settings(), problem.data, model, study.settings.seed, seconds)
-    return taught(problem.data, teaching)
-
-
-@torch_defaults()
-def _grow(
-    options: SearchOptions, started: float, trial: optuna.Trial | None, callbacks: Sequence[Callback]
-) -> Model:
-    device = first_device(options.device)
-    problem = options.tree_problem(on_gpu=device.type == "cuda")
-    study = problem.study.settings
-    if study.second_objective:
-        raise InputError("second_objective compares the trees of a search, so it needs run_search.")
-    data = taught_data(problem, options.teacher, teacher_seconds(study, started)).to(device)
-    plan = problem.study.plan(data)
-    settings = plan.settings
-    n_trees = study.ensemble.size
-    is_long = bool(study.time) and settings.refinement.final_factor > 1
-    effort = 1.0
-    deadline = math.inf
-    refit_seconds = 0.0
-    if study.time:
-        throughput = Throughput.measure(plan, data, started + study.time)
-        deadline = started + study.time - throughput.scoring_seconds(2 * data.n_held_out)
-        refit_seconds = throughput.refit_seconds(data, study.time / n_trees)
-        seconds = study.time * (1 - study.experimental.teacher_share if data.synthetic else 1)
-        effort = throughput.budget(seconds / n_trees, _TRIAL_SHARE if is_long else 1).effort
-    members = []
-    for n in range(n_trees):
-        own_deadline = clock.time() + (deadline - clock.time()) / (n_trees - n)
-        seed = derive(study.seed, n)
-        with recorded_in(trial, settings, data) as recorders:
-            fitted = fit_tree(
-                plan,
-                data,
-                seed,
-                effort=effort,
-                deadline=own_deadline - refit_seconds,
-                final=is_long,
-                callbacks=[*callbacks, *recorders],
-            )
-        member = fitted.member
-        if n_refit_steps(data, settings):
-            member = refit(member, data, settings, seed, own_deadline)
-        members.append(member)
-    return Model(members, data.preprocessing)
+    with tree_progress(progress) as bars, torch_defaults():
+        first = first_device(device)
+        problem = options.tree_problem(on_gpu=first.type == "cuda")
+        settings = problem.study.settings
+        if settings.second_objective:
+            raise InputError("second_objective compares the trees of a search, so it needs run_search.")
+        seeds = [derive(settings.seed, n) for n in range(settings.ensemble.size)]
+        recorder = partial(recorded_in, running, bars)
+        model, _ = fit_model(problem, teacher, seeds, budget.limited_to(settings.time), first, recorder)
+        return model

@@ -11,6 +11,7 @@ from ant_nas.common.errors import InputError
 from ant_nas.common.files import write_file
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.export.writer import InputForm, export
+from ant_nas.migrations import pickles
 from ant_nas.model.mixture import Inference
 from ant_nas.model.quantisation import Precision
 from ant_nas.model.torch_state import torch_defaults
@@ -35,6 +36,12 @@ class Model(Predictor):
     """
 
     __module__ = "ant_nas"  # so that pickles name no private module
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if pickles.holds_objects(state):
+            vars(self).update(pickles.rebuilt_attributes(state))
+        else:
+            super().__setstate__(state)
 
     @torch_defaults()
     def importance(self, data: Any, *, inference: Inference = "single", repeats: int = 5) -> pd.DataFrame:

@@ -2,38 +2,32 @@
 
 import math
 import os
-from collections.abc import Sequence
-from contextlib import closing, suppress
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from ant_nas.api.teachers import teacher_setting
 from ant_nas.common.errors import InputError, count
 from ant_nas.config.nesting import merge
 from ant_nas.config.overrides import Overrides, collect_overrides
 from ant_nas.config.problem import Problem, StudyName, load_problem
-from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.settings import Task
 from ant_nas.data.weights import Weighted
+from ant_nas.growth.limits import CAPS
 from ant_nas.model.quantisation import Precision
 from ant_nas.predictor.baseline import baseline_predictions
 from ant_nas.predictor.metrics import METRICS
 from ant_nas.predictor.scorers import chosen_metric, metric_name
-from ant_nas.search.run.database import quiet_optuna
-from ant_nas.search.run.run import Run
+from ant_nas.teaching.options import teacher_setting
 from ant_nas.training.failures import describe_failure
 
 _KEYS = {
     "target": "data.target",
     "task": "data.task",
     "class_weight": "data.class_weight",
-    **{name: name for name in ("trials", "time", "seed", "precision", "backbone")},
-    **{name: name for name in ("max_path_params", "max_path_macs", "max_mean_macs", "max_bytes")},
+    **{name: name for name in ("trials", "time", "seed", "precision", "backbone", *CAPS)},
 }
 """The options that stand for a key of the study."""
-_UNCOMPRESSED = {"data": {"compress_skew": False}}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,8 +61,13 @@ class SearchOptions:
     class_weight: str | None = None
     set: Overrides = None
 
+    @classmethod
+    def among(cls, values: Mapping[str, Any]) -> Self:
+        """Take the options out of a function's arguments, an estimator's parameters or a command's flags."""
+        return cls(**{name: values[name] for name in OPTIONS if name in values})
+
     def overrides(self) -> dict[str, Any]:
-        options = {key: getattr(self, name) for name, key in _KEYS.items()}
+        options = {key: getattr(self, name) for name, key in _KEYS.items() if name in OPTIONS}
         options["teacher"] = teacher_setting(self.teacher)
         options["metric"] = metric_name(self.metric)
         options["data.weight"] = self.weight if isinstance(self.weight, str) else None
@@ -77,41 +76,29 @@ class SearchOptions:
     def out_folder(self, name: str) -> Path:
         return Path("runs", name) if self.out is None else Path(self.out).expanduser()
 
-    def search_problem(self, *, on_gpu: bool = False, begun_with: Preprocessing | None = None) -> Problem:
-        load = partial(self._problem, test_data=self.test_data, on_gpu=on_gpu, begun_with=begun_with)
-        problem = load(self.overrides())
-        if problem.data.preprocessing.is_compressed and self._began_uncompressed(problem):
-            return load(merge(self.overrides(), _UNCOMPRESSED))
-        return problem
+    def tree_problem(
+        self, *, changes: Mapping[str, Any] | None = None, hold_out_test: bool = False, on_gpu: bool = False
+    ) -> Problem:
+        """Load the problem for growing outside a search, where the study's own time limit does not apply."""
+        untimed = {} if "time" in self.overrides() else {"time": None}
+        return self.problem(changes=merge(untimed, changes or {}), hold_out_test=hold_out_test, on_gpu=on_gpu)
 
-    def tree_problem(self, *, on_gpu: bool = False, as_first_release: bool = False) -> Problem:
-        """For growing outside a search, where the study's own time limit does not apply.
-
-        `as_first_release` holds test rows out and compresses no target, to go on with what that began.
-        """
-        overrides = merge({"time": None} | self.overrides(), _UNCOMPRESSED if as_first_release else {})
-        return self._problem(overrides, None, on_gpu=on_gpu, hold_out_test=as_first_release)
-
-    def _began_uncompressed(self, problem: Problem) -> bool:
-        """A run that has no model yet keeps no preprocessing, so only its record can say."""
-        out = self.out_folder(self.name or problem.default_name)
-        with suppress(InputError, OSError), quiet_optuna():
-            run = Run.open(out, storage_option(self.storage))
-            with closing(run.database):
-                return not run.outer.get("run", {}).get("compressed")
-        return False
-
-    def _problem(self, overrides: dict[str, Any], test_data: Any, **options: Any) -> Problem:
+    def problem(self, *, changes: Mapping[str, Any] | None = None, **options: Any) -> Problem:
+        """Load the study, with `changes` over the options, and its data. `load_problem` takes the rest."""
+        overrides = merge(self.overrides(), changes or {})
         data = self.data
         if self.weight is not None and not isinstance(self.weight, str):
             if data is None:
                 raise InputError("weight: numbers need the data that they are for. Give data too.")
             data = Weighted(data, self.weight)
-        problem = load_problem(self.study, overrides, data, self.val_data, test_data, **options)
+        problem = load_problem(self.study, overrides, data, self.val_data, self.test_data, **options)
         if callable(self.metric):
             problem = replace(problem, data=replace(problem.data, scorer=self.metric))
         _try_metric(problem)
         return problem
+
+
+OPTIONS = tuple(field.name for field in fields(SearchOptions))
 
 
 def storage_option(option: str | None) -> str | None:

@@ -35,9 +35,12 @@ def search_progress(is_shown: bool) -> Iterator[Callable[[Progress], None]]:
 
 
 @contextmanager
-def tree_progress() -> Iterator[Callback]:
+def tree_progress(is_shown: bool) -> Iterator[list[Callback]]:
+    if not is_shown:
+        yield []
+        return
     with closing(_bar("starting")) as bar:
-        yield _TreeBar(bar)
+        yield [_TreeBar(bar)]
         bar.n = bar.total
 
 

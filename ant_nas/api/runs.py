@@ -1,32 +1,35 @@
 """Creating, joining and opening runs."""
 
 import logging
-import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import torch
+
 from ant_nas.api.options import SearchOptions, storage_option
-from ant_nas.api.teachers import teacher_seconds, users_model, wants_teacher
+from ant_nas.common.budget import Budget
 from ant_nas.common.durations import format_duration
 from ant_nas.common.errors import InputError
 from ant_nas.config.problem import Problem
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.growth.settings import OWN_TEACHER
-from ant_nas.growth.teaching import taught
+from ant_nas.migrations.readings import as_read_before
 from ant_nas.predictor import store
 from ant_nas.report.dashboard.notes import write_note
 from ant_nas.report.files import refuse_other_report, write_profile
 from ant_nas.search.policy.steering import NO_STEERING, Steering
 from ant_nas.search.run.database import quiet_optuna
 from ant_nas.search.run.folder import RunFolder
-from ant_nas.search.run.run import Run
+from ant_nas.search.run.run import NotTheSameSearch, Run
 from ant_nas.search.run.urls import parse_url
-from ant_nas.search.teacher import teaching_of
-from ant_nas.search.workers.devices import means_cuda
+from ant_nas.search.teacher import taught_problem
+from ant_nas.search.workers.devices import first_device, means_cuda
 from ant_nas.search.workers.heartbeat import new_token
 from ant_nas.search.workers.job import Job
+from ant_nas.teaching.options import users_model
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +39,7 @@ _NOTABLE_SECONDS = 10
 
 @contextmanager
 def joined(
-    options: SearchOptions, started: float, n_workers: int, steering: Steering = NO_STEERING
+    options: SearchOptions, budget: Budget, n_workers: int, steering: Steering = NO_STEERING
 ) -> Iterator[tuple[Problem, Run, Job]]:
     """Read the data, create the run or take part in it, and have its teacher label rows.
 
@@ -45,7 +48,7 @@ def joined(
     storage = storage_option(options.storage)
     on_gpu = means_cuda(options.device)
     url = parse_url(storage) if storage else None
-    problem = options.search_problem(on_gpu=on_gpu)
+    problem = options.problem(on_gpu=on_gpu)
     if problem.study.settings.time is None and problem.study.settings.trials is None:
         raise InputError("The study sets no limit, so it would never end. Give --time or --trials.")
     if steering.pruner and problem.study.settings.second_objective:
@@ -60,32 +63,32 @@ def joined(
     refuse_other_report(folder)
     if problem.study.settings.teacher == OWN_TEACHER and not folder.is_claimed:
         folder.refuse_other_teacher()
+    read = partial(options.problem, on_gpu=on_gpu)
     if (begun_with := _stored_preprocessing(folder)) not in (None, problem.data.preprocessing):
         with suppress(InputError):  # other data is refused below, and by name
-            problem = options.search_problem(on_gpu=on_gpu, begun_with=begun_with)
-    _announce_slow_reading(problem, started)
-    model = users_model(problem, options.teacher)
+            problem = read(begun_with=begun_with)
+    budget = budget.limited_to(problem.study.settings.time)
+    _announce_slow_reading(budget)
+    model = users_model(problem.study.settings.teacher, problem.data, options.teacher)
     with quiet_optuna():
-        run, study = Run.join(name, folder.root, url, problem)
+        try:
+            run, study = Run.join(name, folder.root, url, problem)
+        except NotTheSameSearch as error:
+            problem = as_read_before(problem, error.fingerprint, read)
+            run, study = Run.join(name, folder.root, url, problem)
         with closing(run.database):
+            problem = taught_problem(run, replace(problem, study=study), model, budget, _own_device(options))
             job = Job(
-                study=study,
+                study=problem.study,
                 out=run.folder.root,
                 storage=run.database.url,
                 supervisor=new_token(),
-                started=started,
+                budget=budget,
                 n_workers=n_workers,
                 n_test_rows=len(problem.test or ()),
                 listeners=(write_profile, write_note),
                 steering=steering,
             )
-            problem = replace(problem, study=study)
-            if wants_teacher(problem):
-                teaching = teaching_of(
-                    run, study, problem.data, model, teacher_seconds(study.settings, started)
-                )
-                teacher = teaching.teacher if teaching else None
-                problem = replace(problem, data=taught(problem.data, teaching), teacher=teacher)
             yield problem, run, job
 
 
@@ -104,10 +107,14 @@ def _stored_preprocessing(folder: RunFolder) -> Preprocessing | None:
     return None
 
 
-def _announce_slow_reading(problem: Problem, started: float) -> None:
-    limit = problem.study.settings.time
-    seconds = time.time() - started
-    if limit and seconds > max(_NOTABLE_SECONDS, _NOTABLE_SHARE * limit):
-        log.warning(
-            f"Reading the data took {format_duration(seconds)} of the {format_duration(limit)} in --time."
-        )
+def _own_device(options: SearchOptions) -> torch.device:
+    """The teacher trains in this process, whose host may lack the GPU that the workers have."""
+    with suppress(InputError):
+        return first_device(options.device)
+    return torch.device("cpu")
+
+
+def _announce_slow_reading(budget: Budget) -> None:
+    if budget.elapsed > max(_NOTABLE_SECONDS, _NOTABLE_SHARE * budget.seconds):
+        spent = format_duration(budget.elapsed)
+        log.warning(f"Reading the data took {spent} of the {format_duration(budget.seconds)} in --time.")

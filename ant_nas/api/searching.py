@@ -1,8 +1,6 @@
 """Running a search."""
 
-import math
 import os
-import time as clock
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -19,6 +17,7 @@ from ant_nas.api.options import SearchOptions, storage_option
 from ant_nas.api.progress_bars import search_progress
 from ant_nas.api.runs import joined
 from ant_nas.api.trials import check_study
+from ant_nas.common.budget import Budget
 from ant_nas.common.errors import InputError
 from ant_nas.config.overrides import Overrides
 from ant_nas.config.problem import StudyName
@@ -153,20 +152,18 @@ def run_search(
         >>> result.summary["task"]
         'classification'
     """
-    given = dict(locals())
-    started = clock.time()
+    options = SearchOptions.among(locals())
+    budget = Budget.begin()
     check_study(study)
-    for own in ("sampler", "pruner", "callbacks", "progress"):
-        del given[own]
     listed = _listed(callbacks)
     steering = Steering(sampler, pruner, has_callbacks=bool(listed))
     with search_progress(progress) as report:
-        return search(SearchOptions(**given), started, report, steering, listed)
+        return search(options, budget, report, steering, listed)
 
 
 def search(
     options: SearchOptions,
-    started: float,
+    budget: Budget,
     report: Callable[[Progress], None],
     steering: Steering = NO_STEERING,
     callbacks: Sequence[StudyCallback] = (),
@@ -175,13 +172,13 @@ def search(
     if options.cluster:
         check_sendable(steering, options.metric)
         with connect(options.cluster, options.device, options.workers) as cluster:
-            options = replace(options, device=cluster.device(deadline=started + _time_limit(options)))
-            return search_with(cluster.run, cluster.n_workers, options, started, report, steering, callbacks)
+            options = replace(options, device=cluster.device(budget.limited_to(_time_limit(options))))
+            return search_with(cluster.run, cluster.n_workers, options, budget, report, steering, callbacks)
     slots = plan_slots(options.device, options.workers)
     if len(slots) > 1:
         check_sendable(steering, options.metric)
     backend = partial(run_in_processes, slots) if len(slots) > 1 else partial(_work_here, slots[0])
-    return search_with(backend, len(slots), options, started, report, steering, callbacks)
+    return search_with(backend, len(slots), options, budget, report, steering, callbacks)
 
 
 @torch_defaults()
@@ -189,12 +186,12 @@ def search_with(
     backend: Backend,
     n_workers: int,
     options: SearchOptions,
-    started: float,
+    budget: Budget,
     report: Callable[[Progress], None],
     steering: Steering = NO_STEERING,
     callbacks: Sequence[StudyCallback] = (),
 ) -> SearchResult:
-    with joined(options, started, n_workers, steering) as (problem, run, job):
+    with joined(options, budget, n_workers, steering) as (problem, run, job):
         runner = CallbackRunner(run, SteeredStudy(run, steering, job.supervisor), callbacks)
 
         def execute(job: Job, data: Dataset, heartbeat: Heartbeat) -> None:
@@ -215,11 +212,11 @@ def _outer_study(out: Path, storage: URL | None, steering: Steering) -> optuna.S
     )
 
 
-def _time_limit(options: SearchOptions) -> float:
+def _time_limit(options: SearchOptions) -> float | None:
     """Before the data has chosen a study, take the one with the longer limit."""
     limits = {key: value for key, value in options.overrides().items() if key in ("time", "trials")}
     overrides = options.overrides() if options.study else limits
-    return load_study(os.fspath(options.study or "images"), overrides).settings.time or math.inf
+    return load_study(os.fspath(options.study or "images"), overrides).settings.time
 
 
 def _listed(callbacks: Iterable[StudyCallback] | None) -> list[StudyCallback]:

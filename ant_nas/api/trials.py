@@ -20,7 +20,7 @@ from ant_nas.data.dataset import Dataset
 from ant_nas.growth.callbacks import Callback, RefinementStep
 from ant_nas.growth.checkpoint import Snapshot
 from ant_nas.growth.fitting import FittedTree
-from ant_nas.growth.settings import TreeSettings
+from ant_nas.growth.plan import Plan
 from ant_nas.report.dashboard.notes import add_text_note
 from ant_nas.search.policy.tuner import percent_done, suggest_value
 from ant_nas.search.run.database import has_study
@@ -92,19 +92,19 @@ def check_trial(trial: Any) -> None:
 
 @contextmanager
 def recorded_in(
-    trial: optuna.Trial | None, settings: TreeSettings, data: Dataset
+    trial: optuna.Trial | None, others: list[Callback], plan: Plan, data: Dataset
 ) -> Iterator[list[Callback]]:
-    """The callbacks for one tree. When the block ends, the trial's note shows the tree as it then is."""
+    """Give the callbacks for one tree. When the block ends, the trial's note shows the tree as it then is."""
     if trial is None:
-        yield []
+        yield others
         return
     earlier = trial.user_attrs.get(_GROWTH_STUDIES, [])
     name = _free_name(trial)
     trial.set_user_attr(_GROWTH_STUDIES, [*earlier, name])
-    growth_study = GrowthStudy(trial.storage, name, settings)
+    growth_study = GrowthStudy(trial.storage, name, plan.settings)
     reporter = _Reporter(trial, first_step=2 * _STEPS_A_PHASE * len(earlier))
     try:
-        yield [growth_study, reporter]
+        yield [*others, growth_study, reporter]
     finally:
         growth_study.abandon()
         if reporter.snapshot:

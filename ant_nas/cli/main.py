@@ -8,12 +8,12 @@ import logging
 import os
 import signal
 import sys
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NoReturn
 
 from ant_nas.cli.parser import build_parser
+from ant_nas.common.budget import Budget
 from ant_nas.common.errors import InputError, SearchError
 from ant_nas.common.plugins import import_plugins
 from ant_nas.common.secrets import hide_passwords
@@ -32,11 +32,11 @@ def program(*command: str) -> NoReturn:
 
 def main(argv: Sequence[str]) -> int:
     """Exit with 0, 1 if the work failed, 2 for bad input, and 130 or 143 if stopped by a signal."""
-    started = time.time()
+    budget = Budget.begin()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     arguments = build_parser().parse_args(argv)
-    arguments.started = started
+    arguments.budget = budget
     arguments.argv = argv
     try:
         with _handling_signals(), _logging_to_stderr():

@@ -6,18 +6,20 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
 from pydantic import ConfigDict
 
 from ant_nas.common.errors import listing
 from ant_nas.common.schema import Schema
 from ant_nas.config.nesting import flatten, merge, nest
+from ant_nas.config.settings import StudySettings
 from ant_nas.config.space import Space, SpaceOrigin
-from ant_nas.config.study import StudyConfig, StudySettings
+from ant_nas.config.study import StudyConfig
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
+from ant_nas.growth.layouts.backbone import Backbone
 from ant_nas.growth.origin import origin_digest
-from ant_nas.growth.settings import NO_TEACHER
-from ant_nas.training.settings import ExperimentalSettings
+from ant_nas.predictor.scorers import scorer_fingerprint
 
 _MAY_CHANGE = {
     *("description", "extends", "plugins", "recipes", "space", "data"),
@@ -26,6 +28,10 @@ _MAY_CHANGE = {
     *(f"experimental.{key}_seconds" for key in ("checkpoint", "compile", "grace", "outage")),
 }
 """These do not change what a trial's value means. The data is compared by content, not by path."""
+
+
+FILE_KEYS = {"origin": ("grow_from",), "backbone": ("backbone", "backbone_weights")}
+"""The files that these keys name are compared by a digest of their content, so they may move."""
 
 
 class Identity(Schema):
@@ -39,32 +45,33 @@ class Identity(Schema):
     """By dotted key, less those that may change."""
     space_origin: SpaceOrigin
     data: str
-    origin: str | None = None
-    """A digest of the model that `grow_from` names. The first release did not record it."""
     test: str | None = None
-    """Likewise, of the test rows that were drawn from the data."""
-    compressed: bool = False
-    """Whether the target was compressed, which the first release never did."""
+    """This digest is of the test rows, if they were drawn from the data."""
+    origin: str | None = None
+    """This one is of the model that `grow_from` names."""
+    backbone: str | None = None
+    scorer: tuple[float, ...] | None = None
 
     @classmethod
     def of(cls, study: StudyConfig, data: Dataset, test: Rows | None = None) -> Self:
+        backbone = Backbone.of(study.settings)
         return cls(
-            given=_given_digest(study),
+            given=given_digest(study),
             settings=_binding(study.settings.model_dump(mode="json")),
             space_origin=study.space.origin,
             data=data.fingerprint(),
             test=test.fingerprint() if test else None,
             origin=origin_digest(study.settings),
-            compressed=data.preprocessing.is_compressed,
+            backbone=backbone.digest if backbone else None,
+            scorer=scorer_fingerprint(study.settings.metric, data),
         )
 
     def as_begun(self, study: StudyConfig) -> StudyConfig:
-        """The study that a resumed run goes on with, whatever the defaults are now.
+        """Return the study that a resumed run goes on with, whatever the defaults are now.
 
         A key that the run has no record of takes its plain default, not the recipe's or the bundled study's.
         """
-        is_untaught = "teacher" not in self.settings and study.settings.teacher == NO_TEACHER
-        if self.given == _given_digest(study, unless="teacher" if is_untaught else None):
+        if self.given == given_digest(study):
             return _rebuilt(study, self.settings, self.space_origin)
         asked = {
             key: value
@@ -73,26 +80,32 @@ class Identity(Schema):
         }
         return _rebuilt(study, asked, study.space.origin)
 
-    def differences(self, study: StudyConfig, data: Dataset, test: Rows | None = None) -> list[str]:
-        """In words: why this run cannot go on with a study that `as_begun` gave, and with this data."""
-        begun = _rebuilt(study, self.settings, self.space_origin)
+    def restored(self, study: StudyConfig) -> StudyConfig:
+        """Return the study exactly as recorded, with its files wherever they lie now."""
+        paths = {key: getattr(study.settings, key) for keys in FILE_KEYS.values() for key in keys}
+        return _rebuilt(study, self.settings | paths, self.space_origin)
+
+    def differences(self, study: StudyConfig, now: "Identity") -> list[str]:
+        """Say why this run cannot go on with a study that `as_begun` gave, and with the data of `now`."""
+        begun = self.restored(study)
         old = _binding(begun.settings.model_dump(mode="json"))
         new = _binding(study.settings.model_dump(mode="json"))
         keys = [key for key in new | old if old.get(key) != new.get(key)]
         if "recipe" in keys:
             return [f"recipe ({old['recipe']} before, {new['recipe']} now)"]
-        found = []
-        if self.origin and study.settings.grow_from:  # its content counts, so the model may have moved
-            keys = [key for key in keys if key != "grow_from"]
-            if self.origin != origin_digest(study.settings):
-                found.append(f"the model in {study.settings.grow_from}, which grow_from names")
-        found += [f"{key} ({old.get(key)} before, {new.get(key)} now)" for key in keys]
+        found = [f"{key} ({old.get(key)} before, {new.get(key)} now)" for key in keys]
+        if self.origin != now.origin:
+            path = study.settings.grow_from or self.settings["grow_from"]
+            found.append(f"the model in {path}, which grow_from names")
+        if self.backbone != now.backbone:
+            found.append("the backbone's weights")
         if changed := _changed_dimensions(begun.space, study.space):
             found.append(f"the search space ({listing(changed)})")
-        is_test_edited = self.test and test and self.test != test.fingerprint()
-        is_edited = self.data != data.fingerprint() or is_test_edited
-        if is_edited and not any(key.startswith("split.") for key in keys):
-            found.append("the data (its rows, columns, targets or weights)")
+        if self.data != now.data or (now.test and self.test != now.test):
+            if not any(key.startswith("split.") for key in keys):
+                found.append("the data (its rows, columns, targets or weights)")
+        elif self.scorer and now.scorer and not np.allclose(self.scorer, now.scorer, rtol=1e-4, atol=0):
+            found.append("the metric, which scores the same answers otherwise than it did")
         return found
 
 
@@ -100,7 +113,7 @@ def _rebuilt(study: StudyConfig, binding: Mapping[str, Any], origin: SpaceOrigin
     """`study` with nothing of its own but the settings that may change."""
     now = study.settings.model_dump()
     free = {key: value for key, value in (now | flatten(now)).items() if key in _MAY_CHANGE}
-    bound = {key: value for key, value in _binding(binding).items() if not _is_retired(key)}
+    bound = _binding(binding)
     settings = StudySettings.parse(merge(nest(free), nest(bound)), "the run's settings")
     space = Space.parse(origin.content, settings, origin.fixed, "the run's search space")
     return replace(study, settings=settings, space=space)
@@ -112,17 +125,12 @@ def _changed_dimensions(first: Space, second: Space) -> list[str]:
     return [name for name in sorted(old | new) if old.get(name) != new.get(name)]
 
 
-def _is_retired(key: str) -> bool:
-    section, _, name = key.partition(".")
-    return section == "experimental" and name not in ExperimentalSettings.model_fields
-
-
-def _given_digest(study: StudyConfig, unless: str | None = None) -> str:
+def given_digest(study: StudyConfig, unless: str | None = None) -> str:
     given = [
         layer
         if isinstance(layer, str)
         else {key: value for key, value in _binding(layer).items() if key != unless}
-        for layer in study.given
+        for layer in study.written.given
     ]
     return hashlib.sha256(json.dumps(given, sort_keys=True, default=str).encode()).hexdigest()[:16]
 

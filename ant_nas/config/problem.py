@@ -11,8 +11,11 @@ from ant_nas.config.images import backbone_sizing
 from ant_nas.config.space import Space
 from ant_nas.config.study import StudyConfig, load_study
 from ant_nas.data.dataset import Dataset
-from ant_nas.data.examples import Images, Source
+from ant_nas.data.encoding import Encoding
+from ant_nas.data.examples import Source
+from ant_nas.data.images.encoding import ImageEncoding
 from ant_nas.data.images.pixels import Sizing
+from ant_nas.data.kinds import kind_named
 from ant_nas.data.preparation import prepare
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.readers import ReadOptions, read
@@ -22,7 +25,8 @@ from ant_nas.data.settings import DataSettings
 from ant_nas.growth.layouts.feasibility import check_feasible
 from ant_nas.growth.origin import load_origin, load_saved
 from ant_nas.growth.settings import NO_TEACHER, OWN_TEACHER
-from ant_nas.training.teaching.teachers import Teacher
+from ant_nas.teaching.teach import Teaching
+from ant_nas.teaching.teachers import Teacher
 
 StudyName = str | os.PathLike[str] | None
 
@@ -33,13 +37,23 @@ class Problem:
     data: Dataset
     test: Rows | None
     default_name: str
+    is_test_drawn: bool = True
+    """Whether the test rows were held out of the data, and are no part or file of their own."""
     teacher: Teacher | None = None
-    """Once there is one, and `data` has its synthetic rows."""
 
     @property
     def drawn_test(self) -> Rows | None:
-        """The test rows, if they were held out of the data and are no part or file of their own."""
-        return self.test if self.test and self.test.inputs is self.data.train.inputs else None
+        return self.test if self.is_test_drawn else None
+
+    def taught(self, teaching: Teaching | None) -> "Problem":
+        """Return the problem that trees are fitted to, now that it is known whether there is a teacher."""
+        data = self.data.without_cells()
+        if teaching:
+            return replace(self, data=replace(data, synthetic=teaching.synthetic), teacher=teaching.teacher)
+        is_resolved = self.study.settings.teacher == NO_TEACHER
+        return replace(
+            self, data=data, study=self.study if is_resolved else self.study.given(has_teacher=False)
+        )
 
 
 def load_space(name: StudyName, overrides: dict[str, Any], *, on_gpu: bool = False) -> Space:
@@ -64,16 +78,15 @@ def load_problem(
     """
     source = None
     if name is None and isinstance(saved_at := overrides.get("grow_from"), str):
-        name = "images" if load_saved(saved_at)[1].inputs.kind == "images" else "tabular"
+        name = load_saved(saved_at)[1].inputs.study
     if name is None and overrides.get("backbone"):
-        name = "images"
+        name = ImageEncoding.study
     if name is None:
         source = _read(data, DataSettings.parse(overrides.get("data") or {}, "data"), begun_with)
-        name = "images" if _kind_of(source) == "images" else "tabular"
-    study_for = partial(load_study, os.fspath(name), overrides, on_gpu=on_gpu)
-    study = study_for()
+        name = _kind_of(source).study
+    study = load_study(os.fspath(name), overrides, on_gpu=on_gpu)
     if study.settings.data.task != "regression":  # until the data is read, take it for classes
-        study = study_for(traits={"classes"})
+        study = study.given(traits={"classes"})
     settings = study.settings.data
     saved = load_saved(study.settings.grow_from)[1] if study.settings.grow_from else None
     source = source or _read(data, settings, saved or begun_with, backbone_sizing(study))
@@ -84,37 +97,40 @@ def load_problem(
     split = study.settings.split
     if not hold_out_test and own_data is not None and "split.test" not in study.given_keys:
         split = split.model_copy(update={"test": 0})
+    test_data = settings.test_path if test_data is None else test_data
     dataset, test = prepare(
         source,
         settings,
         split,
         val_data=settings.val_path if val_data is None else val_data,
-        test_data=settings.test_path if test_data is None else test_data,
+        test_data=test_data,
         saved=saved,
         begun_with=begun_with,
         keep_tables=has_users_teacher,
     )
-    study = study_for(traits=dataset.preprocessing.inputs.traits(dataset.train))
+    study = study.given(traits=dataset.preprocessing.inputs.traits(dataset.train))
     check_feasible(study.plan(dataset).layout, load_origin(study.settings, dataset.preprocessing))
-    if study.is_generic and isinstance(own_data, str | os.PathLike):
-        return Problem(study, dataset, test, Path(os.path.abspath(own_data)).stem)  # noqa: PTH100
-    return Problem(study, dataset, test, study.name)
+    default_name = study.name
+    if study.name == _kind_of(source).study and isinstance(own_data, str | os.PathLike):
+        default_name = Path(os.path.abspath(own_data)).stem  # noqa: PTH100
+    is_test_given = test_data is not None or (source.train is not None and source.test is not None)
+    return Problem(study, dataset, test, default_name, is_test_drawn=not is_test_given)
 
 
-def _kind_of(source: Source) -> str:
-    return "images" if isinstance(source.part("train").inputs, Images) else "table"
+def _kind_of(source: Source) -> type[Encoding]:
+    return kind_named(source.part("train").inputs.kind)
 
 
 def _check_kind(source: Source, study: StudyConfig, saved: Preprocessing | None) -> None:
     kind = _kind_of(source)
     origin = source.part("train").origin
-    if saved and saved.inputs.kind != kind:
+    if saved and not isinstance(saved.inputs, kind):
         raise InputError(f"grow_from: the model is for another kind of data than {origin}.")
-    if study.settings.backbone and kind == "table":
-        raise InputError(f"--backbone is for images, and {origin} is a table.")
-    if study.settings.data.kind not in (None, kind):
+    if study.settings.backbone and kind is not ImageEncoding:
+        raise InputError(f"--backbone is for images, and {origin} is {kind.noun}.")
+    if (wanted := study.settings.data.kind) and kind_named(wanted) is not kind:
         raise InputError(
-            f"The study {study.name!r} is for {'images' if kind == 'table' else 'a table'}, which "
+            f"The study {study.name!r} is for {kind_named(wanted).noun}, which "
             f"{origin} is not. Leave --study out, and the data will choose one."
         )
 
@@ -127,7 +143,10 @@ def _read(
         options = replace(options, sizing=sizing, kind=None)
     data = settings.path if data is None else data
     if data is not None:
-        return read(data, options)
+        source = read(data, options)
+        if options.kind is None:
+            return source
+        return source.map(partial(kind_named(options.kind).arranged, settings=settings))
     if settings.standard:
         return read_standard(settings.standard, options)
     raise InputError(

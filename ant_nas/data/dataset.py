@@ -54,6 +54,14 @@ class Dataset:
             placed["selection"] = placed["validation"]
         return replace(self, **placed)
 
+    def without_cells(self) -> Self:
+        """Free the table that the rows came from, which only a teacher reads."""
+        validation = replace(self.validation, table=None)
+        selection = validation if self.selection is self.validation else replace(self.selection, table=None)
+        return replace(
+            self, train=replace(self.train, table=None), validation=validation, selection=selection
+        )
+
     @property
     def n_held_out(self) -> int:
         return len(self.validation) + (0 if self.selection is self.validation else len(self.selection))

@@ -16,6 +16,10 @@ class Splitter:
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
 
+    @property
+    def are_independent(self) -> bool:
+        return self.groups is None and self.times is None
+
     def split(self, rows: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
         """The rows kept and the rows held out, each in order. Neither is empty."""
         n_held = min(max(1, int(np.ceil(share * len(rows) - 1e-9))), len(rows) - 1)
@@ -83,6 +87,9 @@ class Splitter:
         turn = np.where(rank == size - 1, 2.0, (rank + 0.5) / size)
         n_held = max(1, min(n_held, len(rows) - len(counts)))
         return rows[order[np.lexsort((random.random_sample(len(rows)), turn))[:n_held]]]
+
+
+INDEPENDENT = Splitter(0)
 
 
 def _even_bins(sizes: np.ndarray, n_bins: int) -> np.ndarray:

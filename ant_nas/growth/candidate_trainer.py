@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ant_nas.common.budget import Budget
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
 from ant_nas.growth.actions import KEEP
@@ -48,18 +49,18 @@ class CandidateTrainer:
         self._device = data.train.device
         self._views: _Views | None = None
 
-    def evaluate(self, proposal: Proposal, after_step: AfterStep, deadline: float) -> Candidate:
+    def evaluate(self, proposal: Proposal, after_step: AfterStep, budget: Budget) -> Candidate:
         """Running out of memory or diverging fails the candidate, not the tree."""
         try:
             self._views = self._views or self._look_at(proposal, after_step)
             with seeded(derive(self._seed, proposal.step, proposal.name), self._device):
-                return self._train(proposal, self._views, after_step, deadline)
+                return self._train(proposal, self._views, after_step, budget)
         except Exception as error:
             if not (isinstance(error, Diverged) or is_out_of_memory(error)):
                 raise
             return Candidate(proposal, failure=describe_failure(error))
 
-    def _train(self, proposal: Proposal, views: _Views, after_step: AfterStep, deadline: float) -> Candidate:
+    def _train(self, proposal: Proposal, views: _Views, after_step: AfterStep, budget: Budget) -> Candidate:
         settings = self._settings
         likelihood = self._tree.likelihood
         subtree = self._build(proposal, views.synthetic or views.real)
@@ -84,7 +85,7 @@ class CandidateTrainer:
                     validate,
                     settings.training,
                     self._schedule,
-                    deadline=deadline,
+                    budget=budget,
                     after_step=after_step,
                 )
             else:

@@ -1,11 +1,10 @@
 """One tree from start to finish: growth, then refinement. `grow`, the search and NNI all come here."""
 
-import math
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from ant_nas.common.budget import UNLIMITED, Budget
 from ant_nas.common.errors import SearchError
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
@@ -76,7 +75,7 @@ def fit_tree(
     seed: int,
     *,
     effort: float = 1.0,
-    deadline: float = math.inf,
+    budget: Budget = UNLIMITED,
     final: bool = False,
     start: Snapshot | None = None,
     callbacks: Sequence[Callback] = (),
@@ -89,7 +88,7 @@ def fit_tree(
         data: The splits, on the device to train on.
         seed: All randomness derives from it.
         effort: A factor on the recipe's lengths.
-        deadline: The `time.time()` by which to finish. Schedules are compressed to meet it.
+        budget: Schedules are compressed to end within it.
         final: Whether the refinement is the long one.
         start: A tree to go on from, in place of a new one.
         callbacks: They are called in order.
@@ -97,8 +96,7 @@ def fit_tree(
     """
     settings = plan.settings
     growth = Growth(plan, data, seed, effort, (start.tree, start.history) if start else None)
-    growth_deadline = time.time() + _GROWTH_SHARE * (deadline - time.time())
-    _grow(growth, growth_deadline, callbacks, remote)
+    _grow(growth, budget.share(_GROWTH_SHARE), callbacks, remote)
     tree = growth.tree
     history = growth.history
     schedule = Schedule.for_refinement(settings, data.n_training_rows, effort, final=final)
@@ -109,7 +107,7 @@ def fit_tree(
 
     state = start.refinement if start else None
     refinement = refine(
-        tree, data, settings, schedule, seed, deadline=deadline, after_step=after_step, state=state
+        tree, data, settings, schedule, seed, budget=budget, after_step=after_step, state=state
     )
     history = history.model_copy(update={"refinements": (*history.refinements, refinement)})
     metric = chosen_metric(settings.metric, data)
@@ -121,7 +119,7 @@ def fit_tree(
 
 
 def evaluate_candidate(
-    growth: Growth, proposal: Proposal, callbacks: Sequence[Callback], seconds: float = math.inf
+    growth: Growth, proposal: Proposal, callbacks: Sequence[Callback], budget: Budget = UNLIMITED
 ) -> Candidate:
     def after_step(state: TrainingState) -> None:
         for callback in callbacks:
@@ -129,30 +127,31 @@ def evaluate_candidate(
 
     for callback in callbacks:
         callback.on_candidate_start(proposal)
-    candidate = growth.evaluate(proposal, after_step, time.time() + seconds)
+    candidate = growth.evaluate(proposal, after_step, budget)
     for callback in callbacks:
         callback.on_candidate_end(candidate)
     return candidate
 
 
 def _grow(
-    growth: Growth, deadline: float, callbacks: Sequence[Callback], remote: RemoteEvaluator | None
+    growth: Growth, budget: Budget, callbacks: Sequence[Callback], remote: RemoteEvaluator | None
 ) -> None:
     """A step with rivals is not begun unless there is time for it, so that they get equal training."""
     step_seconds = 0.0
     while proposals := growth.propose():
-        started = time.time()
-        if len(proposals) > 1 and started + step_seconds > deadline:
+        step = budget.share(_CANDIDATE_SHARE if proposals[0].step else _ROOT_SHARE)
+        if len(proposals) > 1 and step_seconds > budget.left:
             break
         if remote:
             candidates = remote(Snapshot(growth.tree, growth.history), proposals)
         else:
-            seconds = (deadline - started) * (_CANDIDATE_SHARE if proposals[0].step else _ROOT_SHARE)
-            candidates = [evaluate_candidate(growth, proposal, callbacks, seconds) for proposal in proposals]
+            candidates = [
+                evaluate_candidate(growth, each, callbacks, step.then(step.seconds)) for each in proposals
+            ]
         if not candidates:
             break
         growth.commit(candidates)
         for callback in callbacks:
             callback.on_decision(Snapshot(growth.tree, growth.history))
-        step_seconds = time.time() - started
+        step_seconds = step.elapsed
     growth.stop()

@@ -1,9 +1,9 @@
 """Growth as a state machine: propose the candidates for a leaf, evaluate each, commit the winner."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ant_nas.common.budget import UNLIMITED, Budget
 from ant_nas.common.errors import SearchError
 from ant_nas.data.dataset import Dataset
 from ant_nas.growth.actions import ACTIONS, DEEPEN, EXIT, KEEP, SPLIT
@@ -67,12 +67,12 @@ class Growth:
         return []
 
     def evaluate(
-        self, proposal: Proposal, after_step: AfterStep = lambda state: None, deadline: float = math.inf
+        self, proposal: Proposal, after_step: AfterStep = lambda state: None, budget: Budget = UNLIMITED
     ) -> Candidate:
         """Train one candidate and score the whole tree with it. The tree itself does not change."""
         if self._trainer is None:
             self._trainer = CandidateTrainer(self.tree, self._data, self._plan, self.schedule, self._seed)
-        return self._trainer.evaluate(proposal, after_step, deadline)
+        return self._trainer.evaluate(proposal, after_step, budget)
 
     def commit(self, candidates: Sequence[Candidate]) -> Decision:
         """Put the best of a leaf's candidates into the tree."""

@@ -23,7 +23,10 @@ def load_saved(path: str) -> tuple[Tree, Preprocessing]:
         raise InputError(f"grow_from: {error}") from None
     if len(members) > 1:
         raise InputError(f"grow_from: {path} is an ensemble. Give one tree, from the run's models/ folder.")
-    return members[0].tree, preprocessing
+    (member,) = members
+    if member.before_refit:  # or growth would validate on rows that the tree has been trained on
+        member.tree.load_state_dict(member.before_refit)
+    return member.tree, preprocessing
 
 
 def origin_digest(settings: TreeSettings) -> str | None:

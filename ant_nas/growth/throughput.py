@@ -1,13 +1,13 @@
 """Measuring how fast this machine trains, to fit the recipe to the time."""
 
 import logging
-import math
 import time
 from dataclasses import dataclass
 from typing import Self
 
 import torch
 
+from ant_nas.common.budget import UNLIMITED, Budget
 from ant_nas.common.schema import Schema
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
@@ -38,7 +38,7 @@ _PATIENCE_USE = 0.3
 """Roughly how much of its schedule a candidate uses when patience ends it."""
 
 
-class Budget(Schema):
+class Allowance(Schema):
     """What one tree may spend."""
 
     effort: float = 1.0
@@ -61,7 +61,7 @@ class Throughput:
     """Making that tree's modules, which for hundreds of leaves is no longer negligible."""
 
     @classmethod
-    def measure(cls, plan: Plan, data: Dataset, deadline: float = math.inf) -> Self:
+    def measure(cls, plan: Plan, data: Dataset, budget: Budget = UNLIMITED) -> Self:
         settings = plan.settings
         device = data.train.device
         expected = plan.layout.expected()
@@ -74,7 +74,7 @@ class Throughput:
             if settings.backbone and not settings.grow_from:
                 plan.layout.trunk.initialise(tree.root)
                 cache_frozen_features(settings, data)
-                _fill_cache(tree, data, time.time() + _CACHING_SHARE * (deadline - time.time()))
+                _fill_cache(tree, data, budget.share(_CACHING_SHARE))
             source = training_source(data, settings)
             schedule = Schedule(n_steps=6, n_checks=1)
             with trainable_tree(tree, settings) as tree:
@@ -90,8 +90,8 @@ class Throughput:
             build_seconds,
         )
 
-    def budget(self, seconds: float, share: float) -> Budget:
-        """The budget under which a tree takes about `share` of `seconds`, or more if that is too little."""
+    def allowance(self, seconds: float, share: float) -> Allowance:
+        """Let a tree take about `share` of `seconds`, or more if that is too little."""
         halves = self.settings.experimental.halving
         full = self._seconds(1)
         least = (_MIN_EFFORT_WITH_HALVING if halves else _MIN_EFFORT) * full
@@ -100,7 +100,7 @@ class Throughput:
         # Trees that cost up to twice the expected one get all their steps. Where the clock will limit the
         # winner too, a larger tree has to be better in much the same time.
         slack = 1.4 if halves else 2
-        return Budget(effort=round(effort, 3), seconds=round(min(seconds, slack * aim + 2), 1))
+        return Allowance(effort=round(effort, 3), seconds=round(min(seconds, slack * aim + 2), 1))
 
     def scoring_seconds(self, n_rows: int) -> float:
         n_rows *= 2 if self.settings.max_mean_macs else 1  # the exits' thresholds are swept too
@@ -122,14 +122,14 @@ class Throughput:
         )
 
 
-def _fill_cache(tree: Tree, data: Dataset, deadline: float) -> None:
+def _fill_cache(tree: Tree, data: Dataset, budget: Budget) -> None:
     """Every training needs the frozen features, and until they are cached no step runs at its real speed."""
     first = tree.root.transformers[0]
     if data.train.device.type != "cpu":
         return
     for rows in (data.validation, data.train):
         for chunk in rows.chunks():
-            if time.time() > deadline or feature_memo.is_full:
+            if budget.left < 0 or feature_memo.is_full:
                 log.warning(
                     "The backbone's features do not all fit into the time or into growth.cache_mb, so "
                     "training will be slow. Raise those, or lower data.image_size."

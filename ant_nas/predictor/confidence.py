@@ -1,30 +1,35 @@
 """How far a score might move on other rows of the same kind."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy import stats
 
+from ant_nas.data.splits import INDEPENDENT, Splitter
 from ant_nas.predictor.metrics import METRICS, Metric, usual_metrics
 from ant_nas.predictor.predictions import Predictions
 
 _LEVEL = 0.95
-_N_GROUPS = 20
+_N_FOLDS = 20
+"""So many folds give the margin to about a sixth, for far fewer evaluations than a bootstrap takes."""
 
 
-def confidence_intervals(predictions: Predictions, chosen: Metric | None = None) -> dict[str, list[float]]:
-    """A 95% interval for each metric that these rows are enough for.
+def confidence_intervals(
+    predictions: Predictions, chosen: Metric | None = None, splitter: Splitter = INDEPENDENT
+) -> dict[str, list[float]]:
+    """Give a 95% interval for each metric that these rows are enough for.
 
-    The error's is Wilson's. The others are from a jackknife that leaves out a twentieth of the rows at
-    a time, which takes far fewer evaluations than a bootstrap.
+    It comes from a jackknife, which leaves out whole groups or blocks of time if the rows have those.
+    The error of independent rows has Wilson's interval instead.
     """
-    wanted = usual_metrics(predictions, chosen, max_ranked_classes=2)
-    jackknifed = [metric for metric in wanted if metric is not METRICS["error"]]
-    errors = _jackknife(predictions, jackknifed)
     intervals = {}
-    for metric in wanted:
+    for metric in usual_metrics(predictions, chosen, max_ranked_classes=2):
         value = metric(predictions)
-        error = errors.get(metric, 0.0)
+        error = 0.0
+        if metric is not METRICS["error"] or not splitter.are_independent:
+            standard_error, n_folds = jackknife(metric, predictions, splitter)
+            error = stats.t.ppf((1 + _LEVEL) / 2, n_folds - 1) * standard_error
         if not math.isfinite(value + error):
             continue
         ends = [value - error, value + error]
@@ -34,16 +39,17 @@ def confidence_intervals(predictions: Predictions, chosen: Metric | None = None)
     return intervals
 
 
-def _jackknife(predictions: Predictions, wanted: list[Metric]) -> dict[Metric, float]:
-    """Each metric's margin of error."""
-    n_groups = min(_N_GROUPS, len(predictions))
-    if n_groups < 2:
-        return dict.fromkeys(wanted, math.nan)
-    groups = np.random.default_rng(0).permutation(len(predictions)) % n_groups
-    samples = (predictions.take(groups != group) for group in range(n_groups))
-    values = np.array([[metric(sample) for metric in wanted] for sample in samples])
-    margins = stats.t.ppf((1 + _LEVEL) / 2, n_groups - 1) * values.std(0) * math.sqrt(n_groups - 1)
-    return dict(zip(wanted, margins, strict=True))
+def jackknife(
+    statistic: Callable[[Predictions], float], predictions: Predictions, splitter: Splitter
+) -> tuple[float, int]:
+    """Return a statistic's standard error, which is NaN for a single fold, and the number of folds."""
+    rows = np.arange(len(predictions))
+    shuffled = np.argsort(np.random.default_rng(0).permutation(rows) % _N_FOLDS)
+    folds = splitter.folds(shuffled, _N_FOLDS)
+    if len(folds) < 2:
+        return math.nan, len(folds)
+    values = [statistic(predictions.take(np.delete(rows, fold))) for fold in folds]
+    return float(np.std(values)) * math.sqrt(len(folds) - 1), len(folds)
 
 
 def _wilson(share: float, n_rows: float) -> list[float]:

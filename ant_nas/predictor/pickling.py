@@ -8,7 +8,7 @@ import cloudpickle
 
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.model.modules import registry
-from ant_nas.predictor.serialization import Member, deserialize, modules_in, parse_manifest, serialize
+from ant_nas.predictor.serialization import Member, deserialize, parse_manifest, serialize
 
 _SOURCE = "The pickled model"
 
@@ -24,8 +24,6 @@ def state_of(members: Sequence[Member], preprocessing: Preprocessing) -> dict[st
 
 
 def restore(state: dict[str, Any]) -> tuple[list[Member], Preprocessing]:
-    if "manifest" not in state:
-        return _restore_objects(state["_members"], state["_preprocessing"])
     manifest = parse_manifest(state["manifest"], _SOURCE)
     registry.restore(
         (module.role, module.name, pickle.loads(factory))
@@ -33,16 +31,6 @@ def restore(state: dict[str, Any]) -> tuple[list[Member], Preprocessing]:
         if not module.is_registered and (factory := state["factories"][module.role, module.name])
     )
     return deserialize(manifest, state["weights"], _SOURCE), manifest.preprocessing
-
-
-def _restore_objects(
-    members: list[Member], preprocessing: Preprocessing
-) -> tuple[list[Member], Preprocessing]:
-    """The first release pickled its objects. Building them again gives them what they have gained since."""
-    preprocessing = Preprocessing.model_validate(preprocessing.model_dump(warnings=False))
-    if all(name in registry.names(role) for role, name in modules_in(members)):
-        members = deserialize(*serialize(members, preprocessing), _SOURCE)
-    return members, preprocessing
 
 
 def _pickled(factory: registry.Factory) -> bytes | None:

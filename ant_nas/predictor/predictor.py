@@ -48,7 +48,7 @@ class Predictor:
         return pickling.state_of(self._members, self._preprocessing) | {"attributes": added}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state.get("attributes", state))
+        vars(self).update(state["attributes"])
         self._members, self._preprocessing = pickling.restore(state)
 
     @classmethod

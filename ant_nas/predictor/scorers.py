@@ -1,6 +1,7 @@
 """The metric that a user names: one of ant-nas's own, or a scorer of scikit-learn."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,11 +12,16 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from ant_nas.common.errors import InputError, listing, suggest
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.targets import Classes, Quantities
+from ant_nas.predictor.baseline import baseline_predictions
 from ant_nas.predictor.metrics import METRICS, Metric, metrics_for
 from ant_nas.predictor.predictions import Predictions
 
 Scorer = Callable[..., float]
 """Called with an estimator, inputs and targets. Greater is better."""
+
+
+_N_PROBES = 3
+"""Two scorers may agree on one model by chance, but hardly on three."""
 
 
 def metric_name(option: Any) -> str | None:
@@ -44,6 +50,30 @@ def chosen_metric(name: str | None, data: Dataset) -> Metric | None:
         raise InputError(f"There is no metric {name!r}. {suggest(name, [*suitable, *get_scorer_names()])}")
     compute = partial(_ask, data.scorer or get_scorer(name), targets)
     return Metric(name, name, targets.task, compute, greater_is_better=True, bounds=(-np.inf, np.inf))
+
+
+def scorer_fingerprint(name: str | None, data: Dataset) -> tuple[float, ...] | None:
+    """Tell a Python scorer from another of its name by what it makes of a few made-up models.
+
+    Its code could not: that changes with Python's version, and leaves out what a closure holds.
+    """
+    if data.scorer is None or (metric := chosen_metric(name, data)) is None:
+        return None
+    constant = baseline_predictions(data, data.selection)
+
+    def values() -> tuple[float, ...]:
+        random = np.random.RandomState(0)
+        found = []
+        for _ in range(_N_PROBES):
+            if constant.classifies:
+                answers = random.dirichlet(np.ones(constant.answers.shape[1]), len(constant))
+            else:
+                answers = (constant.answers + random.permutation(constant.truth)) / 2
+            found.append(metric(replace(constant, answers=answers)))
+        return tuple(np.nan_to_num(found).tolist())
+
+    # A scorer that draws at random cannot be recognised.
+    return first if (first := values()) == values() else None
 
 
 def _ask(scorer: Scorer, targets: Classes | Quantities, predictions: Predictions) -> float:

@@ -3,12 +3,13 @@
 import hashlib
 import json
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import safetensors.torch
 from pydantic import Field
+from torch import Tensor
 
 from ant_nas.common.errors import InputError, listing
 from ant_nas.common.schema import Schema
@@ -52,6 +53,8 @@ class Member:
     intervals: Intervals | None = None
     scoring: Scoring | None = None
     """It is never stored."""
+    before_refit: Mapping[str, Tensor] = field(default_factory=dict)
+    """A refitted tree keeps the weights that had not seen the validation rows, for growth to go on from."""
 
 
 def assembled(members: Sequence[Member]) -> list[Member]:
@@ -105,9 +108,10 @@ def modules_in(members: Sequence[Member]) -> list[tuple[registry.Role, str]]:
 
 def serialize(members: Sequence[Member], preprocessing: Preprocessing) -> tuple[Manifest, bytes]:
     tensors = {
-        f"{n}.{key}": tensor
+        prefix + key: tensor
         for n, member in enumerate(members)
-        for key, tensor in weights_of(member.tree).items()
+        for prefix, own in [(f"{n}.", weights_of(member.tree)), (f"before_refit.{n}.", member.before_refit)]
+        for key, tensor in own.items()
     }
     weights = safetensors.torch.save(tensors)
     digest = hashlib.sha256(weights).hexdigest()
@@ -154,11 +158,9 @@ def deserialize(manifest: Manifest, weights: bytes, source: object) -> list[Memb
     signature = Signature.of(manifest.preprocessing)
     members = []
     for n, stored in enumerate(manifest.trees):
-        prefix = f"{n}."
-        own = {key.removeprefix(prefix): tensor for key, tensor in tensors.items() if key.startswith(prefix)}
         try:
             with seeded(0):
-                tree = signature.restore(stored.architecture, own)
+                tree = signature.restore(stored.architecture, _under(f"{n}.", tensors))
         except InputError as error:
             raise InputError(f"{source}: {error}") from error
         tree.root.set_precision(stored.precision)
@@ -166,8 +168,13 @@ def deserialize(manifest: Manifest, weights: bytes, source: object) -> list[Memb
             tree.likelihood.thresholds = stored.thresholds
         elif isinstance(tree.likelihood, CompressedGaussian):
             tree.likelihood.offset = stored.offset or 0.0
-        members.append(Member(tree, stored.shares, stored.validation, stored.intervals))
+        before = _under(f"before_refit.{n}.", tensors)
+        members.append(Member(tree, stored.shares, stored.validation, stored.intervals, before_refit=before))
     return members
+
+
+def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {key.removeprefix(prefix): tensor for key, tensor in tensors.items() if key.startswith(prefix)}
 
 
 def parse_manifest(text: str | bytes, source: object) -> Manifest:

@@ -1,5 +1,6 @@
 """Fitting how a trained model's distribution becomes its answer, on rows that it was not trained on."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -9,10 +10,12 @@ from scipy.special import expit, logit
 from torch import Tensor
 
 from ant_nas.data.rows import Rows
+from ant_nas.data.splits import INDEPENDENT, Splitter
 from ant_nas.model.likelihoods import Categorical, CompressedGaussian
 from ant_nas.model.mixture import Inference
 from ant_nas.model.packing import packed
 from ant_nas.model.tree import Tree
+from ant_nas.predictor.confidence import jackknife
 from ant_nas.predictor.metrics import Metric
 from ant_nas.predictor.predictions import Predictions, Thresholds
 from ant_nas.predictor.scoring import predictions_of, scan
@@ -23,6 +26,11 @@ _N_PROBES = 4
 _SMOOTHING = 3.0
 """In cuts. A metric is a jagged function of the threshold, and its highest peak is mostly luck."""
 _PRIOR_POWERS = np.linspace(-0.25, 1.25, 13)
+_MIN_Z_SCORE = 2.0
+"""The best of many cuts often gains one standard error by luck."""
+_N_REPEATS = 32
+_MAX_ROWS_REPEATED = 500
+"""These resolve a probability to 3%, in about the time of a few more cuts."""
 _TAIL = 1e-6
 _MAX_OFFSET = 3.0
 """In the compressed target's standard deviations."""
@@ -34,7 +42,9 @@ def tune(tree: Tree, held_out: Rows, inference: Inference, metric: Metric | None
     if isinstance(likelihood, Categorical):
         likelihood.thresholds = None
         if metric:
-            likelihood.thresholds = tuned_thresholds(predictions_of([tree], held_out, inference), metric)
+            likelihood.thresholds = tuned_thresholds(
+                predictions_of([tree], held_out, inference), metric, held_out.splitter()
+            )
     elif isinstance(likelihood, CompressedGaussian):
         likelihood.offset = 0.0
         fast = packed(tree)
@@ -44,14 +54,16 @@ def tune(tree: Tree, held_out: Rows, inference: Inference, metric: Metric | None
         _fit_offset(likelihood, held_out, means, metric)
 
 
-def tuned_thresholds(predictions: Predictions, metric: Metric) -> Thresholds:
-    """Those under which the metric is best. None if it does not depend on them."""
+def tuned_thresholds(
+    predictions: Predictions, metric: Metric, splitter: Splitter = INDEPENDENT
+) -> Thresholds:
+    """Return those under which the metric is best, or None unless they are clearly better than none."""
     if not predictions.classifies or not np.isfinite(predictions.answers).all():
         return None
     n_classes = predictions.answers.shape[1]
 
-    def loss(thresholds: Thresholds) -> float:
-        return metric.loss(metric(replace(predictions, thresholds=thresholds)))
+    def loss(thresholds: Thresholds, rows: Predictions = predictions) -> float:
+        return metric.loss(metric(replace(rows, thresholds=thresholds)))
 
     candidates = _cuts(predictions) if n_classes == 2 else _powers_of_the_prior(predictions)
     untuned = loss(None)
@@ -63,7 +75,26 @@ def tuned_thresholds(predictions: Predictions, metric: Metric) -> Thresholds:
     losses = np.where(np.isfinite(losses), losses, losses[np.isfinite(losses)].max())
     smoothed = gaussian_filter1d(losses, _SMOOTHING * len(losses) / _N_CUTS, mode="nearest")
     best = np.flatnonzero(np.isclose(smoothed, smoothed.min(), rtol=0, atol=1e-9))
-    return candidates[best[len(best) // 2]]
+    tuned = candidates[best[len(best) // 2]]
+
+    def gain(rows: Predictions) -> float:
+        return loss(None, rows) - loss(tuned, rows)
+
+    # If the model's own probabilities call for the thresholds, the labels need only agree. If they do not,
+    # as they never do for the error, the labels must overrule them beyond chance.
+    if gain(_as_if_calibrated(predictions)) > 0:
+        return tuned if gain(predictions) > 0 else None
+    standard_error, _ = jackknife(gain, predictions, splitter)
+    return tuned if gain(predictions) > _MIN_Z_SCORE * standard_error else None
+
+
+def _as_if_calibrated(predictions: Predictions) -> Predictions:
+    """Repeat the rows, with labels in the proportions that the model gives them."""
+    rows = np.arange(0, len(predictions), math.ceil(len(predictions) / _MAX_ROWS_REPEATED))
+    levels = (np.arange(_N_REPEATS) + 0.5) / _N_REPEATS
+    cumulative = predictions.answers[rows, :-1].cumsum(1)
+    labels = np.concatenate([np.searchsorted(each, levels) for each in cumulative])
+    return replace(predictions.take(rows.repeat(_N_REPEATS)), truth=labels)
 
 
 def _cuts(predictions: Predictions) -> list[Thresholds]:

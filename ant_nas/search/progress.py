@@ -2,7 +2,6 @@
 
 import statistics
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from optuna.trial import TrialState
 
 from ant_nas.common.durations import format_duration
 from ant_nas.common.errors import SearchError, count
-from ant_nas.config.study import StudySettings
+from ant_nas.config.settings import StudySettings
 from ant_nas.search.run.queue import QueuedTrial, TrialQueue, outer_trials, results_of
 from ant_nas.search.run.run import Run
 from ant_nas.search.workers.heartbeat import Heartbeat
@@ -46,7 +45,7 @@ def reporting_progress(
 
     def report_once() -> None:
         entries = queue.entries()
-        elapsed = time.time() - job.started
+        elapsed = job.budget.elapsed
         finished = [entry for entry in entries if entry.state.is_finished()]
         news = [_describe(entry, job.study.settings) for entry in finished if entry.label not in seen]
         seen.update(entry.label for entry in finished)
@@ -82,12 +81,14 @@ def _seconds_left(entries: list[QueuedTrial], job: Job, elapsed: float) -> float
     estimates = []
     if settings.time:
         estimates.append(settings.time - elapsed)
-    screened = [result for result in results_of(entries) if not result.is_final]
+    screened = [result for result in results_of(entries) if result.kind == "trial"]
     if settings.trials and screened:
         durations = [entry.record.seconds for entry in outer_trials(entries) if entry.record.seconds]
         n_left = max(0, settings.trials - len(durations))
         remaining = n_left * statistics.fmean(durations or [0]) / job.n_workers
-        idle = time.time() - max(job.started, *(entry.record.finished or 0 for entry in entries))
+        idle = job.budget.clock() - max(
+            job.budget.started, *(entry.record.finished or 0 for entry in entries)
+        )
         guess = remaining + min(screened, key=lambda result: result.values).final_seconds - idle
         estimates += [guess] if guess >= 1 else []
     return max(0, min(estimates)) if estimates else None
@@ -95,7 +96,7 @@ def _seconds_left(entries: list[QueuedTrial], job: Job, elapsed: float) -> float
 
 def _describe(entry: QueuedTrial, settings: StudySettings) -> str:
     record = entry.record
-    subject = f"{entry.label} (tree {entry.tree})" if entry.kind == "final" else entry.label
+    subject = f"{entry.label} (tree {entry.tree})" if entry.kind != "trial" else entry.label
     if entry.state == TrialState.PRUNED:
         return f"{subject}: pruned"
     if entry.state == TrialState.FAIL:

@@ -1,21 +1,18 @@
-"""What a run leaves for its user: `best/`, `result.json` and `trials.csv`."""
+"""What a run leaves for its user: `result.json` and `trials.csv`."""
 
-import logging
-import time
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import pandas as pd
 from optuna.trial import TrialState
+from pydantic import ConfigDict, Field
 
+from ant_nas.common.budget import Budget
 from ant_nas.common.errors import InputError
 from ant_nas.common.files import write_file, write_json
+from ant_nas.common.schema import Schema
 from ant_nas.common.spreadsheet import to_csv
 from ant_nas.config.problem import Problem
-from ant_nas.config.study import EnsembleSettings, StudySettings
 from ant_nas.data.dataset import Dataset
 from ant_nas.export.size import Size
 from ant_nas.model.costs import MEASURES
@@ -25,45 +22,32 @@ from ant_nas.predictor.metrics import Metric, Scores, plain_metric
 from ant_nas.predictor.predictor import Predictor
 from ant_nas.predictor.scorers import chosen_metric
 from ant_nas.predictor.scoring import measure_both, predictions_of, predictions_of_both, score_both
+from ant_nas.search.best import publish_best
 from ant_nas.search.context import baseline_scores, never_predicted, no_better_than_baseline
-from ant_nas.search.policy.selection import choose, pareto_front
-from ant_nas.search.run.queue import QueuedTrial, TrialQueue, outer_trials, results_of
+from ant_nas.search.policy.selection import pareto_front
+from ant_nas.search.run.queue import TrialQueue, results_of
 from ant_nas.search.run.records import TrialResult
 from ant_nas.search.run.run import Run
-
-log = logging.getLogger(__name__)
+from ant_nas.search.trials_table import trials_table
 
 _FORMAT = 1
 """Of `result.json`, which users' programs read. It only ever gains keys."""
 
 
-def publish_best(run: Run, ensemble: EnsembleSettings) -> list[TrialResult]:
-    """Bring `best/` up to date, and say what it holds. Call it under the lock."""
-    completed = TrialQueue(run).results()
-    while chosen := choose(completed, ensemble):
-        labels = [each.label for each in chosen]
-        if labels == run.outer.get("best"):
-            with suppress(InputError):
-                store.read_checked(store.find(run.folder.best))
-                break
-        members = []
-        for each in chosen:
-            try:
-                (member,), preprocessing = store.load(run.folder.model(each.label))
-                members.append(member)
-            except InputError as error:
-                log.warning(f"{error} Leaving {each.label} out of the choice.")
-                completed.remove(each)
-        if len(members) == len(chosen):
-            store.save(run.folder.best, members, preprocessing)
-            run.outer.set("best", labels)
-            if run.outer.get("is_refitted"):
-                run.outer.set("is_refitted", False)
-            break
-    return chosen
+class _TestScores(Schema):
+    """The run keeps these, so that a model is scored on the same test rows only once."""
+
+    model_config = ConfigDict(allow_inf_nan=True)
+
+    labels: list[str]
+    refit_share: float
+    rows: str
+    scores: dict[str, Scores]
+    confidence: dict[str, list[float]] | None = None
+    missed: list[str] = Field(default_factory=list)
 
 
-def write_results(run: Run, problem: Problem, started: float) -> dict[str, Any]:
+def write_results(run: Run, problem: Problem, budget: Budget) -> dict[str, Any]:
     """Write `result.json` and `trials.csv`. The test split is scored only if this model has not been yet."""
     study = problem.study
     data = problem.data
@@ -85,7 +69,7 @@ def write_results(run: Run, problem: Problem, started: float) -> dict[str, Any]:
         "task": data.preprocessing.targets.task,
         "recipe": study.settings.recipe,
         "inference": study.settings.inference,
-        "seconds": round(time.time() - started, 1),
+        "seconds": round(budget.elapsed, 1),
         "rows": {"train": len(data.train), "validation": data.n_held_out, "test": len(test or ())},
         "trials": {
             "complete": states[TrialState.COMPLETE],
@@ -118,7 +102,9 @@ def _judge(
     best = _describe_best(run, chosen, model, problem.data, metric)
     split = "test" if problem.test else "validation"
     if problem.test:
-        best["test"], best["confidence"], missed = _on_test(run, chosen, model, problem, metric)
+        on_test = _on_test(run, chosen, model, problem, metric)
+        best |= {"test": on_test.scores, "confidence": on_test.confidence}
+        missed = on_test.missed
     elif model.labels:
         predictions = predictions_of(model.trees, problem.data.selection, deployed)
         missed = never_predicted(predictions, model.labels, split)
@@ -133,26 +119,25 @@ def _judge(
 
 def _on_test(
     run: Run, chosen: list[TrialResult], model: Predictor, problem: Problem, metric: Metric | None
-) -> tuple[dict[str, Scores], dict[str, list[float]], list[str]]:
-    """The scores, their confidence intervals and any warning of a missed class. A model is run only once.
-
-    The first release recorded the scores alone, and those stay as they were.
-    """
+) -> _TestScores:
     assert problem.test
-    is_refitted = bool(run.outer.get("is_refitted"))
-    subject = [*(each.label for each in chosen), *["refitted"] * is_refitted, problem.test.fingerprint()]
-    scored, scores = run.outer.get("test", (None, None))
-    judged, confidence, missed = run.outer.get("test_context", (None, None, None))
-    if scored == judged == subject:
-        return scores, confidence, missed
-    both = predictions_of_both(model.trees, problem.test)
-    deployed = both[problem.study.settings.inference]
-    scores = scores if scored == subject else measure_both(both, metric)
-    confidence = confidence_intervals(deployed, metric)
-    missed = never_predicted(deployed, model.labels, "test") if model.labels else []
-    run.outer.set("test", [subject, scores])
-    run.outer.set("test_context", [subject, confidence, missed])
-    return scores, confidence, missed
+    subject = {
+        "labels": [each.label for each in chosen],
+        "refit_share": run.outer.get("refit_share", 0.0),
+        "rows": problem.test.fingerprint(),
+    }
+    stored = run.outer.get("test_scores", {})
+    stored = stored if subject.items() <= stored.items() else {}
+    if "confidence" not in stored:
+        both = predictions_of_both(model.trees, problem.test)
+        deployed = both[problem.study.settings.inference]
+        stored = subject | {
+            "scores": stored.get("scores") or measure_both(both, metric),
+            "confidence": confidence_intervals(deployed, metric, problem.test.splitter()),
+            "missed": never_predicted(deployed, model.labels, "test") if model.labels else [],
+        }
+        run.outer.set("test_scores", stored)
+    return _TestScores(**stored)
 
 
 def _describe_best(
@@ -160,7 +145,7 @@ def _describe_best(
 ) -> dict[str, Any]:
     first = chosen[0]
     labels = [each.label for each in chosen]
-    is_refitted = bool(run.outer.get("is_refitted"))
+    is_refitted = bool(run.outer.get("refit_share"))
     validation = first.record.validation
     if validation is None or len(chosen) > 1:
         trees = (
@@ -223,34 +208,4 @@ def _describe_pareto_point(each: TrialResult) -> dict[str, Any]:
         "model": f"models/{each.label}",
         "val_nll": each.nll,
         **{cost: each.record.path_cost(cost) for cost in MEASURES},
-    }
-
-
-def trials_table(entries: Sequence[QueuedTrial], settings: StudySettings) -> pd.DataFrame:
-    """One row for each trial of the outer study."""
-    final_nll: dict[int, float] = {}
-    for each in sorted(results_of(entries), key=lambda each: each.values, reverse=True):
-        if each.is_final and each.record.budget.seconds is None:  # not a round of halving
-            final_nll[each.tree.trial] = each.nll
-    rows = [_table_row(entry, final_nll.get(entry.trial.number), settings) for entry in outer_trials(entries)]
-    return pd.DataFrame(rows, dtype=object)
-
-
-def _table_row(entry: QueuedTrial, final_nll: float | None, settings: StudySettings) -> dict[str, Any]:
-    attributes = entry.record.attributes()
-    is_complete = entry.state == TrialState.COMPLETE
-    chosen = {}
-    if settings.metric and entry.record.validation:
-        chosen["val_metric"] = entry.record.validation[settings.inference][settings.metric]
-    return {
-        "trial": entry.trial.number,
-        "state": "failed" if entry.state == TrialState.FAIL else entry.state.name.lower(),
-        "val_nll": entry.nll if is_complete else None,
-        "final_val_nll": final_nll,
-        **chosen,
-        **entry.record.summary(),
-        **{key: attributes[key] for key in ("steps", "seconds", "failure", "stopped") if key in attributes},
-        **{f"budget_{key}": value for key, value in entry.record.budget.model_dump().items()},
-        **entry.trial.params,
-        **{f"ran.{key}": value for key, value in (entry.record.settings or {}).items()},
     }

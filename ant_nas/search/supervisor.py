@@ -34,17 +34,17 @@ def supervise(
         try:
             with reporting_progress(run, job, heartbeat, report):
                 executor(job, problem.data, heartbeat)
+            _tidy_up(run, queue, heartbeat)
+            refit_best(run, problem, job.budget)
         except BaseException:
             run.database.patience = 1
             with suppress(OSError, SearchError):  # the first error is the one to report
                 _tidy_up(run, queue, heartbeat)
-                write_results(run, replace(problem, test=None), job.started)
+                write_results(run, replace(problem, test=None), job.budget)
             raise
-        _tidy_up(run, queue, heartbeat)
-    refit_best(run, problem, job.started)
-    result = write_results(run, problem, job.started)
+    result = write_results(run, problem, job.budget)
     if result["best"] is None:
-        reason = abort_reason(queue.entries(), job.started, at_the_end=True)
+        reason = abort_reason(queue.entries(), job.budget.started, at_the_end=True)
         raise SearchError(reason or "The search ended without a model. Give it more --time or --trials.")
     return result
 

@@ -1,12 +1,13 @@
 """When to train in bfloat16."""
 
-import math
 import time
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 from torch import nn
+
+from ant_nas.common.budget import Budget
 
 _STEPS_TIMED = 3
 """Of each precision. The fastest counts, since the first also builds the kernels."""
@@ -19,13 +20,13 @@ class MixedPrecision:
     A timing does not repeat, so a CPU is timed only against a deadline, where no result repeats exactly.
     """
 
-    def __init__(self, module: nn.Module, deadline: float) -> None:
+    def __init__(self, module: nn.Module, budget: Budget) -> None:
         device = next(module.parameters()).device
         has_convolutions = any(isinstance(layer, nn.Conv2d) for layer in module.modules())
         self._device_type = device.type
         self._is_on = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
         self._is_timing = (
-            device.type == "cpu" and math.isfinite(deadline) and has_convolutions and _may_have_bfloat16()
+            device.type == "cpu" and budget.is_limited and has_convolutions and _may_have_bfloat16()
         )
         self._laps: list[float] = []
         self._started = 0.0

@@ -1,13 +1,13 @@
 """The one training loop, for candidates and for whole trees."""
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
 
+from ant_nas.common.budget import UNLIMITED, Budget
 from ant_nas.model.torch_state import offer_turn
 from ant_nas.training.autocast import MixedPrecision
 from ant_nas.training.batches import Batch, BatchSource
@@ -59,19 +59,19 @@ def train(
     settings: TrainingSettings,
     schedule: Schedule,
     *,
-    deadline: float = math.inf,
+    budget: Budget = UNLIMITED,
     after_step: Callable[[TrainingState], None] = lambda state: None,
     state: TrainingState | None = None,
 ) -> TrainingState:
     """Minimise `loss` on the source's batches, and leave `module` as it was at its best validation.
 
     Progress runs from 0 to 1 with the steps or, if that is faster, with the clock, so the rate has always
-    annealed by the `deadline`. Between validations the host never waits for the device.
+    annealed when the `budget` ends. Between validations the host never waits for the device.
     """
     state = state or TrainingState()
-    precision = MixedPrecision(module, deadline)
+    precision = MixedPrecision(module, budget)
     optimizers = make_optimizers(module, settings)
-    started = time.time()
+    budget = budget.share(1)
     first_progress = state.progress
     first_step = state.n_steps
     validating = 0.0
@@ -86,16 +86,16 @@ def train(
         state.n_steps += 1
 
         n_validated = schedule.n_checks_due(state.progress)
-        elapsed = time.time() - started
-        time_used = elapsed / max(deadline - started, 1e-9)
+        elapsed = budget.elapsed
+        time_used = elapsed / max(budget.seconds, 1e-9)
         by_clock = first_progress + (1 - first_progress) * time_used
         by_steps = first_progress + (state.n_steps - first_step) / schedule.n_steps
         state.progress = min(1.0, max(by_steps, by_clock))
         is_due = schedule.n_checks_due(state.progress) > n_validated
-        may_skip = math.isfinite(deadline) and state.progress < 1 and not schedule.patience
+        may_skip = budget.is_limited and state.progress < 1 and not schedule.patience
         if is_due and not (may_skip and validating > schedule.validation_share * elapsed):
             state.record(module, validate())
-            validating += time.time() - started - elapsed
+            validating += budget.elapsed - elapsed
         after_step(state)
         offer_turn()
         if is_due and schedule.patience and state.has_stalled(schedule.patience):

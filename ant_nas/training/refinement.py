@@ -1,11 +1,11 @@
 """Training all of a grown tree together."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 
 from torch import Tensor
 
+from ant_nas.common.budget import UNLIMITED, Budget
 from ant_nas.common.schema import Schema
 from ant_nas.data.dataset import Dataset
 from ant_nas.model.exits import exits_of
@@ -15,7 +15,7 @@ from ant_nas.model.torch_state import derive, seeded
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import likelihood_for
 from ant_nas.training.batches import Augmented, Batch, BatchSource, ShuffledRows, mixed_source
-from ant_nas.training.compiling import CompileTrigger, compiled
+from ant_nas.training.compiling import Compiler
 from ant_nas.training.exits import fit_threshold, keep_within
 from ant_nas.training.loop import Loss, TrainingState, place, train
 from ant_nas.training.objective import Objective, trainable_tree
@@ -47,7 +47,7 @@ def refine(
     schedule: Schedule,
     seed: int,
     *,
-    deadline: float = math.inf,
+    budget: Budget = UNLIMITED,
     after_step: Callable[[TrainingState], None] = lambda state: None,
     state: TrainingState | None = None,
 ) -> Refinement:
@@ -74,7 +74,7 @@ def refine(
                     validate,
                     settings.training,
                     schedule,
-                    deadline=deadline,
+                    budget=budget,
                     after_step=after_step,
                     state=state,
                 )
@@ -107,13 +107,15 @@ def tree_loss(tree: Tree, n_rows: int, settings: FitSettings) -> Loss:
     """The objective of a whole tree, which is compiled if the training proves long."""
     smoothing = settings.training.label_smoothing
     objective = Objective(tree.root, tree.likelihood, settings, smoothing=smoothing, n_rows=n_rows)
-    trigger = CompileTrigger(settings.experimental.compile_seconds)
     low_until = settings.training.low_resolution if takes_smaller_images(tree.root) else 0
+    exact_until = 0 if settings.precision == "float32" else _EXACT_SHARE
+    compiler = Compiler(
+        objective.mixture, tree, settings.experimental.compile_seconds, [low_until, exact_until]
+    )
 
     def loss(batch: Batch, progress: float) -> Tensor:
-        tree.root.set_precision(settings.precision if progress >= _EXACT_SHARE else "float32")
-        if trigger.calls_for_compiling(progress):
-            objective.mixture = compiled(objective.mixture, tree.parameters())
+        tree.root.set_precision(settings.precision if progress >= exact_until else "float32")
+        objective.mixture = compiler.forward_at(progress)
         if progress < low_until:
             batch = batch._replace(inputs=shrunk(batch.inputs))
         return objective(batch, progress)

@@ -9,9 +9,6 @@ from ant_nas.training.settings import FitSettings, PhaseSettings
 _WARM_UP = 0.1
 _MIN_STEPS_BETWEEN_CHECKS = 50
 _MIN_STEPS = 20
-_TEACHER_STEPS = 3000
-_TEACHER_STEPS_A_ROW = 3
-_TEACHER_EPOCHS = 10
 
 
 @dataclass(frozen=True)
@@ -60,14 +57,6 @@ class Schedule:
         if experimental.decay_epochs and refinement.epochs:
             return cls(n_steps, n_checks, decay_interval=experimental.decay_epochs / refinement.epochs)
         return cls(n_steps, n_checks, validation_share=experimental.validation_share)
-
-    @staticmethod
-    def teacher_steps(n_rows: int) -> int:
-        """The long training of a teacher's networks."""
-        phase = PhaseSettings(
-            epochs=_TEACHER_EPOCHS, min_steps=min(_TEACHER_STEPS_A_ROW * n_rows, _TEACHER_STEPS)
-        )
-        return _steps(phase, n_rows // 256, 1)
 
     def n_checks_due(self, progress: float) -> int:
         if progress >= 1:

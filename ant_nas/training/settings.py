@@ -81,6 +81,11 @@ class ExperimentalSettings(Schema):
     """Against the clock, choose the tree for the final refinement by successive halving."""
     teacher_share: float = Field(0.33, gt=0, lt=1)
     """The most of --time for training a teacher and for its labelling."""
+    teacher_effort: float = Field(1, gt=0)
+    """A factor on the lengths of the built-in teacher's trainings."""
+    min_rows_to_teach: int = Field(80, ge=16)
+    """The built-in teacher chooses by eight folds, which need about ten rows each to tell anything."""
+    max_synthetic_rows: int = Field(500_000, ge=2)
     compile_seconds: float | None = Field(None, ge=0)
     """Compile a tree whose refinement has more than this long to go. If null, never."""
     checkpoint_seconds: float = Field(20, ge=0)

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from pathlib import Path
 import torch
 from harness import run_all
 
+from ant_nas.common.budget import Budget
 from ant_nas.common.files import write_json
 from ant_nas.config.overrides import collect_overrides
 from ant_nas.config.problem import Problem, load_problem
@@ -22,6 +22,7 @@ from ant_nas.growth.callbacks import Callback, RefinementStep
 from ant_nas.growth.checkpoint import Snapshot
 from ant_nas.growth.fitting import fit_tree
 from ant_nas.growth.history import History
+from ant_nas.growth.plan import Plan
 from ant_nas.growth.settings import MODULE_ROLES
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import leaf_shares, score
@@ -138,10 +139,10 @@ class Lab:
         data = problem.data.to(torch.device(plan_slots(self.device, 1)[0].device))
         recorder = _Recorder(folder)
         grown = fit_tree(
-            problem.study.settings,
+            Plan.of(problem.study.settings, data),
             data,
             order.seed,
-            deadline=recorder.started + REDUCED_SECONDS if self._is_reduced(order) else math.inf,
+            budget=Budget(recorder.started).limited_to(REDUCED_SECONDS if self._is_reduced(order) else None),
             start=checkpoint.load(recorder.latest, data.preprocessing) if any(recorder.seconds) else None,
             callbacks=[recorder],
         )

@@ -12,7 +12,7 @@ from tests.support import data
 from tests.support.data import blobs_frame, folded
 
 QUICK = data.QUICK | {"training.learning_rate": 0.03}
-BRIEF = QUICK | {"growth.max_leaves": 2, "growth.max_transformers": 1}
+BRIEF = data.QUICK_TAUGHT | {"training.learning_rate": 0.03}
 EXCEPTIONS = dict.fromkeys(
     ["check_methods_sample_order_invariance", "check_methods_subset_invariance"],
     "In float32, a row's place in its batch can change the last digit. The check allows less.",

@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +15,7 @@ import ant_nas
 from ant_nas.api.options import SearchOptions
 from ant_nas.api.runs import joined
 from ant_nas.cli import main
+from ant_nas.common.budget import Budget
 from ant_nas.common.errors import InputError
 from ant_nas.growth.leaf_view import LeafView
 from ant_nas.model.nodes import Leaf
@@ -227,8 +227,8 @@ def test_a_target_that_is_skewed_as_its_column_is_stays_as_it_is():
 
 def test_a_run_that_began_before_compression_resumes_without_it(tmp_path):
     options = SearchOptions(data=prices(300), target="price", trials=1, out=tmp_path, set=SKEWED)
-    assert options.search_problem().data.preprocessing.is_compressed
-    with joined(replace(options, set=LINEAR | {"data.compress_skew": False}), time.time(), 1):
+    assert options.problem().data.preprocessing.is_compressed
+    with joined(replace(options, set=LINEAR | {"data.compress_skew": False}), Budget.begin(), 1):
         pass  # it ends before it has a model
-    with joined(options, time.time(), 1) as (problem, _, _):
+    with joined(options, Budget.begin(), 1) as (problem, _, _):
         assert not problem.data.preprocessing.is_compressed

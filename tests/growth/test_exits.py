@@ -106,7 +106,7 @@ def test_a_model_with_exits_grows_on_with_a_new_class_and_within_a_tighter_cap(g
 def test_a_refit_leaves_the_exits_true_to_their_leaves_and_to_the_cap(grown):
     fitted, data = grown
     settings = digits(**{"refinement.refit_steps": 10}).study.settings
-    tree = refit(fitted.member, data, settings, seed=0).tree
+    tree = refit(fitted.member, data, settings, seed=0).member.tree
     copied, own = (next(part.parameters()) for part in (tree.root.router, tree.root.left.solver))
     assert torch.equal(copied, own)
     assert mean_macs(tree, data.validation) <= CAP

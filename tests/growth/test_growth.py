@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 import ant_nas
+from ant_nas.common.budget import Budget
 from ant_nas.common.errors import InputError
 from ant_nas.config.study import load_study
 from ant_nas.growth import checkpoint
@@ -71,7 +72,9 @@ def test_noise_is_not_split():
 def test_a_fixed_tree_is_complete_even_on_noise_and_out_of_time():
     fixed = {"growth.fixed": True, "growth.max_depth": 2, "refinement.prune_below": 0}
     problem = problem_of((folded()[0], folded(seed=1)[1]), **fixed)
-    tree = fit_tree(Plan.of(problem.study.settings, problem.data), problem.data, seed=0, deadline=0).tree
+    tree = fit_tree(
+        Plan.of(problem.study.settings, problem.data), problem.data, seed=0, budget=Budget(0, 0)
+    ).tree
     assert list(tree.leaves()) == ["LL", "LR", "RL", "RR"]
     assert {len(node.transformers) for _, node in tree.root.walk()} == {1}
 

@@ -1,7 +1,6 @@
 """`ant-nas nni-trial` outside an experiment, up to the tree that it would fit."""
 
 import math
-import time
 from types import SimpleNamespace
 
 import pytest
@@ -16,15 +15,16 @@ class ReachedError(BaseException):
 
 @pytest.fixture
 def asked_of_fit(monkeypatch):
-    def stop(problem, params, device, deadline):
-        raise ReachedError(SimpleNamespace(params=params, seconds_left=deadline - time.time()))
+    def stop(problem, teacher, seeds, budget, device, recorder, configure):
+        settings = configure(problem.study.settings)
+        raise ReachedError(SimpleNamespace(settings=settings, seconds_left=budget.left))
 
     def ask(*flags):
         with pytest.raises(ReachedError) as reached:
             main(["nni-trial", "--study", "digits", *flags])
         return reached.value.args[0]
 
-    monkeypatch.setattr("ant_nas.nni.hpo.trials._fit", stop)
+    monkeypatch.setattr("ant_nas.nni.hpo.trials.fit_model", stop)
     return ask
 
 
@@ -40,5 +40,6 @@ def test_the_studys_own_time_does_not(asked_of_fit):
 def test_under_a_mean_cap_nni_and_the_trial_both_get_the_space_for_exits(asked_of_fit):
     offered = ant_nas.nni.search_space(study="digits", set={"space": "mnist", "max_mean_macs": 50_000})
     assert offered["growth.exit_reach"] == {"_type": "loguniform", "_value": [0.03, 0.2]}
-    assert "growth.exit_reach" in asked_of_fit("--set", "space=mnist", "--max-mean-macs", "50000").params
-    assert "growth.exit_reach" not in asked_of_fit("--set", "space=mnist").params
+    # The study's own 0.25 is brought into the space's range only where that has one.
+    assert asked_of_fit("--set", "space=mnist", "--max-mean-macs", "50000").settings.growth.exit_reach == 0.2
+    assert asked_of_fit("--set", "space=mnist").settings.growth.exit_reach == 0.25

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from scipy import stats
+from scipy.special import expit
 from sklearn import metrics
 
 from ant_nas.common.errors import InputError
@@ -101,3 +102,17 @@ def test_weights_are_no_feature_and_balanced_classes_count_the_same():
     assert len(train) + len(problem.data.validation) + len(problem.test) == 225
     totals = train.y.bincount(train.weights)
     assert totals.tolist() == pytest.approx([totals.mean().item()] * 3, rel=1e-5)
+
+
+def test_a_threshold_for_the_error_needs_more_than_the_luck_of_a_hundred_rows():
+    def calibrated(n_rows, seed, bias=0.0):
+        random = np.random.default_rng(seed)
+        log_odds = random.normal(0, 1.5, n_rows)
+        truth = (random.random(n_rows) < expit(log_odds)).astype(int)
+        return Predictions(truth, expit(np.outer(log_odds + bias, [-1, 1])), np.zeros(n_rows), positive=1)
+
+    lucky = [tuned_thresholds(calibrated(100, seed), METRICS["error"]) for seed in range(20)]
+    assert sum(thresholds is not None for thresholds in lucky) <= 2
+    assert tuned_thresholds(calibrated(400, 0, bias=2), METRICS["error"])[1] == pytest.approx(
+        expit(2), abs=0.07
+    )

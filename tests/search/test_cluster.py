@@ -9,6 +9,7 @@ from optuna.trial import TrialState
 
 import ant_nas
 from ant_nas.cli import main
+from ant_nas.common.budget import Budget
 from ant_nas.search.workers import dask
 from ant_nas.search.workers.devices import means_cuda
 from tests.support.data import QUICK, blobs_frame
@@ -161,7 +162,7 @@ def test_a_dask_cluster_runs_the_trials_through_a_stop_and_the_loss_of_a_worker(
 def test_the_workers_devices_choose_the_settings(devices, expected, monkeypatch):
     monkeypatch.setattr(dask, "_check_versions", lambda *_: None)
     client = SimpleNamespace(nthreads=lambda: {"a": 1, "b": 1}, run=lambda *_, **__: dict(enumerate(devices)))
-    device = dask.Cluster(client, "auto", None).device(deadline=0)
+    device = dask.Cluster(client, "auto", None).device(Budget(0, 0))
     assert means_cuda(device) == (expected == "cuda")
 
 

@@ -4,15 +4,16 @@ import optuna
 import pytest
 from optuna.trial import TrialState
 
-from ant_nas.config.study import EnsembleSettings, load_study
-from ant_nas.growth.throughput import Budget
+from ant_nas.config.settings import EnsembleSettings
+from ant_nas.config.study import load_study
+from ant_nas.growth.throughput import Allowance
 from ant_nas.search.policy.planner import NewFinal, NewTrial, Planner, Wait
 from ant_nas.search.policy.selection import choose, pareto_front
 from ant_nas.search.policy.tuner import Tuner
 from ant_nas.search.run.queue import QueuedTrial, results_of
 from ant_nas.search.run.records import TreeKey
 
-BUDGET, OTHER_BUDGET = Budget(effort=0.5, seconds=20), Budget(effort=4, seconds=200)
+BUDGET, OTHER_BUDGET = Allowance(effort=0.5, seconds=20), Allowance(effort=4, seconds=200)
 
 
 def entry(
@@ -20,7 +21,7 @@ def entry(
 ):
     """A trial of 10 s, 5 of them in refinement, whose final refinement would take 50 s."""
     timing = {"seconds": 10, "steps": 50, "timing": {"step_seconds": 0.1, "final_steps": 500}}
-    budget = budget or (BUDGET if kind == "trial" else Budget(effort=BUDGET.effort))
+    budget = budget or (BUDGET if kind == "trial" else Allowance(effort=BUDGET.effort))
     space = load_study("digits", {}).space
     trial = optuna.trial.create_trial(
         state=state,
@@ -123,7 +124,7 @@ def race(values, later_values):
     while (move := next_move(entries, 520, trials=len(values), **HALVING)).rung:
         moves.append((move.tree.trial, move.rung.seconds))
         value = later_values[move.tree.trial].pop(0)
-        entries.append(entry(len(moves), value, kind="final", tree=move.tree, budget=move.rung))
+        entries.append(entry(len(moves), value, kind="round", tree=move.tree, budget=move.rung))
     return moves, move.tree.trial
 
 
@@ -140,7 +141,7 @@ def test_the_first_configuration_gives_way_only_to_a_clearly_better_one(rival, w
 def test_trials_leave_time_for_the_rounds_and_the_rounds_for_the_final():
     trials = [entry(n, 0.5 + n, **LONG) for n in range(3)]
     assert next_move(trials, 546, **HALVING) == NewTrial()
-    assert next_move(trials, 544, **HALVING).rung == Budget(effort=1, seconds=40)
+    assert next_move(trials, 544, **HALVING).rung == Allowance(effort=1, seconds=40)
     assert next_move(trials, 470, **HALVING) == NewFinal(TreeKey(0), 470)
 
 

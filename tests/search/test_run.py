@@ -15,6 +15,7 @@ from optuna.trial import TrialState
 import ant_nas
 from ant_nas.api.options import SearchOptions
 from ant_nas.api.runs import joined
+from ant_nas.common.budget import UNLIMITED
 from ant_nas.search import results
 from ant_nas.search.policy.planner import Wait
 from ant_nas.search.policy.scheduler import Scheduler
@@ -157,7 +158,7 @@ def test_a_forgotten_storage_is_refused_before_the_first_tree_too(tmp_path):
     request = SearchOptions(
         data=blobs_frame(), target="kind", out=tmp_path, storage=f"sqlite:///{tmp_path}/a.db"
     )
-    with joined(request, 0, n_workers=1):
+    with joined(request, UNLIMITED, n_workers=1):
         card = (tmp_path / "run.json").read_bytes()
     with pytest.raises(ant_nas.InputError, match="give the --storage that it had"):
         search(tmp_path)
@@ -255,7 +256,10 @@ def test_a_worker_whose_device_is_lost_takes_no_more_trials(tmp_path, monkeypatc
 
 def test_failures_do_not_stop_a_search_whose_first_trial_may_still_succeed(tmp_path):
     request = SearchOptions(data=blobs_frame(), target="kind", trials=9, out=tmp_path, set=QUICK)
-    with joined(request, 0, n_workers=2) as (problem, run, job), Heartbeat(run.folder.live, 60) as heartbeat:
+    with (
+        joined(request, UNLIMITED, n_workers=2) as (problem, run, job),
+        Heartbeat(run.folder.live, 60) as heartbeat,
+    ):
         scheduler, queue = Scheduler(job, run, problem.data), TrialQueue(run)
         first, _ = scheduler.claim(heartbeat)
         for _ in range(3):
@@ -322,7 +326,7 @@ def test_ensembles(tmp_path, of):
 
 def test_workers_map_one_copy_of_the_inputs(tmp_path):
     problem = problem_of(stripes(2000))
-    packed = payload.pack(Job(problem.study, tmp_path, None, "token", 0, 2, 0), problem.data)
+    packed = payload.pack(Job(problem.study, tmp_path, None, "token", UNLIMITED, 2, 0), problem.data)
     _, data = payload.unpack(packed)
     assert len(packed) < problem.data.train.inputs.nbytes / 10
     assert len(list(tmp_path.rglob("*.npy"))) == 1

@@ -2,18 +2,24 @@ import json
 import shutil
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
+from scipy.special import expit
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
 
 import ant_nas
-from ant_nas.growth import teaching
-from ant_nas.training.schedule import Schedule
-from ant_nas.training.teaching.boosting import fit_forest
-from ant_nas.training.teaching.folds import Folds
-from tests.support.data import QUICK, blobs_frame, problem_of, stripes
+from ant_nas.common.budget import UNLIMITED
+from ant_nas.config.problem import load_problem
+from ant_nas.data.images.synthetic import Blender
+from ant_nas.growth.settings import OBJECT_TEACHER
+from ant_nas.teaching import built_in
+from ant_nas.teaching import teach as teaching
+from ant_nas.teaching.blend.boosting import fit_forest
+from ant_nas.teaching.blend.folds import Folds
+from ant_nas.teaching.teachers import UsersTeacher
+from tests.support.data import QUICK, Oracle, blobs_frame, problem_of, stripes, waves
 from tests.support.processes import studies_of
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -22,33 +28,8 @@ TAUGHT = {key: value for key, value in QUICK.items() if key != "teacher"} | {
     "refinement.refit_steps": 30,
     "growth.epochs": 0,
     "refinement.epochs": 0,
+    "experimental.teacher_effort": 0.31,
 }
-
-
-def truth(frame):
-    return np.sin(3 * frame["a"]) + np.abs(frame["b"]) + (frame["soil"] == "clay")
-
-
-def waves(n=400, seed=0):
-    random = np.random.default_rng(seed)
-    frame = pd.DataFrame(random.uniform(-2, 2, (n, 2)), columns=["a", "b"])
-    frame["soil"] = random.choice(["clay", "sand"], n)
-    return frame.assign(y=truth(frame) + random.normal(0, 0.05, n))
-
-
-class Oracle:
-    def __init__(self, shift=0):
-        self.shift = shift
-
-    def predict(self, frame):
-        return truth(frame) + self.shift
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _brief_teachers():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Schedule, "teacher_steps", staticmethod(lambda _: 240))
-        yield
 
 
 def search(out, **options):
@@ -74,7 +55,7 @@ def test_the_teacher_is_stored_scored_and_shown(taught_run):
 
 def test_a_resumed_run_keeps_its_teacher_and_needs_it(taught_run, here, monkeypatch):
     shutil.copytree(taught_run.out, "run")
-    monkeypatch.setattr(teaching, "fit_teacher", None)
+    monkeypatch.setattr(built_in, "fit_teacher", None)
     assert search("run").summary["best"] == taught_run.summary["best"]
     assert search("run", trials=2).summary["teacher"] == taught_run.summary["teacher"]
     shutil.rmtree("run/teacher")
@@ -98,11 +79,12 @@ def test_validation_rows_that_were_given_apart_are_never_trained_on(here):
 
 def test_no_held_out_row_reaches_the_teacher_or_its_synthetic_rows(monkeypatch):
     monkeypatch.setattr(teaching, "_beats_a_tree", lambda *_: True)
-    monkeypatch.setattr(Schedule, "teacher_steps", staticmethod(lambda _: 12))
 
     def pool(frame):
-        problem = problem_of(frame, "y")
-        return teaching.teach(problem.study.settings, problem.data, None, seed=0).synthetic
+        problem = problem_of(frame, "y", **{"experimental.teacher_effort": 0.015})
+        return teaching.teach(
+            problem.study.settings, problem.data, None, 0, UNLIMITED, torch.device("cpu")
+        ).synthetic
 
     changed = waves()
     changed.loc[np.setdiff1d(np.arange(400), problem_of(changed, "y").data.train.index), ["a", "y"]] += 1
@@ -116,7 +98,7 @@ def test_boosting_finds_thresholds_and_its_stored_forest_answers_as_it_did():
     rows = problem_of(frame, "y").data.train
     torch.manual_seed(0)
     folds = Folds.draw(rows, 1)
-    expert = fit_forest(folds, 60, deadline=np.inf, rival_loss=np.inf)
+    expert = fit_forest(folds, 60, UNLIMITED, rival_loss=np.inf)
     assert folds.loss(expert.outputs) < 0.06
     assert (expert.module(rows.x(torch.arange(len(rows)))).mean(0) - rows.y).square().mean() < 0.04
 
@@ -206,3 +188,22 @@ def test_the_papers_recipe_has_no_teacher(settings):
     study = problem_of(waves(), "y", **settings).study
     assert study.settings.teacher == "none"
     assert "training.synthetic_share" not in study.space.start()
+
+
+@pytest.mark.parametrize("own_weights", [None, "balanced"])
+def test_a_users_teacher_follows_the_class_weights_once(own_weights):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(4000, 1))
+    y = random.random(4000) < expit(x[:, 0] - 3)
+    data = load_problem(None, {"data": {"class_weight": "balanced"}, "teacher": OBJECT_TEACHER}, (x, y)).data
+    model = LogisticRegression(class_weight=own_weights).fit(x, y)
+    rare = UsersTeacher(model, data.preprocessing, data.validation).label(data.train)[:, 1]
+    assert data.train.mean(rare).item() == pytest.approx(0.5, abs=0.07)
+
+
+def test_synthetic_images_follow_the_weights():
+    images = np.zeros((100, 4, 4), np.uint8)
+    images[:10] = 200
+    train = problem_of((images, np.arange(100) < 10), **{"data.class_weight": "balanced"}).data.train
+    torch.manual_seed(0)
+    assert Blender(train).draw(1000).inputs.float().mean().item() == pytest.approx(100, abs=10)

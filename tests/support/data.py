@@ -23,6 +23,16 @@ QUICK = {
 }
 TINY = QUICK | {"growth.max_leaves": 2, "growth.max_transformers": 1}
 """With one step of growth after the root, for tests that run many searches."""
+QUICK_TEACHER = {
+    "experimental.teacher_effort": 0.05,
+    "experimental.min_rows_to_teach": 16,
+    "experimental.max_synthetic_rows": 2000,
+    "refinement.refit_steps": 10,
+}
+QUICK_TAUGHT = {key: value for key, value in TINY.items() if key != "teacher"} | QUICK_TEACHER
+QUICK_TAUGHT |= {"growth.epochs": 0, "refinement.epochs": 0}
+"""The default path for a table, with the built-in teacher, its synthetic rows and the refit."""
+
 QUICK_FLAGS = [word for key, value in QUICK.items() for word in ("--set", f"{key}={value}")]
 LINEAR_LEAVES = {
     "modules.root": None,
@@ -79,3 +89,22 @@ def write_class_folders(folder, names=("across", "down"), **options):
 def problem_of(data, target=None, study=None, **settings):
     """Settings are dotted keys, passed as `**{...}`."""
     return load_problem(study, collect_overrides(settings, {"data.target": target}), data)
+
+
+def truth(frame):
+    return np.sin(3 * frame["a"]) + np.abs(frame["b"]) + (frame["soil"] == "clay")
+
+
+def waves(n=400, seed=0):
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(random.uniform(-2, 2, (n, 2)), columns=["a", "b"])
+    frame["soil"] = random.choice(["clay", "sand"], n)
+    return frame.assign(y=truth(frame) + random.normal(0, 0.05, n))
+
+
+class Oracle:
+    def __init__(self, shift=0):
+        self.shift = shift
+
+    def predict(self, frame):
+        return truth(frame) + self.shift

@@ -4,11 +4,13 @@ import itertools
 import math
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from ant_nas.common.budget import Budget
 from ant_nas.growth.fitting import fit_tree
 from ant_nas.growth.plan import Plan
 from ant_nas.model.modules.part import is_out_of_memory
@@ -63,11 +65,35 @@ def test_under_mixed_precision_probabilities_stay_in_float32(seed):
 
 @pytest.mark.parametrize(("worth_seconds", "expected"), [(None, []), (1000, []), (900, [59])])
 def test_only_a_training_with_long_to_go_is_compiled(monkeypatch, worth_seconds, expected):
-    forecast, compiled_at = compiling.CompileTrigger(worth_seconds), []
-    monkeypatch.setattr(compiling, "time", type("Clock", (), {"time": staticmethod(lambda: step)}))
-    for step in range(1000):  # of a second each
-        compiled_at += [step] * forecast.calls_for_compiling(step / 1000)
-    assert compiled_at == expected
+    assert compiled_steps(monkeypatch, worth_seconds, changes=[])[:1] == expected
+
+
+def test_a_graph_that_changes_is_compiled_again_only_if_that_pays(monkeypatch):
+    assert compiled_steps(monkeypatch, 200, changes=[0.85]) == list(range(59, 850))
+    assert compiled_steps(monkeypatch, 50, changes=[0.85]) == [*range(59, 850), *range(909, 1000)]
+
+
+def compiled_steps(monkeypatch, worth_seconds, changes):
+    """Which of a thousand steps, of a second each, run a compiled graph."""
+    monkeypatch.setattr(compiling, "time", SimpleNamespace(perf_counter=lambda: step))
+    monkeypatch.setattr(compiling, "compiled", lambda *_: "compiled")
+    compiler, steps = compiling.Compiler("plain", torch.nn.Identity(), worth_seconds, changes), []
+    for step in range(1000):
+        steps += [step] * (compiler.forward_at(step / 1000) == "compiled")
+    return steps
+
+
+def test_the_last_steps_of_an_int8_tree_never_reach_the_graph_that_was_compiled_for_float32(monkeypatch):
+    problem = problem_of(folded(), **QUICK | {"precision": "int8", "experimental.compile_seconds": 0})
+    tree, precisions = random_model(problem).trees[0], []
+    monkeypatch.setattr(
+        compiling, "compiled", lambda f, _: lambda x: precisions.append(tree.root.precision) or f(x)
+    )
+    loss = tree_loss(tree, 100, problem.study.settings)
+    batch = training_source(problem.data, problem.study.settings).draw()
+    for step in range(100):
+        loss(batch, step / 100)
+    assert (set(precisions), tree.root.precision) == ({"float32"}, "int8")
 
 
 def test_a_tree_compiles_into_one_graph_that_gives_the_same(monkeypatch):
@@ -158,7 +184,7 @@ def test_a_cpu_keeps_to_bfloat16_only_if_it_pays(
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
     monkeypatch.setattr(autocast, "time", type("Clock", (), {"perf_counter": staticmethod(lambda: now)}))
     layer = torch.nn.Conv2d(1, 1, 1)
-    mixed = autocast.MixedPrecision(layer, deadline)
+    mixed = autocast.MixedPrecision(layer, Budget(0, deadline))
     used = ""
     for _ in expected:
         with mixed.forward_pass():

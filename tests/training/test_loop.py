@@ -1,4 +1,5 @@
 import copy
+import itertools
 import math
 from types import SimpleNamespace
 
@@ -6,6 +7,7 @@ import pytest
 import torch
 from torch import nn
 
+from ant_nas.common.budget import Budget
 from ant_nas.config.study import load_study
 from ant_nas.data.images.augment import augment
 from ant_nas.data.settings import AugmentSettings
@@ -48,22 +50,23 @@ def test_it_takes_exactly_its_steps_and_ends_at_the_best_check(n_steps):
     assert (len(progresses), fit.curve[-1][0], kept) == (n_steps, n_steps, 1)
 
 
-def tick_at_each_reading(monkeypatch):
-    ticks = iter(range(1000))
-    monkeypatch.setattr(loop, "time", type("Clock", (), {"time": staticmethod(lambda: next(ticks))}))
+def ticking(seconds):
+    """A budget whose clock moves on by a second each time that it is read."""
+    ticks = itertools.chain([0], itertools.count())
+    return Budget(0, seconds, lambda: next(ticks))
 
 
-def test_a_deadline_compresses_the_schedule_rather_than_cutting_it_off(monkeypatch):
-    tick_at_each_reading(monkeypatch)
-    fit, progresses, _ = run(Schedule(10**6, n_checks=2), [2, 1], deadline=10)
+def test_a_deadline_compresses_the_schedule_rather_than_cutting_it_off():
+    fit, progresses, _ = run(Schedule(10**6, n_checks=2), [2, 1], budget=ticking(10))
     assert progresses == pytest.approx([n / 10 for n in (0, 1, 2, 3, 4, 5, 7, 8, 9)])  # a validation took one
     assert [step for step, _ in fit.curve] == [5, 9]
 
 
 @pytest.mark.parametrize(("deadline", "checked"), [(1000, [2, 8, 10]), (math.inf, [2, 4, 6, 8, 10])])
-def test_against_the_clock_validations_keep_to_their_share(monkeypatch, deadline, checked):
-    tick_at_each_reading(monkeypatch)
-    fit, _, _ = run(Schedule(10, n_checks=5, validation_share=0.125), [5, 4, 3, 2, 1], deadline=deadline)
+def test_against_the_clock_validations_keep_to_their_share(deadline, checked):
+    fit, _, _ = run(
+        Schedule(10, n_checks=5, validation_share=0.125), [5, 4, 3, 2, 1], budget=ticking(deadline)
+    )
     assert [step for step, _ in fit.curve] == checked
 
 

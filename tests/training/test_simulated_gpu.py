@@ -12,8 +12,7 @@ from sklearn.datasets import load_digits
 from sklearn.neighbors import KNeighborsRegressor
 
 import ant_nas
-from ant_nas.training.schedule import Schedule
-from tests.support.data import TINY, blobs_frame, folded, stripes
+from tests.support.data import QUICK_TAUGHT, TINY, blobs_frame, folded, stripes, waves
 from tests.support.simulated_gpu import simulated_gpu
 
 BRIEF = TINY | {
@@ -41,11 +40,8 @@ def gpu():
 
 
 def run_search(**options):
-    """The report and a table's teacher are made on the CPU, and would take most of the time."""
-    with (
-        mock.patch("ant_nas.api.searching.try_to_write_report"),
-        mock.patch.object(Schedule, "teacher_steps", staticmethod(lambda _: 20)),
-    ):
+    """The report is made on the CPU, and would take most of the time."""
+    with mock.patch("ant_nas.api.searching.try_to_write_report"):
         return ant_nas.run_search(device="cuda", **options).summary
 
 
@@ -254,18 +250,12 @@ def test_images_are_taught_under_a_cap(taught_images):
     assert len(model.predict(DIGITS[0])) == len(DIGITS[1])
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the teacher is given the data on the CPU")
 def test_the_teacher_of_images_trains_on_the_gpu(taught_images):
     outcome, _ = taught_images
     assert outcome.cpu_steps == 0  # This includes the tree that the teacher is compared with.
 
 
-WAITS_FOR_WEIGHTS = pytest.mark.xfail(
-    strict=True, raises=AssertionError, reason="each epoch draws its weighted rows on the CPU"
-)
-
-
-@pytest.mark.parametrize("class_weight", [None, pytest.param("balanced", marks=WAITS_FOR_WEIGHTS)])
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
 def test_more_epochs_do_not_make_the_host_wait_more(gpu, tmp_path, class_weight):
     def waits_in(n_steps):
         # With one leaf and one validation, only the number of epochs differs. Each is one step.
@@ -277,3 +267,9 @@ def test_more_epochs_do_not_make_the_host_wait_more(gpu, tmp_path, class_weight)
     few, many = waits_in(2), waits_in(4)
     assert few  # The validations do wait.
     assert many - few == {}
+
+
+def test_the_built_in_teacher_of_a_table_labels_on_the_gpu(gpu, tmp_path):
+    settings = QUICK_TAUGHT | TAUGHT | {"experimental.teacher_effort": 0.1}
+    summary, _ = search(gpu, tmp_path, data=waves(200), target="y", set=settings, may_use_cpu=True)
+    assert summary["teacher"]["synthetic_rows"] == 2000

@@ -3,16 +3,13 @@
 from argparse import Namespace
 from functools import partial
 
+from ant_nas.api.options import OPTIONS
 from ant_nas.cli.commands.search import run_with
 from ant_nas.nni.hpo.searching import search_in_nni
 
-_FOR_TRIALS = (
-    *("study", "data", "val_data", "test_data", "target", "task"),
-    *("max_path_params", "max_path_macs", "max_mean_macs", "max_bytes", "precision"),
-    *("backbone", "metric", "weight", "class_weight"),
-    *("teacher", "trials", "time", "set", "plugin"),
-)
-"""Not --storage, whose password would reach NNI's logs. The trials inherit it in their environment."""
+_SET_BY_THE_RUN = ("name", "out", "storage", "workers", "device", "cluster", "seed")
+"""The password in --storage would reach NNI's logs, so the trials inherit that in their environment."""
+_FOR_TRIALS = (*(name for name in OPTIONS if name not in _SET_BY_THE_RUN), "plugin")
 
 
 def run(arguments: Namespace) -> None:

@@ -2,9 +2,9 @@
 
 from argparse import Namespace
 
-from ant_nas.cli.commands.search import options_of
+from ant_nas.api.options import SearchOptions
 from ant_nas.nni.hpo.trials import run_trial
 
 
 def run(arguments: Namespace) -> None:
-    run_trial(options_of(arguments), arguments.started)
+    run_trial(SearchOptions.among(vars(arguments)), arguments.budget)

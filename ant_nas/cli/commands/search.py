@@ -1,6 +1,5 @@
 """`ant-nas search`."""
 
-import dataclasses
 import shlex
 from argparse import Namespace
 from collections.abc import Callable
@@ -25,15 +24,10 @@ def run(arguments: Namespace) -> None:
     run_with(search, arguments)
 
 
-def options_of(arguments: Namespace) -> SearchOptions:
-    names = {field.name for field in dataclasses.fields(SearchOptions)}
-    return SearchOptions(**{name: value for name, value in vars(arguments).items() if name in names})
-
-
 def run_with(searcher: Callable[..., SearchResult], arguments: Namespace) -> None:
     try:
         with display() as show:
-            result = searcher(options_of(arguments), arguments.started, show)
+            result = searcher(SearchOptions.among(vars(arguments)), arguments.budget, show)
     except (KeyboardInterrupt, OSError) as error:
         command = shlex.join(["ant-nas", *map(hide_passwords, arguments.argv)])
         error.add_note(f"Any finished trees are kept, the best in the run's best/. To resume:\n  {command}")

@@ -142,7 +142,7 @@ def _dispatch(dispatcher: Any) -> None:
 
 def _wait(manager: Manager, tuner: StudyTuner) -> None:
     """NNI itself never ends an experiment whose tuner has run out of trials."""
-    while time.time() < tuner.scheduler.deadline:
+    while tuner.scheduler.budget.left > 0:
         time.sleep(0.5)
         try:
             (status, errors) = manager.status()

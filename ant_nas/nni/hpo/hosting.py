@@ -3,7 +3,6 @@
 import os
 import re
 import threading
-import time
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
@@ -12,6 +11,7 @@ import torch
 
 from ant_nas.api.options import SearchOptions
 from ant_nas.api.runs import joined
+from ant_nas.common.budget import Budget
 from ant_nas.common.errors import InputError, SearchError
 from ant_nas.nni.hpo.study_tuner import StudyTuner
 from ant_nas.nni.manager import Manager
@@ -52,7 +52,7 @@ class HostingTuner(StudyTuner):
         options = SearchOptions(
             trials=config.get("maxTrialNumber") or 2**31, device=trials_device(config), **given
         )
-        self._problem, run, job = self._resources.enter_context(joined(options, time.time(), n_workers=1))
+        self._problem, run, job = self._resources.enter_context(joined(options, Budget.begin(), n_workers=1))
         super().__init__(run, job, self._problem.data, manager)
         threading.Thread(target=self._keep_settling, daemon=True).start()
 
@@ -76,6 +76,6 @@ class HostingTuner(StudyTuner):
     def _write_results(self, *, is_complete: bool) -> None:
         problem = self._problem
         test = self._problem.test if is_complete else None
-        result = write_results(self._run, replace(problem, test=test), self._job.started)
+        result = write_results(self._run, replace(problem, test=test), self._job.budget)
         if is_complete and result["best"]:
             try_to_write_report(self._run)

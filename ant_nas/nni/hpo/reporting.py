@@ -1,10 +1,10 @@
 """What a tree reports to NNI, and how an NNI trial takes part in a run."""
 
-import math
 from dataclasses import replace
 
 from optuna.trial import TrialState
 
+from ant_nas.common.budget import UNLIMITED
 from ant_nas.common.errors import InputError, SearchError
 from ant_nas.data.dataset import Dataset
 from ant_nas.growth.callbacks import Callback, RefinementStep
@@ -48,7 +48,7 @@ def run_entry(label: str, run: Run, job: Job, data: Dataset) -> None:
                 queue.claim(entry(), heartbeat.token)
         if is_open:
             own_job = replace(job, supervisor=heartbeat.token)
-            Worker(own_job, run, data, heartbeat, [RefinementReporter()]).run_trial(entry(), math.inf)
+            Worker(own_job, run, data, heartbeat, [RefinementReporter()]).run_trial(entry(), UNLIMITED)
     ended = entry()
     if ended.state == TrialState.FAIL:
         raise SearchError(f"{label} failed: {ended.record.failure}")

@@ -8,6 +8,8 @@ from ant_nas.common.files import json_object_in, refuse_to_replace, write_json
 from ant_nas.config.identity import Identity
 from ant_nas.config.problem import Problem
 from ant_nas.growth.candidates import Proposal
+from ant_nas.migrations.readings import as_read_before
+from ant_nas.migrations.runs import resume
 from ant_nas.nni.nas.model_space import ANTSpace
 from ant_nas.search.run.folder import FORMAT, read_json
 
@@ -42,14 +44,11 @@ class StrategyFolder:
             record["settings"]["seed"] = seed
             write_json(path, {"format": FORMAT, **record})
             return problem
-        identity = Identity.parse(read_json(path), f"{path} is damaged")
-        if identity.data != problem.data.fingerprint():
-            # The first release held test rows out of a user's data under most studies.
-            problem = space._options.tree_problem(as_first_release=True)
-        study = identity.as_begun(problem.study)
-        changed = identity.differences(study, problem.data)
-        if identity.settings["seed"] != seed:
-            changed.append(f"seed ({identity.settings['seed']} before, {seed} now)")
+        stored = read_json(path)
+        problem = as_read_before(problem, stored.get("data", ""), space._read)
+        study, changed, _ = resume(stored, problem, f"{path} is damaged")
+        if (begun := stored["settings"]["seed"]) != seed:
+            changed.append(f"seed ({begun} before, {seed} now)")
         if changed:
             raise InputError(
                 f"{self.root} cannot be resumed, because these differ: {listing(changed)}. "

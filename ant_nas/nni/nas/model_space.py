@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from torch import Tensor
@@ -105,32 +106,14 @@ class ANTSpace(ModelSpace):
             raise InputError(
                 "ANTSpace takes metric and weight by name, because NNI sends them to other processes."
             )
-        options = SearchOptions(
-            study=study,
-            data=data,
-            val_data=val_data,
-            target=target,
-            task=task,
-            device=device,
-            seed=seed,
-            max_path_params=max_path_params,
-            max_path_macs=max_path_macs,
-            max_mean_macs=max_mean_macs,
-            max_bytes=max_bytes,
-            precision=precision,
-            teacher=teacher,
-            backbone=backbone,
-            metric=metric,
-            weight=weight,
-            class_weight=class_weight,
-            set=set,
-        )
+        options = SearchOptions.among(locals())
         _refuse_unsupported(options.overrides())  # before a backbone is downloaded
         self._options = replace(options, teacher=NO_TEACHER)
+        self._read = partial(self._options.tree_problem, on_gpu=means_cuda(device))
         key = json.dumps([study, self._options.overrides(), data, val_data, device], default=os.fspath)
         if key not in _problems or current_model() is None:
             _problems.clear()
-            _problems[key] = self._options.tree_problem(on_gpu=means_cuda(device))
+            _problems[key] = self._read()
         self._problem = _problems[key]
         self._plan = self._problem.study.plan(self._problem.data)
         self._seed = derive(self._problem.study.settings.seed, 0)

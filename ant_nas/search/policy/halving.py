@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from ant_nas.growth.throughput import Budget
+from ant_nas.growth.throughput import Allowance
 from ant_nas.search.run.queue import QueuedTrial, results_of
 from ant_nas.search.run.records import TreeKey, TrialResult
 
@@ -15,34 +15,34 @@ to do well at length, gives way only to a tree whose NLL is better by this share
 
 @dataclass(frozen=True)
 class Round:
-    """The trees still in the race, the best first, and those that have yet to be refined with `budget`."""
+    """The trees still in the race, the best first, and those that have yet to be refined with `allowance`."""
 
     ranked: list[TrialResult]
-    budget: Budget | None = None
+    allowance: Allowance | None = None
     pending: tuple[TreeKey, ...] = ()
 
 
 def current_round(
     screened: Sequence[TrialResult],
     entries: Sequence[QueuedTrial],
-    budget: Budget,
+    allowance: Allowance,
     n_winners: int,
     retired: Collection[TreeKey],
 ) -> Round:
-    """The first round that is not over or, without a `budget`, the winners.
+    """The first round that is not over or, without a `allowance`, the winners.
 
     The `retired` trees have had their long refinement, after which no brief one could rival them.
     """
     incumbent = min((result.tree for result in screened), default=None)
     ranked = _ranked([result for result in screened if result.tree not in retired], incumbent)
     while (n_kept := math.ceil(len(ranked) / 2)) > n_winners:
-        budget = doubled(budget)
+        allowance = doubled(allowance)
         kept = [result.tree for result in ranked[:n_kept]]
-        rung = [entry for entry in entries if entry.record.budget == budget and entry.kind == "final"]
+        rung = [entry for entry in entries if entry.record.budget == allowance and entry.kind == "round"]
         rung = [entry for entry in rung if entry.tree in kept]
         if sum(entry.state.is_finished() for entry in rung) < n_kept:
             begun = {entry.tree for entry in rung}
-            return Round(ranked, budget, tuple(tree for tree in kept if tree not in begun))
+            return Round(ranked, allowance, tuple(tree for tree in kept if tree not in begun))
         ranked = _ranked(results_of(rung), incumbent) or ranked[:n_winners]
     return Round(ranked)
 
@@ -56,14 +56,9 @@ def seconds_of_rounds(n_trees: int, trial_seconds: float, n_winners: int) -> flo
     return total
 
 
-def is_long_final(entry: QueuedTrial) -> bool:
-    """The rounds are in the finals' study too, and differ in having a limit on their seconds."""
-    return entry.kind == "final" and entry.record.budget.seconds is None
-
-
-def doubled(budget: Budget) -> Budget:
-    assert budget.seconds is not None
-    return Budget(effort=2 * budget.effort, seconds=2 * budget.seconds)
+def doubled(allowance: Allowance) -> Allowance:
+    assert allowance.seconds is not None
+    return Allowance(effort=2 * allowance.effort, seconds=2 * allowance.seconds)
 
 
 def _ranked(results: Sequence[TrialResult], incumbent: TreeKey | None) -> list[TrialResult]:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from optuna.trial import TrialState
 
-from ant_nas.config.study import StudySettings
-from ant_nas.growth.throughput import Budget
-from ant_nas.search.policy.halving import Round, current_round, is_long_final, seconds_of_rounds
+from ant_nas.config.settings import StudySettings
+from ant_nas.growth.throughput import Allowance
+from ant_nas.search.policy.halving import Round, current_round, seconds_of_rounds
 from ant_nas.search.policy.selection import best_of_each_tree, pareto_front
 from ant_nas.search.run.queue import QueuedTrial, results_of
 from ant_nas.search.run.records import TreeKey, TrialResult
@@ -31,7 +31,7 @@ class NewTrial:
 class NewFinal:
     tree: TreeKey
     seconds: float
-    rung: Budget | None = None
+    rung: Allowance | None = None
     """Set if this is a round of successive halving, and not the long refinement."""
 
 
@@ -47,7 +47,7 @@ Move = QueuedTrial | NewTrial | NewFinal | Wait | None
 @dataclass(frozen=True)
 class Planner:
     settings: StudySettings
-    budget: Budget
+    allowance: Allowance
     started: float
     """When this invocation began."""
 
@@ -69,10 +69,10 @@ class Planner:
         pending = self._pending_finals(entries, results, seconds_left, n_workers)
         are_trials_open = any(entry.kind == "trial" for entry in running)
         race = self._race(entries, results, n_workers)
-        if race.budget and seconds_left > _SPARE_FOR_ROUNDS * self._set_aside(pending, n_workers):
+        if race.allowance and seconds_left > _SPARE_FOR_ROUNDS * self._set_aside(pending, n_workers):
             if are_trials_open or not race.pending:
                 return Wait()
-            return NewFinal(race.pending[0], seconds_left, race.budget)
+            return NewFinal(race.pending[0], seconds_left, race.allowance)
         if pending and not (are_trials_open and len(trials) >= limit):
             return NewFinal(pending[0][0], seconds_left / math.ceil(len(pending) / n_workers))
         return Wait() if running else None
@@ -91,7 +91,7 @@ class Planner:
         if self.settings.time is None:
             return 0
         durations = [result.seconds for result in self._screened(results)]
-        typical = statistics.median(durations) if durations else (self.budget.seconds or 0) / 2
+        typical = statistics.median(durations) if durations else (self.allowance.seconds or 0) / 2
         halving = 0.0
         if self._halves:
             halving = seconds_of_rounds(len(durations) + 1, typical, self._n_winners(n_workers)) / n_workers
@@ -105,7 +105,7 @@ class Planner:
     @property
     def _halves(self) -> bool:
         settings = self.settings
-        is_timed = bool(settings.time and self.budget.seconds)
+        is_timed = bool(settings.time and self.allowance.seconds)
         return settings.experimental.halving and is_timed and not settings.second_objective
 
     def _race(self, entries: Sequence[QueuedTrial], results: Sequence[TrialResult], n_workers: int) -> Round:
@@ -113,10 +113,10 @@ class Planner:
         if not self._halves:
             return Round(screened)
         earlier = [entry for entry in entries if (entry.record.finished or math.inf) < self.started]
-        retired = {entry.tree for entry in earlier if is_long_final(entry) and not entry.record.cut_short}
+        retired = {entry.tree for entry in earlier if entry.kind == "final" and not entry.record.cut_short}
         wants_more = sum(entry.kind == "trial" for entry in earlier) < (self.settings.trials or math.inf)
         return current_round(
-            screened, entries, self.budget, self._n_winners(n_workers), retired if wants_more else ()
+            screened, entries, self.allowance, self._n_winners(n_workers), retired if wants_more else ()
         )
 
     def _n_winners(self, n_workers: int) -> int:
@@ -127,9 +127,9 @@ class Planner:
         return max(n_trees, n_free_workers) if self.settings.time else n_trees
 
     def _screened(self, results: Sequence[TrialResult]) -> list[TrialResult]:
-        """The completed trials of this budget, the best first."""
+        """The completed trials of this allowance, the best first."""
         return best_of_each_tree(
-            result for result in results if not result.is_final and result.record.budget == self.budget
+            result for result in results if result.kind == "trial" and result.record.budget == self.allowance
         )
 
     def _pending_finals(
@@ -159,7 +159,7 @@ class Planner:
             deserving += [
                 (TreeKey(ranked[0].tree.trial, repeat), ranked[0]) for repeat in range(1, ensemble.size)
             ]
-        served = {entry.tree for entry in entries if is_long_final(entry) and self._is_enough(entry)}
+        served = {entry.tree for entry in entries if entry.kind == "final" and self._is_enough(entry)}
         return [(tree, source) for tree, source in deserving if tree not in served]
 
     def _is_enough(self, final: QueuedTrial) -> bool:

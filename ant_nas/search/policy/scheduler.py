@@ -2,7 +2,6 @@
 
 import logging
 import math
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,9 +9,10 @@ import optuna
 from optuna.distributions import IntDistribution
 from optuna.trial import TrialState
 
+from ant_nas.common.budget import Budget
 from ant_nas.common.errors import SearchError
 from ant_nas.data.dataset import Dataset
-from ant_nas.growth.throughput import Budget, Throughput
+from ant_nas.growth.throughput import Allowance, Throughput
 from ant_nas.model.torch_state import derive
 from ant_nas.search.policy.aborting import abort_reason
 from ant_nas.search.policy.planner import NewFinal, NewTrial, Planner, Wait
@@ -38,8 +38,8 @@ _ANY = IntDistribution(0, 1_000_000)
 
 
 class Scheduler:
-    deadline: float
-    """The moment by which training must end."""
+    budget: Budget
+    """Training must end within it, so that the results are written in time."""
 
     def __init__(self, job: Job, run: Run, data: Dataset) -> None:
         self._job = job
@@ -47,21 +47,21 @@ class Scheduler:
         self._queue = TrialQueue(run)
         self._steered = SteeredStudy(run, job.steering, job.supervisor)
         self._settings = job.study.settings
-        wanted, self.deadline = self._plan_time(data)
-        self._budget = self._agree_on(wanted)
-        self._planner = Planner(self._settings, self._budget, job.started)
+        wanted, self.budget = self._plan_time(data)
+        self._allowance = self._agree_on(wanted)
+        self._planner = Planner(self._settings, self._allowance, job.budget.started)
 
-    def claim(self, heartbeat: Heartbeat) -> tuple[QueuedTrial, float] | Wait | None:
-        """A worker's next task with its deadline, or None if the search is over."""
+    def claim(self, heartbeat: Heartbeat) -> tuple[QueuedTrial, Budget] | Wait | None:
+        """Return a worker's next task with its time, or None if the search is over."""
         with self._run.database.lock():
             self._queue.recover(heartbeat.is_alive)
             entries = self._queue.entries()
             enqueued = [entry for entry in entries if entry.is_enqueued]
             entries = [entry for entry in entries if not entry.is_enqueued]
-            deadline = self.deadline
+            budget = self.budget
             is_failing = self._is_failing(entries)
             n_workers = max(self._job.n_workers, len(heartbeat.activities()))
-            move = self._planner_for(entries).next_move(entries, deadline - time.time(), n_workers)
+            move = self._planner_for(entries).next_move(entries, budget.left, n_workers)
             if move is None or isinstance(move, Wait):
                 return move
             if isinstance(move, NewTrial):
@@ -69,19 +69,19 @@ class Scheduler:
                     return Wait()
                 move = enqueued[0] if enqueued else self._add_trial(entries)
             elif isinstance(move, NewFinal):
-                deadline = time.time() + move.seconds
+                budget = budget.then(move.seconds)
                 move = self._add_final(move)
             self._queue.claim(move, heartbeat.token)
             if not move.is_drawn:
                 move = self._draw(move)
-        return move, deadline
+        return move, budget
 
     def offer_trial(self) -> QueuedTrial | None:
         """Queue a trial for another program to run, unless the trials or their time are used up."""
         with self._run.database.lock():
             entries = self._queue.entries()
             self._is_failing(entries)  # NNI cannot be told to wait
-            if not entries or self._planner.wants_trial(entries, self.deadline - time.time(), 1):
+            if not entries or self._planner.wants_trial(entries, self.budget.left, 1):
                 return self._add_trial(entries)
         return None
 
@@ -94,43 +94,44 @@ class Scheduler:
 
     def _is_failing(self, entries: Sequence[QueuedTrial]) -> bool:
         """Whether trials keep failing alike. Unless another may still succeed, that is the end."""
-        reason = abort_reason(entries, self._job.started)
+        reason = abort_reason(entries, self._job.budget.started)
         if reason and all(entry.state.is_finished() for entry in entries):
             raise SearchError(reason)
         return bool(reason)
 
-    def _plan_time(self, data: Dataset) -> tuple[Budget, float]:
-        """The budget that suits this invocation's trials, and its deadline."""
+    def _plan_time(self, data: Dataset) -> tuple[Allowance, Budget]:
+        """Return the allowance that suits this invocation's trials, and the time for all its training."""
+        budget = self._job.budget
         seconds = self._settings.time
         if not seconds:
-            return Budget(), math.inf
+            return Allowance(), budget
         try:
-            throughput = Throughput.measure(self._job.study.plan(data), data, self._job.started + seconds)
+            throughput = Throughput.measure(self._job.study.plan(data), data, budget)
         except Exception as error:  # the trials will record it, and smaller trees may work
             log.warning(f"The training speed could not be measured: {describe_failure(error)}")
-            budget = Budget(seconds=round(seconds / 4, 1))
+            allowance = Allowance(seconds=round(seconds / 4, 1))
             scoring = 0.05 * seconds
         else:
-            budget = throughput.budget(seconds, self._settings.experimental.trial_share)
+            allowance = throughput.allowance(seconds, self._settings.experimental.trial_share)
             scoring = throughput.scoring_seconds(len(data.validation) + 3 * len(data.selection))
             scoring += throughput.cpu_scoring_seconds(self._job.n_test_rows * self._settings.ensemble.size)
             scoring += throughput.refit_seconds(data, seconds) * self._settings.ensemble.size
             scoring += _CLOSING_BUILDS * throughput.build_seconds
-        return budget, self._job.started + seconds - min(seconds / 3, _CLOSING_SECONDS + scoring)
+        return allowance, budget.less(min(seconds / 3, _CLOSING_SECONDS + scoring))
 
-    def _agree_on(self, wanted: Budget) -> Budget:
-        """An earlier budget if no trial is left, or if it is near enough: trials then stay comparable."""
+    def _agree_on(self, wanted: Allowance) -> Allowance:
+        """Keep an earlier allowance if it is near enough or no trial is left, so that trials compare."""
         with self._run.database.lock():
             trials = [trial for trial in outer_trials(self._queue.entries()) if not trial.is_enqueued]
             if len(trials) >= (self._settings.trials or math.inf):
                 complete = [trial for trial in trials if trial.state == TrialState.COMPLETE]
                 return (complete or trials)[-1].record.budget
-            earlier = [Budget(**budget) for budget in self._run.outer.get("budgets", [])]
+            earlier = [Allowance(**each) for each in self._run.outer.get("budgets", [])]
             most = _SAME_BUDGET if self._settings.time else math.inf
-            for budget in reversed(earlier):
-                if 1 / _SAME_BUDGET <= budget.effort / wanted.effort <= most:
-                    return budget
-            self._run.outer.set("budgets", [budget.model_dump() for budget in (*earlier, wanted)])
+            for allowance in reversed(earlier):
+                if 1 / _SAME_BUDGET <= allowance.effort / wanted.effort <= most:
+                    return allowance
+            self._run.outer.set("budgets", [each.model_dump() for each in (*earlier, wanted)])
         return wanted
 
     def _add_trial(self, entries: Sequence[QueuedTrial]) -> QueuedTrial:
@@ -139,9 +140,9 @@ class Scheduler:
         trials = outer_trials(entries)
         space = self._job.study.space
         seed = derive(self._settings.seed, len(trials))
-        params = Tuner(trials, self._budget, len(self._run.outer.study.directions)).propose(space, seed)
+        params = Tuner(trials, self._allowance, len(self._run.outer.study.directions)).propose(space, seed)
         return self._queue.add(
-            "trial", params, space.distributions(params), TrialRecord(budget=self._budget, seed=seed)
+            "trial", params, space.distributions(params), TrialRecord(budget=self._allowance, seed=seed)
         )
 
     def _draw(self, entry: QueuedTrial) -> QueuedTrial:
@@ -158,11 +159,11 @@ class Scheduler:
             reason = f"its parameters could not be drawn: {describe_failure(error)}"
             self._queue.fail(entry, reason)
             raise SearchError(f"{entry.label} failed, as {reason}") from error
-        return self._queue.annotate(entry, TrialRecord(budget=self._budget, seed=seed))
+        return self._queue.annotate(entry, TrialRecord(budget=self._allowance, seed=seed))
 
     def _add_final(self, move: NewFinal) -> QueuedTrial:
         params = move.tree._asdict()
         seed = derive(self._settings.seed, *move.tree)
-        budget = move.rung or Budget(effort=self._budget.effort)
-        record = TrialRecord(budget=budget, seed=seed, tree=move.tree)
-        return self._queue.add("final", params, dict.fromkeys(params, _ANY), record)
+        allowance = move.rung or Allowance(effort=self._allowance.effort)
+        record = TrialRecord(budget=allowance, seed=seed, tree=move.tree)
+        return self._queue.add("round" if move.rung else "final", params, dict.fromkeys(params, _ANY), record)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from ant_nas.config.study import EnsembleSettings
+from ant_nas.config.settings import EnsembleSettings
 from ant_nas.search.run.records import TreeKey, TrialResult
 
 

@@ -1,4 +1,4 @@
-"""TPE and median pruning, which see only trials that had the same budget."""
+"""TPE and median pruning, which see only trials that had the same allowance."""
 
 import copy
 from collections.abc import Container, Sequence
@@ -12,7 +12,7 @@ from optuna.trial import BaseTrial, FrozenTrial, TrialState
 from ant_nas.config.dimensions import Dimension
 from ant_nas.config.space import Space
 from ant_nas.growth.callbacks import RefinementStep
-from ant_nas.growth.throughput import Budget
+from ant_nas.growth.throughput import Allowance
 from ant_nas.search.run.queue import QueuedTrial
 
 _N_RANDOM_TRIALS = 4
@@ -21,14 +21,14 @@ _PRUNER = optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=50)
 
 
 class Tuner:
-    def __init__(self, trials: Sequence[QueuedTrial], budget: Budget, n_objectives: int) -> None:
+    def __init__(self, trials: Sequence[QueuedTrial], allowance: Allowance, n_objectives: int) -> None:
         self._all = [entry.trial for entry in trials]
-        self._equal = [entry for entry in trials if entry.record.budget == budget]
+        self._equal = [entry for entry in trials if entry.record.budget == allowance]
         self._directions = [StudyDirection.MINIMIZE] * n_objectives
         self._peers = self._study()
 
     def propose(self, space: Space, seed: int) -> dict[str, Any]:
-        """Each budget begins with the best parameters of the earlier ones, or else the study's own."""
+        """Each allowance begins with the best parameters of the earlier ones, or else the study's own."""
         if not self._equal:
             complete = [trial for trial in self._all if trial.state == TrialState.COMPLETE]
             return min(complete, key=lambda trial: trial.values).params if complete else space.start()

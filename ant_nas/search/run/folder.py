@@ -11,7 +11,7 @@ from ant_nas.common.schema import Schema
 from ant_nas.growth.history import History
 from ant_nas.predictor import store
 
-FORMAT = 2
+FORMAT = 3
 """Of all that a run resumes from, its checkpoints and its studies included."""
 OTHER_FOLDER = "give another --out"
 _WRITTEN_LATER = (

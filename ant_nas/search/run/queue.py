@@ -42,7 +42,8 @@ class QueuedTrial:
 
     @property
     def label(self) -> str:
-        return f"{self.kind}-{self.trial.number}"
+        """Rounds are numbered with the final refinements, whose study they share."""
+        return f"{'trial' if self.kind == 'trial' else 'final'}-{self.trial.number}"
 
     @property
     def state(self) -> TrialState:
@@ -89,11 +90,14 @@ class TrialQueue:
         self._before_finish = before_finish
         self._run = run
         self._storage = run.database.storage
-        self._studies: dict[Kind, StoredStudy] = {"trial": run.outer, "final": run.finals}
-        self._finished: dict[tuple[Kind, int], QueuedTrial] = {}
+        self._finished: dict[tuple[str, int], QueuedTrial] = {}
 
     def entries(self) -> list[QueuedTrial]:
-        every = (self._entry(kind, trial) for kind, own in self._studies.items() for trial in own.trials())
+        every = (
+            self._entry(study, trial)
+            for study in (self._run.outer, self._run.finals)
+            for trial in study.trials()
+        )
         return [entry for entry in every if not entry.is_foreign]
 
     def results(self) -> list[TrialResult]:
@@ -113,7 +117,7 @@ class TrialQueue:
             distributions=distributions,
             user_attrs=record.attributes(),
         )
-        study = self._studies[kind]
+        study = self._run.outer if kind == "trial" else self._run.finals
         return QueuedTrial(kind, study, study.add(template))
 
     def claim(self, entry: QueuedTrial, worker: str) -> None:
@@ -189,10 +193,17 @@ class TrialQueue:
             self._storage.set_trial_system_attr(entry.id, _CRASHES, [reached, n_crashes])
             self.release(entry)
 
-    def _entry(self, kind: Kind, trial: FrozenTrial) -> QueuedTrial:
+    def _entry(self, study: StoredStudy, trial: FrozenTrial) -> QueuedTrial:
         """A finished trial is kept with its parsed record, since each claim reads them all under the lock."""
-        entry = QueuedTrial(kind, self._studies[kind], trial)
-        return self._finished.setdefault((kind, trial.number), entry) if trial.state.is_finished() else entry
+        kind: Kind = "trial"
+        if study is self._run.finals:
+            kind = "round" if trial.user_attrs.get("budget", {}).get("seconds") else "final"
+        entry = QueuedTrial(kind, study, trial)
+        return (
+            self._finished.setdefault((study.name, trial.number), entry)
+            if trial.state.is_finished()
+            else entry
+        )
 
     def _settle_candidates(self, entry: QueuedTrial, state: TrialState) -> None:
         """The unfinished trial of a tree's growth study shares the fate of the tree."""
@@ -207,7 +218,7 @@ class TrialQueue:
 
 def results_of(entries: Sequence[QueuedTrial]) -> list[TrialResult]:
     return [
-        TrialResult(entry.label, entry.tree, tuple(entry.trial.values), entry.nll, entry.record)
+        TrialResult(entry.kind, entry.label, entry.tree, tuple(entry.trial.values), entry.nll, entry.record)
         for entry in entries
         if entry.state == TrialState.COMPLETE
     ]

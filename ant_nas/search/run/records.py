@@ -7,14 +7,13 @@ from typing import Any, Literal, NamedTuple, Self
 from pydantic import ConfigDict
 
 from ant_nas.common.schema import Schema
-from ant_nas.growth.throughput import Budget
+from ant_nas.growth.throughput import Allowance
 from ant_nas.model.costs import MEASURES
 from ant_nas.predictor.metrics import Scores
 from ant_nas.predictor.serialization import Member
 
-Kind = Literal["trial", "final"]
-"""A trial of the outer study, or a further refinement of one of the best trees: a round of halving, or the
-long one."""
+Kind = Literal["trial", "round", "final"]
+"""A trial of the outer study, a round of successive halving, or the long refinement of a winner."""
 
 
 class TreeKey(NamedTuple):
@@ -41,7 +40,7 @@ class TrialRecord(Schema):
     model_config = ConfigDict(extra="allow", allow_inf_nan=True)
 
     # From when the trial is queued:
-    budget: Budget = Budget()
+    budget: Allowance = Allowance()
     seed: int = 0
     tree: TreeKey | None = None
     """Which tree a final refinement is of."""
@@ -104,6 +103,7 @@ class TrialRecord(Schema):
 class TrialResult:
     """A completed trial or final refinement, whose model is in the run's folder."""
 
+    kind: Kind
     label: str
     """`trial-3` or `final-0`."""
     tree: TreeKey
@@ -111,10 +111,6 @@ class TrialResult:
     """The validation NLL or the metric's loss, then the second objective, if there is one."""
     nll: float
     record: TrialRecord
-
-    @property
-    def is_final(self) -> bool:
-        return self.label.startswith("final")
 
     @property
     def seconds(self) -> float:

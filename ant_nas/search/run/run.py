@@ -11,7 +11,7 @@ from ant_nas.common.errors import InputError, listing
 from ant_nas.config.identity import Identity
 from ant_nas.config.problem import Problem
 from ant_nas.config.study import StudyConfig
-from ant_nas.growth.origin import origin_digest
+from ant_nas.migrations import runs as migrations
 from ant_nas.model.costs import MEASURES
 from ant_nas.predictor.metrics import Metric
 from ant_nas.predictor.scorers import chosen_metric
@@ -23,6 +23,13 @@ from ant_nas.search.run.urls import parse_url, sqlite_url
 from ant_nas.search.workers.heartbeat import is_another_host_at_work
 
 _START_ANEW = "To start another run, give it a new --name (and --out, if you set that)."
+
+
+class NotTheSameSearch(InputError):
+    def __init__(self, message: str, fingerprint: str = "") -> None:
+        super().__init__(message)
+        self.fingerprint = fingerprint
+        """The data that the run began with had this one."""
 
 
 @dataclass(frozen=True)
@@ -143,17 +150,14 @@ def _resume(outer: StoredStudy, folder: RunFolder, database: Database, problem: 
             f"{database} has a run {outer.name!r}, but {folder.root} is not its folder. All hosts of a "
             f"search must share one --out folder, for its checkpoints and models. {_START_ANEW}"
         )
-    identity = Identity.parse(stored, f"The record of the run {outer.name!r} is damaged")
-    study = identity.as_begun(problem.study)
-    if changed := identity.differences(study, problem.data, problem.drawn_test):
-        raise InputError(
-            f"The run {outer.name!r} cannot be resumed, because these differ: {listing(changed)}. "
-            f"{_START_ANEW}"
-        )
-    if study.settings.grow_from and identity.origin is None:
-        stored = stored | {"origin": origin_digest(study.settings)}
-    if problem.drawn_test and identity.test is None:
-        stored = stored | {"test": problem.drawn_test.fingerprint()}
-    if stored != outer.get("run"):
-        outer.set("run", stored)
+    source = f"The record of the run {outer.name!r} is damaged"
+    study, changed, digests = migrations.resume(stored, problem, source)
+    if changed:
+        message = f"The run {outer.name!r} cannot be resumed, because these differ: {listing(changed)}."
+        raise NotTheSameSearch(f"{message} {_START_ANEW}", stored["data"])
+    if stored["format"] < FORMAT:
+        for key, value in migrations.attributes_of_format_3(outer.get, study, bool(outer.trials())).items():
+            outer.set(key, value)
+    if (record := stored | digests | {"format": FORMAT}) != stored:
+        outer.set("run", record)
     return study

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import ant_nas
+from ant_nas.common.budget import Budget
 from ant_nas.common.errors import InputError, SearchError
 from ant_nas.common.lazy import require
 from ant_nas.data.dataset import Dataset
@@ -47,14 +48,14 @@ class Cluster:
         n_joined = len(self.client.nthreads())
         return max(1, min(n_joined, self.limit or n_joined))
 
-    def device(self, deadline: float) -> str:
+    def device(self, budget: Budget) -> str:
         """What the workers train on. For "auto" they are asked, and it is "cuda" if all present say so."""
         if self.asked_device != "auto":
             return self.asked_device
         if not self.client.nthreads():
             log.info(_WAITING)
         while not (addresses := list(self.client.nthreads())):
-            if time.time() > deadline:
+            if budget.left < 0:
                 raise SearchError(_NO_WORKERS)
             time.sleep(0.25)
         for address in addresses:
@@ -84,7 +85,6 @@ def _run(
 ) -> None:
     """Workers that join later, as Slurm's do, are put to work too. One that returns has seen the end."""
     payload = pack(job, data)
-    deadline = job.started + (job.study.settings.time or float("inf"))
     tasks: dict[str, tuple[Any, str]] = {}
     n_losses = 0
     is_over = False
@@ -99,7 +99,7 @@ def _run(
                     is_lost = _is_lost(future)
                     is_over = is_over or not is_lost
                     n_losses = n_losses + is_lost
-            if n_losses > _MAX_LOSSES or (not tasks and not is_over and time.time() > deadline):
+            if n_losses > _MAX_LOSSES or (not tasks and not is_over and job.budget.left < 0):
                 raise SearchError(_NO_WORKERS)
             idle = [] if is_over else [address for address in addresses if address not in tasks]
             for address in idle[: limit - len(tasks) if limit else None]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sqlalchemy import URL
 
+from ant_nas.common.budget import Budget
 from ant_nas.config.study import StudyConfig
 from ant_nas.data.dataset import Dataset
 from ant_nas.growth.fitting import FittedTree
@@ -24,7 +25,8 @@ class Job:
     storage: URL
     supervisor: str
     """The token of the process that started the search. Workers stop when it is gone."""
-    started: float
+    budget: Budget
+    """This is the time of the whole invocation."""
     n_workers: int
     n_test_rows: int
     """Time is set aside for scoring them."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import optuna
 from optuna.trial import TrialState
 
+from ant_nas.common.budget import Budget
 from ant_nas.common.errors import InputError
 from ant_nas.data.dataset import Dataset
 from ant_nas.growth import checkpoint
@@ -18,7 +19,6 @@ from ant_nas.growth.checkpoint import Snapshot
 from ant_nas.growth.fitting import FittedTree, fit_tree
 from ant_nas.model.torch_state import derive
 from ant_nas.predictor import store
-from ant_nas.search.policy.halving import is_long_final
 from ant_nas.search.policy.selection import best_of_each_tree
 from ant_nas.search.policy.steering import SteeredStudy
 from ant_nas.search.policy.tuner import Tuner, percent_done
@@ -60,23 +60,21 @@ class _Pruned(Exception):
 class TrialRunner(Callback):
     """Fits a trial's tree. As a callback it saves checkpoints, reports the curve and asks the pruner."""
 
-    def __init__(self, context: WorkerContext, entry: QueuedTrial, deadline: float) -> None:
+    def __init__(self, context: WorkerContext, entry: QueuedTrial, budget: Budget) -> None:
         self._context = context
         self._entry = entry
         self._run = context.run
-        self._started = self._refining_since = self._saved_at = self._verified_at = time.time()
+        self._saved_at = self._verified_at = time.time()
         trials = outer_trials(context.queue.entries())
         (origin,) = (each.trial for each in trials if each.trial.number == entry.tree.trial)
         self._plan = context.job.study.plan(context.data, origin.params)
         self._settings = self._plan.settings
-        self._budget = entry.record.budget
-        self._is_long_final = is_long_final(entry)
-        own_deadline = self._started + (self._budget.seconds or math.inf)
-        self._deadline = min(deadline, own_deadline)
-        self._is_hurried = deadline < own_deadline
+        self._allowance = entry.record.budget
+        self._is_hurried = budget.left < (self._allowance.seconds or math.inf)
+        self._budget = self._refining = budget.share(1).limited_to(self._allowance.seconds)
         self._has_one_objective = context.job.study.settings.second_objective is None
         is_prunable = self._has_one_objective and entry.kind == "trial"
-        self._tuner = Tuner(trials, self._budget, n_objectives=1) if is_prunable else None
+        self._tuner = Tuner(trials, self._allowance, n_objectives=1) if is_prunable else None
         self._curve = dict(entry.trial.intermediate_values)
         self._checkpoint = self._run.folder.checkpoint(entry.label)
         self._first_step = 0
@@ -97,9 +95,9 @@ class TrialRunner(Callback):
                 self._plan,
                 context.data,
                 derive(entry.record.seed, entry.label),
-                effort=self._budget.effort,
-                deadline=self._deadline,
-                final=self._is_long_final and self._settings.refinement.final_factor >= 1,
+                effort=self._allowance.effort,
+                budget=self._budget,
+                final=entry.kind == "final" and self._settings.refinement.final_factor >= 1,
                 start=start,
                 callbacks=[*context.callbacks, self, growth_study],
             )
@@ -113,7 +111,7 @@ class TrialRunner(Callback):
 
     def on_decision(self, snapshot: Snapshot) -> None:
         self._save(snapshot)
-        self._refining_since = time.time()
+        self._refining = self._budget.share(1)
 
     def on_refinement_step(self, step: RefinementStep) -> None:
         self._set_activity(f"refining: {step.state.progress:.0%}, validation NLL {step.state.best_nll:.4f}")
@@ -144,7 +142,7 @@ class TrialRunner(Callback):
 
     @property
     def _seconds(self) -> float:
-        return round(time.time() - self._started, 2)
+        return round(self._budget.elapsed, 2)
 
     def _set_activity(self, activity: str) -> None:
         self._context.set_activity(f"{self._entry.label}, {activity}")
@@ -196,7 +194,7 @@ class TrialRunner(Callback):
             fitted.member,
             deployed,
             steps=refinement.n_steps,
-            cut_short=is_short and (self._is_hurried or self._is_long_final),
+            cut_short=is_short and (self._is_hurried or entry.kind == "final"),
             timing=timing,
             validation=fitted.validation,
             seconds=self._seconds,
@@ -223,6 +221,6 @@ class TrialRunner(Callback):
 
     def _timing(self, n_steps: int) -> Timing:
         n_rows = self._context.data.n_training_rows
-        final = Schedule.for_refinement(self._settings, n_rows, self._budget.effort, final=True)
-        step_seconds = (time.time() - self._refining_since) / max(1, n_steps - self._first_step)
+        final = Schedule.for_refinement(self._settings, n_rows, self._allowance.effort, final=True)
+        step_seconds = self._refining.elapsed / max(1, n_steps - self._first_step)
         return Timing(step_seconds=step_seconds, final_steps=final.n_steps)

@@ -8,13 +8,14 @@ from contextlib import closing, suppress
 import torch
 from optuna.exceptions import UpdateFinishedTrialError
 
+from ant_nas.common.budget import Budget
 from ant_nas.common.errors import SearchError
 from ant_nas.data.dataset import Dataset
 from ant_nas.growth.callbacks import Callback
+from ant_nas.search.best import publish_best
 from ant_nas.search.policy.planner import Wait
 from ant_nas.search.policy.scheduler import Scheduler
 from ant_nas.search.policy.steering import SteeredStudy, SteeringError
-from ant_nas.search.results import publish_best
 from ant_nas.search.run.database import DatabaseError, quiet_optuna
 from ant_nas.search.run.folder import RunFolder
 from ant_nas.search.run.queue import QueuedTrial, TrialLost, TrialQueue
@@ -86,11 +87,11 @@ class Worker:
         )
         self._looked_at = 0.0
 
-    def run_trial(self, entry: QueuedTrial, deadline: float) -> None:
+    def run_trial(self, entry: QueuedTrial, budget: Budget) -> None:
         """Finish a claimed trial, if need be as failed. If this worker is stopped, release the trial."""
         try:
             try:
-                TrialRunner(self._context, entry, deadline).run()
+                TrialRunner(self._context, entry, budget).run()
             except (TrialLost, UpdateFinishedTrialError, OSError, DatabaseError, SteeringError):
                 raise
             except Exception as error:

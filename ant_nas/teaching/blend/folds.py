@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
 from ant_nas.data.rows import Rows
+from ant_nas.data.splits import INDEPENDENT
 
 N_FOLDS = 8
 _MAX_FOLD_ROWS = 400
@@ -22,16 +24,22 @@ class Folds:
     n_outputs: int
     held: Tensor
     """The positions of each fold's rows, [N_FOLDS, H]."""
-    fold_of: Tensor
-    """Each row's fold, or -1."""
+    is_hidden: Tensor
+    """Each member is kept from its fold, and from all rows of that fold's groups or period, [N_FOLDS, N]."""
 
     @classmethod
     def draw(cls, rows: Rows, n_outputs: int) -> Self:
         size = min(len(rows) // N_FOLDS, _MAX_FOLD_ROWS)
-        held = torch.randperm(len(rows))[: N_FOLDS * size].view(N_FOLDS, size)
-        fold_of = torch.full((len(rows),), -1)
-        fold_of[held] = torch.arange(N_FOLDS).unsqueeze(1)
-        return cls(rows, n_outputs, held, fold_of)
+        sample = torch.randperm(len(rows))[: N_FOLDS * size].numpy()
+        splitter = rows.splitter()
+        if len(folds := splitter.folds(sample, N_FOLDS)) < 2:  # Rows of one group can only be told by row.
+            splitter = INDEPENDENT
+            folds = splitter.folds(sample, N_FOLDS)
+        # The members run side by side, so folds of whole groups are repeated or cut to one number and size.
+        folds = [folds[member % len(folds)] for member in range(N_FOLDS)]
+        held = np.stack([np.resize(fold, size) for fold in folds])
+        is_hidden = np.stack([splitter.related(fold, len(rows)) for fold in folds])
+        return cls(rows, n_outputs, torch.from_numpy(held), torch.from_numpy(is_hidden))
 
     @property
     def classifies(self) -> bool:
@@ -39,7 +47,7 @@ class Folds:
 
     def may_learn(self, positions: Tensor, n_members: int) -> Tensor:
         """Which members may train on which of these rows, [M, N]."""
-        return self.fold_of[positions] != torch.arange(n_members).unsqueeze(1)
+        return ~self.is_hidden[:n_members, positions]
 
     def targets(self, positions: Tensor) -> Tensor:
         """One-hot classes or standardised quantities, [..., K]."""

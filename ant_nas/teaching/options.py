@@ -1,24 +1,20 @@
 """The `teacher` option: a word, a saved model or a fitted object."""
 
 import logging
-import math
 import os
-import time
 from typing import Any
 
-from ant_nas.api.model import load
 from ant_nas.common.errors import InputError
-from ant_nas.config.problem import Problem
-from ant_nas.config.study import StudySettings
-from ant_nas.growth.limits import CAPS
+from ant_nas.data.dataset import Dataset
 from ant_nas.growth.settings import NO_TEACHER, OBJECT_TEACHER, OWN_TEACHER
-from ant_nas.training.teaching.teachers import UsersTeacher
+from ant_nas.predictor.predictor import Predictor
+from ant_nas.teaching.teachers import UsersTeacher
 
 log = logging.getLogger(__name__)
 
 
 def teacher_setting(option: Any) -> str | None:
-    """The value of the study's key. None leaves it as the study has it."""
+    """Return the value of the study's key. None leaves it as the study has it."""
     if option is None:
         return None
     if isinstance(option, str | os.PathLike):
@@ -31,26 +27,14 @@ def teacher_setting(option: Any) -> str | None:
     return OBJECT_TEACHER
 
 
-def wants_teacher(problem: Problem) -> bool:
-    """For images, our own teacher is the tree without its caps, so without caps there is none."""
-    settings = problem.study.settings
-    if not settings.training.synthetic_share:
-        return False
-    if settings.teacher == OWN_TEACHER and problem.data.preprocessing.inputs.kind == "images":
-        return any(getattr(settings, key) for key in CAPS)
-    return settings.teacher != NO_TEACHER
-
-
-def users_model(problem: Problem, option: Any) -> Any | None:
-    """The user's own teacher, tried on the validation rows. None if they have not given one."""
-    setting = problem.study.settings.teacher
+def users_model(setting: str, data: Dataset, option: Any) -> Any | None:
+    """Return the user's own teacher, if there is one, once it has been tried on the validation rows."""
     if setting in (NO_TEACHER, OWN_TEACHER):
         return None
     try:
-        model = option if setting == OBJECT_TEACHER else load(setting)
+        model = option if setting == OBJECT_TEACHER else Predictor._load(setting)
     except InputError as error:
         raise InputError(f"--teacher: {error}") from None
-    data = problem.data
     UsersTeacher(model, data.preprocessing, data.validation).label(data.validation.thinned(100))
     if data.is_validation_drawn:
         log.warning(
@@ -58,9 +42,3 @@ def users_model(problem: Problem, option: Any) -> Any | None:
             "scores will flatter. Give rows that it has not seen with --val-data and --test-data."
         )
     return model
-
-
-def teacher_seconds(settings: StudySettings, started: float) -> float:
-    if settings.time is None:
-        return math.inf
-    return settings.experimental.teacher_share * max(0.0, started + settings.time - time.time())

@@ -7,13 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ant_nas.common.budget import Budget
 from ant_nas.model.modules.experts import Networks
 from ant_nas.model.modules.part import evaluating
+from ant_nas.teaching.blend.folds import Expert, Folds
 from ant_nas.training.batches import Batch, shuffled_positions
 from ant_nas.training.loop import train
 from ant_nas.training.schedule import Schedule
 from ant_nas.training.settings import TrainingSettings
-from ant_nas.training.teaching.folds import Expert, Folds
 
 _MAX_WAVED_FEATURES = 256
 _STEPS_BETWEEN_CHECKS = 50
@@ -34,7 +35,7 @@ class NetworkRecipe:
     label_smoothing: float = 0.0
 
 
-def fit_networks(folds: Folds, recipe: NetworkRecipe, n_steps: int, deadline: float) -> Expert:
+def fit_networks(folds: Folds, recipe: NetworkRecipe, n_steps: int, budget: Budget) -> Expert:
     rows = folds.rows
     sample = rows.x(folds.held.flatten())
     is_binary = ((sample == sample.amin(0)) | (sample == sample.amax(0))).all(0)
@@ -80,7 +81,7 @@ def fit_networks(folds: Folds, recipe: NetworkRecipe, n_steps: int, deadline: fl
         lambda: folds.tempered_loss(held_outputs()),
         settings,
         schedule,
-        deadline=deadline,
+        budget=budget,
     )
     return Expert("networks", options, networks, held_outputs())
 

@@ -4,14 +4,14 @@ A library's booster would have to be pickled to be stored, and would not open af
 trees are a few tensors, which also label many rows quickly.
 """
 
-import time
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from ant_nas.common.budget import Budget
 from ant_nas.model.modules.experts import Forest
-from ant_nas.training.teaching.folds import N_FOLDS, Expert, Folds
+from ant_nas.teaching.blend.folds import N_FOLDS, Expert, Folds
 
 _DEPTH = 5
 _RATE = 0.1
@@ -38,26 +38,25 @@ class _Round(NamedTuple):
     """[M, leaves, K]"""
 
 
-def fit_forest(folds: Folds, n_rounds: int, deadline: float, rival_loss: float) -> Expert:
+def fit_forest(folds: Folds, n_rounds: int, budget: Budget, rival_loss: float) -> Expert:
     """Stop by the loss on the folds, and join the members' trees into one forest.
 
     Boosting that is far behind `rival_loss` after a quarter of its rounds or time ends there.
     """
-    review_time = time.time() + (deadline - time.time()) / 4
+    review = budget.share(1 / 4)
     booster = _Booster(folds)
     rounds: list[_Round] = []
     losses: list[float] = []
     best = booster.held_outputs
     n_used = 0
-    while not rounds or (len(rounds) < min(n_rounds, n_used + _PATIENCE) and time.time() < deadline):
+    while not rounds or (len(rounds) < min(n_rounds, n_used + _PATIENCE) and budget.left > 0):
         rounds.append(booster.add_round())
         losses.append(folds.loss(folds.answers(booster.held_outputs)))
         if losses[-1] == min(losses):
             best = booster.held_outputs
             n_used = len(rounds)
-        if (len(rounds) > n_rounds / 4 or time.time() > review_time) and min(
-            losses
-        ) > _FAR_BEHIND * rival_loss:
+        is_reviewed = len(rounds) > n_rounds / 4 or review.left < 0
+        if is_reviewed and min(losses) > _FAR_BEHIND * rival_loss:
             break
     features, bins, values = zip(*rounds[:n_used], strict=True)
     options = {"trees": n_used * N_FOLDS, "depth": _DEPTH}
@@ -75,13 +74,15 @@ def fit_forest(folds: Folds, n_rounds: int, deadline: float, rival_loss: float) 
 class _Booster:
     def __init__(self, folds: Folds) -> None:
         self._folds = folds
-        others = (folds.fold_of < 0).nonzero().flatten()
+        is_held = torch.isin(torch.arange(len(folds.rows)), folds.held)
+        others = (~is_held).nonzero().flatten()
         positions = torch.cat([folds.held.flatten(), others[torch.randperm(len(others))[:_MAX_ROWS]]])
         columns = folds.rows.x(positions).T.contiguous()
         self.edges = _bin_edges(columns)
         self._bins = torch.searchsorted(self.edges, columns)
         self._targets = folds.targets(positions)
-        own_weights = folds.rows.take(positions).relative_weights()
+        n_copies = torch.bincount(positions)[positions]  # A small fold repeats its rows.
+        own_weights = folds.rows.take(positions).relative_weights() / n_copies
         self._weights = (folds.may_learn(positions, N_FOLDS) * own_weights).unsqueeze(2)
         mean = (self._targets * own_weights.unsqueeze(1)).mean(0)
         self.bias = mean.clamp(min=1e-6).log() if folds.classifies else mean
@@ -103,7 +104,7 @@ class _Booster:
         features = []
         bins = []
         for level in range(_DEPTH):
-            feature, last_bin = self._best_question(sample, leaves[:, sample], sketch, 2**level)
+            feature, last_bin = self._best_split(sample, leaves[:, sample], sketch, 2**level)
             leaves = 2 * leaves + (self._bins[feature] > last_bin.unsqueeze(1))
             features.append(feature)
             bins.append(last_bin)
@@ -118,7 +119,7 @@ class _Booster:
             return residuals
         return residuals @ torch.randn(self._folds.n_outputs, _SKETCH)
 
-    def _best_question(
+    def _best_split(
         self, sample: Tensor, leaves: Tensor, sketch: Tensor, n_leaves: int
     ) -> tuple[Tensor, Tensor]:
         """For each member, the feature and the bin whose split of all its leaves explains the most."""

@@ -1,13 +1,13 @@
 """The teacher that ant-nas trains itself: a tree of one leaf, whose solver is a blend of ensembles."""
 
 import math
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
+from ant_nas.common.budget import Budget
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.rows import Rows
 from ant_nas.model.architecture import Architecture
@@ -17,9 +17,9 @@ from ant_nas.model.modules.spec import Spec
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import likelihood_for
 from ant_nas.predictor.signature import Signature
-from ant_nas.training.teaching.boosting import fit_forest
-from ant_nas.training.teaching.folds import N_FOLDS, Expert, Folds
-from ant_nas.training.teaching.networks import NetworkRecipe, fit_networks
+from ant_nas.teaching.blend.boosting import fit_forest
+from ant_nas.teaching.blend.folds import N_FOLDS, Expert, Folds
+from ant_nas.teaching.blend.networks import NetworkRecipe, fit_networks
 
 _NARROW = NetworkRecipe(members=N_FOLDS, width=64, batch_size=128, learning_rate=0.02, weight_decay=0.1)
 _SMOOTH = replace(_NARROW, learning_rate=0.01, weight_decay=0.2)
@@ -40,30 +40,35 @@ _RACE_STEPS = 1 / 6
 _ROUNDS_A_STEP = 1 / 5
 _CLEARLY_WORSE = 1.1
 _N_PICKS = 10
+_STEPS_A_ROW = 3
+_USUAL_STEPS = 3000
+_MIN_EPOCHS = 10
+"""The long training takes a few steps a row up to the usual number, and on large tables some epochs."""
 
 
-def fit_teacher(rows: Rows, preprocessing: Preprocessing, n_steps: int, deadline: float = math.inf) -> Tree:
-    """Train each recipe briefly and the best for up to `n_steps`, boost, and blend those that help."""
-    seconds = deadline - time.time()
+def fit_teacher(rows: Rows, preprocessing: Preprocessing, effort: float, budget: Budget) -> Tree:
+    """Train each recipe briefly and the best at length, boost, and blend those that help."""
+    by_epochs = _MIN_EPOCHS * (len(rows) // _WIDE.batch_size)
+    n_steps = math.ceil(effort * max(by_epochs, min(_STEPS_A_ROW * len(rows), _USUAL_STEPS)))
     folds = Folds.draw(rows, likelihood_for(preprocessing).n_outputs)
-    raced = _race(folds, math.ceil(_RACE_STEPS * n_steps), _RACE_SHARE * seconds)
+    raced = _race(folds, math.ceil(_RACE_STEPS * n_steps), budget)
     losses = {recipe: folds.tempered_loss(expert.outputs) for recipe, expert in raced.items()}
     winner = min(losses, key=losses.__getitem__)
     n_rounds = math.ceil(_ROUNDS_A_STEP * n_steps)
-    forest = fit_forest(folds, n_rounds, time.time() + _BOOSTING_SHARE * seconds, losses[winner])
+    forest = fit_forest(folds, n_rounds, budget.then(_BOOSTING_SHARE * budget.seconds), losses[winner])
     if winner == _SMOOTH and len(rows) >= _MIN_ROWS_FOR_WIDE:
-        networks = fit_networks(folds, _WIDE, n_steps, deadline)
+        networks = fit_networks(folds, _WIDE, n_steps, budget)
     else:
-        networks = fit_networks(folds, winner, math.ceil(n_steps / 2), deadline)
+        networks = fit_networks(folds, winner, math.ceil(n_steps / 2), budget)
     return _blended([networks, forest, *raced.values()], folds, preprocessing)
 
 
-def _race(folds: Folds, n_steps: int, seconds_each: float) -> dict[NetworkRecipe, Expert]:
+def _race(folds: Folds, n_steps: int, budget: Budget) -> dict[NetworkRecipe, Expert]:
     """Each recipe is more regularised than the last, so the race ends once that has clearly done harm."""
     raced = {}
     lowest = math.inf
     for recipe in _RECIPES:
-        raced[recipe] = fit_networks(folds, recipe, n_steps, time.time() + seconds_each)
+        raced[recipe] = fit_networks(folds, recipe, n_steps, budget.then(_RACE_SHARE * budget.seconds))
         loss = folds.tempered_loss(raced[recipe].outputs)
         if loss > _CLEARLY_WORSE * lowest:
             break

@@ -1,0 +1,79 @@
+"""Fitting a model outside a run: teach, time, grow and refit. `grow` and NNI's own trials come here."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+
+from ant_nas.api.model import Model
+from ant_nas.common.budget import Budget
+from ant_nas.config.problem import Problem
+from ant_nas.data.dataset import Dataset
+from ant_nas.growth.callbacks import Callback
+from ant_nas.growth.fitting import FittedTree, fit_tree
+from ant_nas.growth.plan import Plan
+from ant_nas.growth.settings import TreeSettings
+from ant_nas.growth.throughput import Throughput
+from ant_nas.teaching.options import users_model
+from ant_nas.teaching.teach import teach
+from ant_nas.training.refit import n_refit_steps, refit
+
+_TRIAL_SHARE = 0.3
+"""Against the clock, the tree is grown as if for a trial of this share; the rest goes to refinement."""
+
+Recorder = Callable[[Plan, Dataset], AbstractContextManager[Sequence[Callback]]]
+"""It gives the callbacks for one tree, and its block lasts while that tree is fitted."""
+
+
+def fit_model(
+    problem: Problem,
+    teacher: Any,
+    seeds: Sequence[int],
+    budget: Budget,
+    device: torch.device,
+    recorder: Recorder,
+    configure: Callable[[TreeSettings], TreeSettings] | None = None,
+) -> tuple[Model, list[FittedTree]]:
+    """Fit a tree for each seed. Return the model, and its trees as they were validated.
+
+    `configure` lays a trial's parameters over the study's settings. Without it, the study's own apply.
+    """
+    settings = problem.study.space.starting_settings()
+    model = users_model(settings.teacher, problem.data, teacher)
+    problem = problem.taught(
+        teach(settings, problem.data, model, problem.study.settings.seed, budget, device)
+    )
+    data = problem.data.to(device)
+    usual = problem.study.plan(data)
+    plan = Plan.of(configure(problem.study.settings), data) if configure else usual
+
+    is_long = budget.is_limited and plan.settings.refinement.final_factor > 1
+    effort = 1.0
+    refit_seconds = 0.0
+    if budget.is_limited:
+        throughput = Throughput.measure(usual, data, budget)  # so that all trials get the same effort
+        refit_seconds = throughput.refit_seconds(data, budget.seconds / len(seeds))
+        budget = budget.less(throughput.scoring_seconds(2 * data.n_held_out))
+        effort = throughput.allowance(max(1, budget.left) / len(seeds), _TRIAL_SHARE if is_long else 1).effort
+
+    trees = []
+    members = []
+    for n, seed in enumerate(seeds):
+        own = budget.share(1 / (len(seeds) - n))
+        with recorder(plan, data) as callbacks:
+            fitted = fit_tree(
+                plan,
+                data,
+                seed,
+                effort=effort,
+                budget=own.less(refit_seconds),
+                final=is_long,
+                callbacks=callbacks,
+            )
+        trees.append(fitted)
+        is_refitted = n_refit_steps(data, plan.settings) > 0
+        members.append(
+            refit(fitted.member, data, plan.settings, seed, own).member if is_refitted else fitted.member
+        )
+    return Model(members, data.preprocessing), trees

@@ -1,0 +1,1 @@
+"""The built-in teacher of tables: networks and boosted trees, blended on folds."""

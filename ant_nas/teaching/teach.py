@@ -1,0 +1,100 @@
+"""Getting a teacher, and finding out whether trees have anything to learn from it."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from ant_nas.common.budget import Budget
+from ant_nas.common.errors import SearchError
+from ant_nas.data.dataset import Dataset
+from ant_nas.data.kinds import entry_for
+from ant_nas.data.rows import Rows
+from ant_nas.growth.fitting import fit_tree
+from ant_nas.growth.plan import Plan
+from ant_nas.growth.settings import NO_TEACHER, OWN_TEACHER, TreeSettings
+from ant_nas.model.torch_state import derive
+from ant_nas.predictor.scorers import chosen_metric
+from ant_nas.predictor.scoring import scan
+from ant_nas.teaching.built_in import BUILT_IN, BuiltIn
+from ant_nas.teaching.labelling import synthetic_rows
+from ant_nas.teaching.teachers import OwnTeacher, Teacher, UsersTeacher
+from ant_nas.training.failures import describe_failure
+
+log = logging.getLogger(__name__)
+
+_TRAINING_SHARE = 0.74
+_RIVAL_SHARE = 0.06
+"""Of the teacher's time. The rest is for labelling."""
+_RIVAL_EFFORT = 0.3
+"""The rival is as brief as the teacher's time allows, so only a plainly useless teacher loses to it."""
+
+
+@dataclass(frozen=True)
+class Teaching:
+    teacher: Teacher
+    synthetic: Rows
+
+
+def wants_teacher(settings: TreeSettings, data: Dataset) -> bool:
+    """Tell whether a teacher is asked for, and whether there can be one."""
+    if settings.teacher == NO_TEACHER or not settings.training.synthetic_share:
+        return False
+    if settings.teacher != OWN_TEACHER:
+        return True
+    return (
+        _built_in(data).has_an_edge(settings) and len(data.train) >= settings.experimental.min_rows_to_teach
+    )
+
+
+def teach(
+    settings: TreeSettings, data: Dataset, model: Any, seed: int, budget: Budget, device: torch.device
+) -> Teaching | None:
+    """Have `model` label synthetic rows, or else a teacher that is trained here. None means no teacher."""
+    if not wants_teacher(settings, data):
+        return None
+    budget = budget.share(settings.experimental.teacher_share)
+    if model is not None:
+        teacher: Teacher = UsersTeacher(model, data.preprocessing, data.validation)
+    else:
+        log.info("Training a teacher, to label synthetic rows. --teacher none does without.")
+        training = budget.share(_TRAINING_SHARE)
+        teacher = OwnTeacher(
+            _built_in(data).fit(settings, data, derive(seed, "teacher"), training, device), device
+        )
+    if not _beats_a_tree(teacher, settings, data, seed, budget.then(_RIVAL_SHARE * budget.seconds), device):
+        log.warning(
+            "The teacher is no better on the validation rows than a tree without one, so it is dropped."
+        )
+        return None
+    teacher.tune(data.validation, chosen_metric(settings.metric, data))
+    synthetic = synthetic_rows(data, teacher, settings.experimental.max_synthetic_rows, budget)
+    log.info(f"The teacher has labelled {len(synthetic):,} synthetic rows.")
+    return Teaching(teacher, synthetic)
+
+
+def _built_in(data: Dataset) -> BuiltIn:
+    return entry_for(data.preprocessing.inputs, BUILT_IN, "teacher of its own")
+
+
+def _beats_a_tree(
+    teacher: Teacher, settings: TreeSettings, data: Dataset, seed: int, budget: Budget, device: torch.device
+) -> bool:
+    """Compare the squared errors of the means or probabilities, which also suits bare labels."""
+    rows = data.validation
+    labels = teacher.label(rows)
+    try:
+        plan = Plan.of(settings, data)
+        rival = fit_tree(plan, data.to(device), derive(seed, "rival"), effort=_RIVAL_EFFORT, budget=budget)
+    except (SearchError, RuntimeError, MemoryError) as error:  # the trials will record it
+        log.debug(f"No tree to compare the teacher with: {describe_failure(error)}")
+        return True
+    tree = rival.tree.cpu()
+    likelihood = tree.likelihood
+    (answers,) = scan([tree], rows, lambda x, _: [likelihood.soft_targets(tree(x, "single").outputs[:, 0])])
+    truth = likelihood.soften(rows.y)
+    teachers, trees = (
+        rows.mean((each - truth)[:, : likelihood.n_outputs].square().mean(1)) for each in (labels, answers)
+    )
+    return bool(teachers < trees)

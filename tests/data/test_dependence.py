@@ -47,11 +47,11 @@ def test_an_interval_over_groups_covers_as_often_as_it_says():
 
 
 def people(n_people, n_each, seed=0):
-    """Each person has a place of their own and a label at random, so nothing carries over to others."""
+    """Each person has a place of their own and a label that has nothing to do with it, so nothing carries over to others."""
     random = np.random.default_rng(seed)
     person = np.arange(n_people * n_each) // n_each
     x = random.normal(size=(n_people, 3))[person] + random.normal(0, 0.01, (len(person), 3))
-    labels = random.choice(["ill", "well"], n_people)[person]
+    labels = np.array(["ill", "well"])[person % 2]
     return pd.DataFrame(x, columns=["a", "b", "c"]).assign(person=person + 1000 * seed, state=labels)
 
 

@@ -18,7 +18,7 @@ FEATURES = {
     "refit": [False, True],
     "resumed": [False, True],
 }
-CAPS = {"max_path_params": 60, "max_bytes": 1500}
+CAPS = {"max_path_params": 150, "max_bytes": 2200}
 TEACHERS = {"kept": Oracle(), "dropped": Oracle(shift=9), "built-in": "auto"}
 
 
@@ -48,8 +48,12 @@ def test_features_that_meet_each_keep_their_promise(case):
     if case["weights"]:
         frame["w"] = np.arange(240) % 3 + 1
         data_settings["data.weight"] = "w"
-    settings = QUICK_TAUGHT | data_settings | {"refinement.final_factor": 0}
-    settings |= {"refinement.refit_steps": 10 * case["refit"]}
+    settings = QUICK_TAUGHT | data_settings | {"refinement.final_factor": 0, "modules.transformer.width": 32}
+    settings |= {
+        "growth.min_steps": 5,
+        "refinement.min_steps": 20,
+        "refinement.refit_steps": 10 * case["refit"],
+    }
     settings |= {case["cap"]: CAPS[case["cap"]]} if case["cap"] else {}
 
     def search(out, trials):

@@ -1,16 +1,23 @@
 """Pretrained backbones, from folders that the tests write."""
 
 import gc
+import json
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.torch
 import timm
 import torch
 
 import ant_nas
+from ant_nas.config.images import backbone_sizing
+from ant_nas.config.study import load_study
+from ant_nas.growth.layouts.backbone import Backbone
 from ant_nas.growth.plan import Plan
+from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.modules import backbones
 from ant_nas.model.modules.backbones import stages_of
 from ant_nas.model.modules.memo import Memo
@@ -93,6 +100,128 @@ def test_an_exit_between_stages_is_exported(here):
     model.export("model.pt2")
     exported = torch.export.load("model.pt2").module()(torch.tensor(x).permute(0, 3, 1, 2).float())
     np.testing.assert_allclose(exported.detach(), model.predict_proba(x), atol=1e-4)
+
+
+@pytest.fixture(scope="module")
+def weights(folder):
+    return safetensors.torch.load_file(folder / "model.safetensors")
+
+
+def backbone_of(source, file=None):
+    return Backbone.of(TreeSettings.model_construct(backbone=str(source), backbone_weights=file))
+
+
+def prefixed(prefix, weights):
+    return {prefix + key: value for key, value in weights.items()}
+
+
+def without(part, weights):
+    return {key: value for key, value in weights.items() if part not in key}
+
+
+@pytest.fixture(params=["name", "folder", "folder and file"])
+def saved_as(request, folder, here):
+    """This saves a checkpoint, and gives the arguments of `backbone_of` that lead to it."""
+
+    def save(checkpoint):
+        if request.param == "folder":
+            shutil.copy(folder / "config.json", here)
+            torch.save(checkpoint, here / "mine.pth")
+            return here, None
+        torch.save(checkpoint, here / "mine.pth")
+        return "test_resnet" if request.param == "name" else folder, str(here / "mine.pth")
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "checkpoint",
+    [
+        lambda w: {"epoch": 3, "state_dict": prefixed("model.", w) | {"loss.weight": torch.ones(2)}},
+        lambda w: {"model_state_dict": prefixed("module.net._orig_mod.", w), "optimizer": {"lr": 0.1}},
+        lambda w: without("fc.", without("num_batches", w)) | {"fc.1.weight": torch.ones(2, 96)},
+    ],
+)
+def test_weights_load_whole_from_whatever_held_them(folder, weights, saved_as, checkpoint):
+    assert backbone_of(*saved_as(checkpoint(weights))).digest == backbone_of(folder).digest
+
+
+@pytest.mark.parametrize(
+    ("checkpoint", "message"),
+    [
+        (lambda w: prefixed("model.", without("layer3", w)), "it lacks layer3"),
+        (lambda w: without("running_var", w), "it lacks .*running_var"),
+        (lambda w: w | {"layer1.1.conv1.weight": torch.ones(1)}, "no place for layer1.1.conv1.weight"),
+        (lambda w: w | {"bn1.bias": torch.ones(1)}, "size mismatch for bn1.bias"),
+        (lambda w: w | {"bn1.bias": w["bn1.bias"] * torch.nan}, "NaN"),
+        (lambda w: {"student": w, "teacher": w | {"bn1.bias": w["bn1.bias"] + 1}}, "several networks"),
+        (lambda w: {"state_dict": w, "log": Path("log")}, "unsafe to unpickle"),
+        (lambda w: {"epoch": 3}, "no tensors"),
+    ],
+)
+def test_weights_that_would_not_load_whole_are_refused_by_name(weights, saved_as, checkpoint, message):
+    with pytest.raises(ant_nas.InputError, match=f"mine.pth.*{message}"):
+        backbone_of(*saved_as(checkpoint(weights)))
+
+
+def test_timm_still_converts_the_names_of_a_network_s_first_release(here):
+    folder = tiny_backbone(here / "net", "test_convnext")
+    weights = safetensors.torch.load_file(folder / "model.safetensors")
+    renamed = {key.replace("conv_dw", "dwconv"): value for key, value in without("head.", weights).items()}
+    torch.save(prefixed("model.", renamed), "first.pth")
+    assert backbone_of(folder, "first.pth").digest == backbone_of(folder).digest
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "shape"),
+    [
+        ("test_resnet", {"in_chans": 1}, (1, 32, 32)),
+        ("test_vit", {"img_size": (32, 48), "depth": 1}, (3, 32, 48)),
+        ("test_vit", {}, (3, 32, 32)),
+    ],
+)
+def test_a_backbone_built_for_other_images_gets_those(here, name, arguments, shape):
+    folder = tiny_backbone(here / "net", name, **arguments)
+    config = json.loads((folder / "config.json").read_text())
+    config["model_args"] = arguments  # older versions of timm record no more than they are given
+    config["pretrained_cfg"] |= {"mean": [0.4, 0.5, 0.6], "std": [0.2, 0.2, 0.2]}
+    config["pretrained_cfg"]["fixed_input_size"] = name == "test_vit"
+    (folder / "config.json").write_text(json.dumps(config))
+    x, y = stripes(40)
+    assert problem_of((x, y), backbone=folder).data.preprocessing.inputs.shape == shape
+    model = ant_nas.grow(data=(x, y), backbone=folder, set=BRIEF)
+    model.save("model")
+    np.testing.assert_allclose(ant_nas.load("model").predict_proba(x), model.predict_proba(x), atol=1e-5)
+
+
+def test_a_folder_that_a_saved_model_could_not_be_rebuilt_from_is_refused(here):
+    folder = tiny_backbone(here / "net", "test_vit")
+    config = json.loads((folder / "config.json").read_text())
+    config["pretrained_cfg"]["fixed_input_size"] = False
+    (folder / "config.json").write_text(json.dumps(config | {"model_args": {}}))
+    with pytest.raises(ant_nas.InputError, match="could not be rebuilt"):
+        backbone_of(folder)
+
+
+def test_a_network_that_is_too_deep_for_the_probe_is_cut_at_its_own_size():
+    network = timm.create_model("test_resnet", num_classes=0)
+    network.maxpool = torch.nn.MaxPool2d(40, 2)  # like Inception, it pads nothing and states no limit
+    assert len(stages_of(network)) == 5
+
+
+@pytest.mark.parametrize(
+    ("built", "least", "refused", "message"),
+    [
+        ({"config": {"min_input_size": (3, 88, 88)}}, 88, 80, "at least 88 pixels"),
+        ({"name": "test_vit", "patch_size": 48, "dynamic_img_size": True}, 96, 64, "cannot take 64 pixels"),
+    ],
+)
+def test_images_are_never_smaller_than_a_backbone_takes(here, built, least, refused, message):
+    folder = tiny_backbone(here / "net", side=144, **built)
+    study = load_study("images", {"backbone": str(folder), "max_path_macs": 1})
+    assert backbone_sizing(study).shape == (3, least, least)
+    with pytest.raises(ant_nas.InputError, match=message):
+        problem_of(stripes(), backbone=folder, **{"data.image_size": refused})
 
 
 def test_the_memo_keeps_within_its_room_and_lets_go_with_its_owner():

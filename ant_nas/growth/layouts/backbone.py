@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,21 @@ from torch import nn
 from ant_nas.common.errors import InputError, suggest
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.images.encoding import ImageEncoding
+from ant_nas.growth.layouts.backbone_weights import Loading, weights_in
 from ant_nas.growth.layouts.trunks import Trunk
 from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.architecture import weights_of
-from ant_nas.model.modules.backbones import BACKBONE, Stages, feature_memo, stages_of, timm
+from ant_nas.model.modules.backbones import (
+    BACKBONE,
+    Stages,
+    blank_stages,
+    feature_memo,
+    input_shape,
+    least_side,
+    runs_on,
+    stages_of,
+    timm,
+)
 from ant_nas.model.modules.spec import Spec
 from ant_nas.model.nodes import Node
 from ant_nas.model.torch_state import seeded
@@ -33,6 +44,7 @@ class Backbone:
     config: dict[str, Any]
     """timm's description of the inputs that it was trained on."""
     stages: list[nn.Module]
+    _tried_sizes: dict[tuple[int, int], bool] = field(default_factory=dict, repr=False, compare=False)
 
     @staticmethod
     def of(settings: TreeSettings) -> "Backbone | None":
@@ -52,12 +64,24 @@ class Backbone:
         return digest.hexdigest()
 
     @property
-    def side(self) -> int:
-        return self.config["input_size"][-1]
+    def shape(self) -> tuple[int, int, int]:
+        """These are the channels, height and width of the images that it was built for."""
+        return input_shape(self.config, self.arguments)
+
+    @property
+    def least_side(self) -> int:
+        return least_side(self.config)
 
     @property
     def takes_any_size(self) -> bool:
         return not self.config.get("fixed_input_size")
+
+    def runs_at(self, height: int, width: int) -> bool:
+        """Tell whether the stages can compute images of this size. Each size is tried once."""
+        if (height, width) not in self._tried_sizes:
+            shape = self.shape[0], height, width
+            self._tried_sizes[height, width] = runs_on(nn.Sequential(*self.stages), shape)
+        return self._tried_sizes[height, width]
 
 
 class BackboneTrunk(Trunk):
@@ -71,6 +95,13 @@ class BackboneTrunk(Trunk):
         self._backbone = backbone
         if not settings.growth.max_transformers:
             raise InputError("A backbone's stages are transformers, so growth.max_transformers cannot be 0.")
+        # A saved model brings its own shape of images. Grey ones are spread over any number of channels.
+        n_channels, height, width = signature.shape
+        if n_channels not in (1, backbone.shape[0]) or not backbone.runs_at(height, width):
+            raise InputError(
+                f"--backbone {settings.backbone} cannot take images of the shape {tuple(signature.shape)}. "
+                f"Its own is {backbone.shape}."
+            )
         n_stages = len(backbone.stages)
         n_in_first = max(1, n_stages - settings.growth.max_transformers + 1)
         n_frozen = max(n_in_first, n_stages - settings.modules.tuned_stages)
@@ -108,8 +139,10 @@ class BackboneTrunk(Trunk):
         encoding = self.signature.preprocessing and self.signature.preprocessing.inputs
         assert isinstance(encoding, ImageEncoding)
         span = encoding.white - encoding.black or 1.0
-        mean = torch.tensor(self._backbone.config["mean"])
-        deviation = torch.tensor(self._backbone.config["std"])
+        mean, deviation = (torch.tensor(self._backbone.config[key]).float() for key in ("mean", "std"))
+        if mean.numel() != len(module.factor):
+            # A network for other channels often keeps the figures for RGB. timm's loader averages them too.
+            mean, deviation = mean.mean(), deviation.mean()
         center = (torch.tensor(encoding.center) - encoding.black) / span
         module.factor.copy_(torch.tensor(encoding.scale) / span / deviation)
         module.shift.copy_((center - mean) / deviation)
@@ -122,26 +155,45 @@ def cache_frozen_features(settings: TreeSettings, data: Dataset) -> None:
 
 @lru_cache(maxsize=1)
 def _load(source: str, weights: str | None, _stamps: tuple[int, ...]) -> Backbone:
+    timm()  # a missing extra is no fault of the weights
     is_folder = Path(source).is_dir()
     model, arguments = _read_config(Path(source)) if is_folder else (_known_architecture(source), {})
     if weights and not Path(weights).is_file():
         raise InputError(f"backbone_weights: there is no file {weights}.")
+    file = Path(weights) if weights else None
+    if is_folder and file is None:
+        file = weights_in(Path(source))
     try:
         with seeded(0):
-            network = timm().create_model(
-                f"local-dir:{source}" if is_folder else source,
-                pretrained=True,
-                pretrained_cfg_overlay={"file": weights} if weights else None,
-                num_classes=0,
-            )
-    except InputError:
-        raise
+            loading = Loading.of(f"local-dir:{source}" if is_folder else source, file)
+        config = loading.network.pretrained_cfg
+        arguments = _with_input_arguments(model, arguments, config)
+        stages = stages_of(loading.network, arguments)
+        loading.check(stages, is_published=file is None)
+        if _shapes(stages) != _shapes(blank_stages(model, arguments)):
+            raise InputError("a saved model could not be rebuilt from the model_args in its config.json")
     except Exception as error:  # timm, the hub and safetensors each have their own
-        remedy = "" if is_folder or weights else _OFFLINE_REMEDY
+        place, remedy = (f" from {file}", "") if file else ("", _OFFLINE_REMEDY)
         raise InputError(
-            f"--backbone {source}: its weights cannot be loaded ({describe_failure(error)}).{remedy}"
+            f"--backbone {source}: its weights cannot be loaded{place} ({describe_failure(error)}).{remedy}"
         ) from error
-    return Backbone(model, arguments, network.pretrained_cfg, stages_of(network))
+    return Backbone(model, arguments, config, stages)
+
+
+def _shapes(stages: list[nn.Module]) -> dict[str, torch.Size]:
+    return {key: tensor.shape for key, tensor in nn.Sequential(*stages).state_dict().items()}
+
+
+def _with_input_arguments(model: str, arguments: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
+    """Add what timm took from a tag or a folder's config, since a saved model is rebuilt without those."""
+    n_channels, *sides = config["input_size"]
+    usual = timm().models.get_pretrained_cfg(model)
+    implied: dict[str, Any] = {}
+    if n_channels != 3:
+        implied["in_chans"] = n_channels
+    if config.get("fixed_input_size") and not (usual and list(usual.input_size[1:]) == sides):
+        implied["img_size"] = sides
+    return implied | arguments
 
 
 _OFFLINE_REMEDY = (

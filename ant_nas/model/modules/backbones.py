@@ -19,6 +19,9 @@ from ant_nas.model.torch_state import seeded
 
 BACKBONE = "timm_stages"
 _PROBE_SIDE = 64
+"""Most networks halve their map five times, which leaves 2 cells of this. A larger probe is only slower."""
+_BLANK = {"num_classes": 0, "pretrained": False, "checkpoint_path": None}
+"""These overrule the arguments, which come from a file and so must not make timm open another."""
 
 feature_memo = Memo()
 """What frozen stages have given in this process."""
@@ -36,8 +39,10 @@ def backbone(
 ) -> nn.Module:
     """Stages of a timm architecture. `--backbone` places them, and gives them their weights."""
     n_channels_of(shape)
-    stages = _blank_stages(model, json.dumps(arguments or {}))[start:stop]
-    return Stages(copy.deepcopy(stages), frozen, takes_images=start == 0)
+    arguments = arguments or {}
+    stages = blank_stages(model, arguments)[start:stop]
+    n_channels = arguments.get("in_chans") or 3
+    return Stages(copy.deepcopy(stages), frozen, takes_images=start == 0, n_channels=n_channels)
 
 
 class Stages(nn.Module):
@@ -49,13 +54,13 @@ class Stages(nn.Module):
     shift: Tensor
     """These turn standardised images into what the first stage expects."""
 
-    def __init__(self, stages: list[nn.Module], frozen: bool, takes_images: bool) -> None:
+    def __init__(self, stages: list[nn.Module], frozen: bool, takes_images: bool, n_channels: int) -> None:
         super().__init__()
         self.stages = nn.Sequential(*stages).requires_grad_(not frozen).eval()
         self.frozen = frozen
         self.takes_images = takes_images
-        self.register_buffer("factor", torch.ones(3))
-        self.register_buffer("shift", torch.zeros(3))
+        self.register_buffer("factor", torch.ones(n_channels))
+        self.register_buffer("shift", torch.zeros(n_channels))
         self.register_buffer("origin", torch.zeros((), dtype=torch.long))
 
     def train(self, mode: bool = True) -> "Stages":
@@ -74,17 +79,43 @@ def timm() -> ModuleType:
     return require("timm", extra="backbones", purpose="A pretrained backbone")
 
 
-def stages_of(network: Any) -> list[nn.Module]:
-    """A network without its classifier, cut wherever its map is about to shrink.
+def input_shape(config: dict[str, Any], arguments: dict[str, Any]) -> tuple[int, int, int]:
+    """Return the shape that a network was built for. Its arguments overrule timm's description of it."""
+    n_channels, *sides = config["input_size"]
+    size = (config.get("fixed_input_size") and arguments.get("img_size")) or sides
+    height, width = (size, size) if isinstance(size, int) else size
+    return arguments.get("in_chans") or n_channels, height, width
+
+
+def least_side(config: dict[str, Any]) -> int:
+    """Return the side of the smallest square that timm's description allows."""
+    return max((config.get("min_input_size") or (1, 1))[-2:])
+
+
+def stages_of(network: Any, arguments: dict[str, Any] | None = None) -> list[nn.Module]:
+    """Cut a network without its classifier wherever its map is about to shrink.
 
     One whose features are not its layers in a row, such as a vision transformer, is a single stage.
     """
     config = network.eval().pretrained_cfg
-    size = config["input_size"] if config.get("fixed_input_size") else (3, _PROBE_SIDE, _PROBE_SIDE)
+    shape = input_shape(config, arguments or {})
+    side = max(_PROBE_SIDE, least_side(config))
+    if not config.get("fixed_input_size") and runs_on(network, small := (shape[0], side, side)):
+        shape = small
     with torch.no_grad(), seeded(0):
-        x = torch.randn(1, *size)
+        x = torch.randn(1, *shape)
         stages = _cut(network, x, network.forward_features(x))
     return stages or [network]
+
+
+@torch.no_grad()
+def runs_on(network: nn.Module, shape: Shape) -> bool:
+    """Try an image of this shape, since timm states the limits of few networks, and not Inception's."""
+    try:
+        network(torch.zeros(1, *shape))
+    except (AssertionError, RuntimeError, ValueError):
+        return False
+    return True
 
 
 def _cut(network: Any, x: Tensor, features: Tensor) -> list[nn.Module] | None:
@@ -94,7 +125,7 @@ def _cut(network: Any, x: Tensor, features: Tensor) -> list[nn.Module] | None:
     for name, layer in _layers(network):
         try:
             x = layer(x)
-        except (TypeError, RuntimeError, ValueError):
+        except (AssertionError, TypeError, RuntimeError, ValueError):
             return None
         stage.append(layer)
         if not isinstance(x, Tensor) or x.ndim != 4:
@@ -114,7 +145,13 @@ def _layers(network: nn.Module) -> Iterator[tuple[str, nn.Module]]:
             yield name, child
 
 
+def blank_stages(model: str, arguments: dict[str, Any]) -> list[nn.Module]:
+    """Return an architecture's stages with random weights. They are shared, so copy them before a change."""
+    return _blank_stages(model, json.dumps(arguments))
+
+
 @cache
 def _blank_stages(model: str, arguments: str) -> list[nn.Module]:
+    parsed = json.loads(arguments)
     with seeded(0):
-        return stages_of(timm().create_model(model, **json.loads(arguments) | {"num_classes": 0}))
+        return stages_of(timm().create_model(model, **parsed | _BLANK), parsed)

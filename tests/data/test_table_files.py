@@ -2,9 +2,11 @@
 
 import bz2
 import csv
+import datetime
 import lzma
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -161,3 +163,15 @@ def test_a_long_file_comes_in_pieces_and_shows_its_progress(tmp_path, monkeypatc
     path = saved(tmp_path, "t.csv", FILES["total.csv"]())
     assert [len(source.train) for source in read_pieces(path, ReadOptions())] == [100, 100, 100]
     assert "200 lines" in caplog.text
+
+
+def test_the_typed_cells_of_a_workbook(tmp_path, caplog):
+    book = openpyxl.Workbook()
+    book.active.append(["whole", "part", "day", "flag", "error", "y"])
+    for row in ([2.0, 1.125, datetime.date(2020, 1, 2), False, "#DIV/0!", " a "], [], [0, 0.5]):
+        book.active.append(row)
+    book.save(tmp_path / "misnamed.xls")
+    frame = read(tmp_path / "misnamed.xls", ReadOptions(columns=["y"])).train.inputs.frame
+    assert frame.loc[2].tolist() == ["2", "1.1250", "2020-01-02", "False", "", "a"]
+    assert frame.loc[4].tolist() == ["0", "0.5", "", "", "", ""]
+    assert "skipping 1 empty row: 3" in caplog.text

@@ -11,6 +11,7 @@ import scipy.io
 from ant_nas.common.errors import InputError, listing
 from ant_nas.data.examples import Examples, Source
 from ant_nas.data.readers import in_memory
+from ant_nas.data.readers.limits import check_cells, check_memory, within_memory
 from ant_nas.data.readers.options import ReadOptions
 from ant_nas.data.tables.table import Table
 
@@ -23,48 +24,68 @@ _JOINTS = range(1, 8)
 
 
 def _read_numpy(path: Path, options: ReadOptions) -> Source:
-    try:
-        loaded = np.load(path, mmap_mode="c")
-        arrays = (
-            {"x": loaded} if isinstance(loaded, np.ndarray) else {k.lower(): v for k, v in loaded.items()}
-        )
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        reason = "it holds pickled objects, or is damaged" if "pickle" in str(error) else error
-        raise InputError(f"{path} cannot be read as NumPy arrays of numbers or text: {reason}.") from None
+    with within_memory(path):
+        try:
+            parts = _load_parts(path)
+        except InputError:
+            raise
+        except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            reason = "it holds pickled objects, or is damaged" if "pickle" in str(error) else error
+            raise InputError(f"{path} cannot be read as NumPy arrays of numbers or text: {reason}.") from None
 
-    def find(kinds: tuple[str, ...], parts: tuple[str, ...]) -> np.ndarray | None:
-        keys = (key.strip("_") for k in kinds for p in parts for key in (f"{k}_{p}", f"{p}_{k}"))
-        return next((arrays[key] for key in keys if key in arrays), None)
+        def examples(x: np.ndarray | None, y: np.ndarray | None) -> Examples | None:
+            return None if x is None else in_memory.read(x if y is None else (x, y), options, str(path))
 
-    def examples(parts: tuple[str, ...]) -> Examples | None:
-        x = find(_INPUT_KEYS, parts)
-        y = find(_TARGET_KEYS, parts)
-        return None if x is None else in_memory.read(x if y is None else (x, y), options, str(path))
+        return Source(*(examples(x, y) for x, y in parts))
 
-    found = [examples(parts) for parts in _PART_KEYS]
-    if all(part is None for part in found):
+
+def _load_parts(path: Path) -> list[list[np.ndarray | None]]:
+    """Load the inputs and the targets of each part, and none of the file's other arrays."""
+    loaded = np.load(path, mmap_mode="c")
+    if isinstance(loaded, np.ndarray):
+        return [[loaded, None]]
+    with loaded, zipfile.ZipFile(path) as archive:
+        members = {member.filename.removesuffix(".npy").lower(): member for member in archive.infolist()}
+
+        def find(kinds: tuple[str, ...], parts: tuple[str, ...]) -> zipfile.ZipInfo | None:
+            keys = (key.strip("_") for k in kinds for p in parts for key in (f"{k}_{p}", f"{p}_{k}"))
+            return next((members[key] for key in keys if key in members), None)
+
+        found = [(find(_INPUT_KEYS, parts), find(_TARGET_KEYS, parts)) for parts in _PART_KEYS]
+        if not any(x for x, _ in found):
+            raise InputError(
+                f"{path} has the arrays {listing(members)}. Name them x and y, or x_train, y_train, x_test..."
+            )
+        n_bytes = sum(member.file_size for pair in found for member in pair if member)
+        check_memory(path, "its unpacked arrays", n_bytes)
+        return [[loaded[member.filename] if member else None for member in pair] for pair in found]
+
+
+def _load_sarcos(path: Path) -> np.ndarray:
+    """Load the one matrix, after checking the shape that the file states for it."""
+    listed = [(name, shape) for name, shape, _ in scipy.io.whosmat(path) if not name.startswith("__")]
+    if len(listed) != 1 or listed[0][1][1:] != (28,):
         raise InputError(
-            f"{path} has the arrays {listing(arrays)}. Name them x and y, or x_train, y_train, x_test..."
+            f"{path} is not a SARCOS file: expected one matrix of 21 inputs and 7 torques a row."
         )
-    return Source(*found)
+    name, shape = listed[0]
+    check_cells(path, shape[0], shape[1])
+    with within_memory(path):
+        return scipy.io.loadmat(path)[name]
 
 
 def _read_sarcos(path: Path) -> Examples:
     try:
-        matrices = [m for key, m in scipy.io.loadmat(path).items() if not key.startswith("__")]
+        matrix = _load_sarcos(path)
+    except InputError:
+        raise
     except Exception as error:  # SciPy's parser fails in many ways on a damaged file
         raise InputError(f"{path} cannot be read as a MATLAB file of version 7.2 or older: {error}") from None
-    if len(matrices) != 1 or matrices[0].shape[1:] != (28,):
-        raise InputError(
-            f"{path} is not a SARCOS file: expected one matrix of 21 inputs and 7 torques a row."
-        )
     names = [
         f"{quantity}_{joint}" for quantity in ("position", "velocity", "acceleration") for joint in _JOINTS
     ]
-    inputs = Table.of(str(path), matrices[0][:, :21], names)
-    return Examples(
-        str(path), inputs, Table.of(str(path), matrices[0][:, 21:], [f"torque_{j}" for j in _JOINTS])
-    )
+    inputs = Table.of(str(path), matrix[:, :21], names)
+    return Examples(str(path), inputs, Table.of(str(path), matrix[:, 21:], [f"torque_{j}" for j in _JOINTS]))
 
 
 def read_sarcos_folder(folder: Path) -> Source | None:

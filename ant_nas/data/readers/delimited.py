@@ -18,6 +18,13 @@ import pandas as pd
 from ant_nas.common.errors import InputError
 from ant_nas.data.readers.dialects import Dialect, guess_dialect, long_cells
 from ant_nas.data.readers.headers import Header, Row, find_header
+from ant_nas.data.readers.limits import (
+    BYTES_A_CELL,
+    BYTES_A_PIECE,
+    MAX_CELLS_A_ROW,
+    check_cells,
+    check_columns,
+)
 from ant_nas.data.readers.options import ReadOptions
 from ant_nas.data.readers.sheets import Sheet, check_widths
 from ant_nas.data.readers.text_files import PADDING, TextFile, not_a_table
@@ -27,6 +34,8 @@ from ant_nas.data.tables.table import fold, shown_marks
 log = logging.getLogger(__name__)
 
 _TOP_CHARACTERS = 2**18
+_MAX_TOP_CHARACTERS = 2**24
+"""This holds the fewest top lines at the most columns allowed, with 40 characters in each cell."""
 _MIN_TOP_LINES = 40
 _MAX_TOP_LINES = 1_000
 _CELLS_A_PIECE = 2**19
@@ -56,15 +65,28 @@ def read_delimited(file: TextFile, options: ReadOptions) -> Sheet:
     else:
         dialect = guess_dialect(top, options.wanted)
     rows = numbered_rows(top, dialect)
+    if (width := max((len(cells) for _, cells in rows), default=0)) > MAX_CELLS_A_ROW:
+        check_columns(origin, width)
     header = find_header(origin, rows, options.wanted, options.settings.header)
     return read_body(file, top, dialect, header, options)
 
 
 def top_lines(file: TextFile) -> list[str]:
-    lines = list(islice(file.lines, _MIN_TOP_LINES))
+    lines = _take(file.lines, _MIN_TOP_LINES, _MAX_TOP_CHARACTERS)
     n_more = _TOP_CHARACTERS * len(lines) // max(1, sum(map(len, lines)))
-    lines += islice(file.lines, min(n_more, _MAX_TOP_LINES))
+    lines += _take(file.lines, min(n_more, _MAX_TOP_LINES), _MAX_TOP_CHARACTERS)
     return [lines[0].lstrip("\ufeff"), *lines[1:]] if lines else []
+
+
+def _take(lines: Iterator[str], n_lines: int, n_characters: int) -> list[str]:
+    """Take lines until either count is reached."""
+    taken = []
+    for line in islice(lines, n_lines):
+        taken.append(line)
+        n_characters -= len(line)
+        if n_characters <= 0:
+            break
+    return taken
 
 
 def numbered_rows(lines: list[str], dialect: Dialect) -> list[Row]:
@@ -82,7 +104,11 @@ def read_body(
     file: TextFile, top: list[str], dialect: Dialect, header: Header, options: ReadOptions
 ) -> Sheet:
     """`top` is what has been read of the file so far."""
+    check_columns(file.path, sum(map(bool, header.cells)) or len(header.cells))
     sample = [cells for number, cells in numbered_rows(top, dialect) if number >= header.first_row]
+    # A row may span lines, so the top shows how many rows the lines make. Joining the pieces copies them.
+    n_rows = file.n_lines_held * len(sample) // max(1, len(top) - header.first_row + 1)
+    check_cells(file.path, n_rows, header.n_named, 2 * BYTES_A_CELL)
     marks = shown_marks(chain.from_iterable(sample))
     shown = min(marks) if len(marks) == 1 else ""
     mark = _MARKS.get(options.settings.decimal or shown, _NO_MARK)
@@ -117,7 +143,7 @@ class _Body:
 
     def pieces(self) -> Iterator[pd.DataFrame]:
         size = np.clip(_CELLS_A_PIECE // len(self.header.cells), _MIN_LINES_A_PIECE, _MAX_LINES_A_PIECE)
-        while block := list(islice(self.lines, int(size))):
+        while block := _take(self.lines, int(size), BYTES_A_PIECE):
             block[-1] = block[-1].rstrip(PADDING)
             piece = self._parse(block)
             self.n_lines_read += len(block)

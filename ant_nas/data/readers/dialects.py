@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from ant_nas.data.readers.limits import MAX_CELLS_A_ROW
 from ant_nas.data.tables.table import fold
 
 _SEPARATORS = "\t;|,"
@@ -55,7 +56,9 @@ def guess_dialect(lines: Sequence[str], wanted: set[str]) -> Dialect:
         return max((n for width, n in widths.items() if width > 1), default=0) / max(1, widths.total())
 
     def has_wanted(separator: str) -> bool:
-        return any(wanted.intersection(map(fold, row)) for row in rows(separator) if len(row) > 1)
+        return any(
+            wanted.intersection(map(fold, row[:MAX_CELLS_A_ROW])) for row in rows(separator) if len(row) > 1
+        )
 
     if all(separator not in line for line in lines for separator in " \t;|"):
         return Dialect(",")

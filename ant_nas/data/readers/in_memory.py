@@ -22,6 +22,7 @@ from ant_nas.data.images.pixels import (
     picture_pixels,
     picture_shape,
 )
+from ant_nas.data.readers.limits import check_cells, check_columns
 from ant_nas.data.readers.options import ReadOptions
 from ant_nas.data.tables.table import Table
 
@@ -55,6 +56,7 @@ def name_targets(y: Any, origin: str) -> Table:
         y = _array(y, origin)
     if y.ndim not in (1, 2):
         raise InputError(f"{origin} has targets of shape {y.shape}. Give [N] or [N, T].")
+    _check_table(origin, y.shape)
     targets = Table.of(origin, y)
     if targets.named:
         return targets
@@ -92,11 +94,14 @@ def _is_one_image(shape: tuple[int, ...], expected: ImageShape) -> bool:
 
 def _inputs(x: Any, sizing: Sizing, origin: str) -> Images | Table:
     if (frame := as_frame(x, origin)) is not None:
+        check_columns(origin, frame.shape[1])
         return Table.of(origin, frame)
     pictures = [x] if isinstance(x, Image.Image) else x
     if isinstance(pictures, list) and pictures and isinstance(pictures[0], Image.Image):
         shape = sizing.choose([picture_shape(picture) for picture in pictures])
         return Images(np.stack([picture_pixels(picture.copy(), shape) for picture in pictures]))
+    if sparse.issparse(x) and sizing.shape is None:  # before it is made dense
+        _check_table(origin, x.shape)
     array = _array(x, origin)
     if array.ndim == 2 and sizing.shape and array.shape[1] == np.prod(sizing.shape):
         if sizing.shape[0] > 1:
@@ -107,6 +112,7 @@ def _inputs(x: Any, sizing: Sizing, origin: str) -> Images | Table:
     if sizing.shape and _is_one_image(array.shape, sizing.shape):
         raise InputError(f"{origin} looks like one image, of shape {array.shape}. Give a batch: x[None].")
     if array.ndim == 2:
+        _check_table(origin, array.shape)
         return Table.of(origin, array)
     if array.ndim in (3, 4):
         return Images(array_pixels(channels_last(array, origin), sizing, origin))
@@ -114,6 +120,13 @@ def _inputs(x: Any, sizing: Sizing, origin: str) -> Images | Table:
         f"{origin} is a {type(x).__name__} of shape {array.shape}. Give a path, a DataFrame, a torch "
         "Dataset, rows [N, F], or images [N, H, W], [N, H, W, C] or [N, C, H, W]."
     )
+
+
+def _check_table(origin: str, shape: tuple[int, ...]) -> None:
+    """Refuse an array before its columns are named, if even their float32 features would not fit."""
+    if len(shape) == 2:
+        check_columns(origin, shape[1])
+        check_cells(origin, shape[0], shape[1], np.float32().nbytes)
 
 
 def _array(values: Any, origin: str) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,7 +24,7 @@ class Sheet:
     origin: str
     header: Header
     pieces: Iterator[pd.DataFrame]
-    """Their columns are numbered from 0, and their rows as in the file."""
+    """Their columns are numbered from 0 and their rows from 1, as in the file. Empty ones may be left out."""
     marks: set[str] | None = None
     """The decimal marks that the first rows show, if numbers have been parsed already."""
 
@@ -36,7 +36,7 @@ class Sheet:
             frames = iter([_joined(list(frames))])
         date_orders: dict[str, bool] = {}
         for frame in frames:
-            unnamed = [n for n, name in enumerate(self.header.cells) if not name and self.header.is_given]
+            unnamed = [n for n in frame.columns if not self.header.cells[n]] if self.header.is_given else []
             frame = frame.drop(columns=[n for n in unnamed if _is_empty(frame[n]).all()])
             frame = frame.set_axis([names[n] for n in frame.columns], axis=1)
             yield Table(self.origin, frame, self.header.is_given, marks=self.marks, date_orders=date_orders)
@@ -58,9 +58,9 @@ class Sheet:
     def _without_gaps(self, frame: pd.DataFrame, *, is_last: bool) -> pd.DataFrame:
         empty = frame.index
         repeats = frame.index
-        is_text = (frame.dtypes == np.dtype(object)).tolist()
+        is_text = (frame.dtypes == np.dtype(object)).to_dict()
         # Columns of numbers go first, since they rule most rows out without a loop.
-        for n in sorted(range(len(self.header.cells)), key=is_text.__getitem__):
+        for n in sorted(is_text, key=is_text.__getitem__):
             if len(empty):
                 empty = empty[_is_empty(frame[n].loc[empty])]
             if len(repeats):
@@ -68,16 +68,18 @@ class Sheet:
         if not len(empty) and not len(repeats):
             return frame
         frame = frame.drop(index=empty.union(repeats))
-        if skipped := [row for row in empty if not is_last or (len(frame) and row < frame.index[-1])]:
-            log.warning(f"{self.origin}: skipping {count(len(skipped), 'empty row')}: {listing(skipped)}.")
+        skipped = [row for row in empty if not is_last or (len(frame) and row < frame.index[-1])]
+        announce_empty_rows(self.origin, skipped)
         return frame
 
     def _without_footer(self, frame: pd.DataFrame, *, is_whole: bool) -> pd.DataFrame:
         width = len(self.header.cells)
         while len(frame) > 1:
-            cells = ["" if pd.isna(cell) else fold(cell) for cell in frame.iloc[-1]]
+            last = frame.iloc[-1].reindex(range(width))
+            cells = ["" if pd.isna(cell) else fold(cell) for cell in last]
             filled = [cell for cell in cells if cell]
-            is_remark = width > 2 and len(filled) == 1 and " " in cells[0]
+            is_beside_the_table = not any(cells[: self.header.n_named])
+            is_remark = len(filled) == 1 and ((width > 2 and " " in cells[0]) or is_beside_the_table)
             is_total = (
                 any(map(_TOTAL.fullmatch, filled[:1]))
                 and filled[0] not in map(fold, pd.unique(frame.iloc[:-1, :2].to_numpy().ravel()))
@@ -89,6 +91,11 @@ class Sheet:
             log.warning(f"{self.origin}: skipping row {frame.index[-1]}, which looks like a {kind}.")
             frame = frame.iloc[:-1]
         return frame
+
+
+def announce_empty_rows(origin: str, numbers: Collection[int]) -> None:
+    if len(numbers):
+        log.warning(f"{origin}: skipping {count(len(numbers), 'empty row')}: {listing(numbers)}.")
 
 
 def check_widths(origin: str, rows: list[Row], header: Header) -> list[bool]:

@@ -1,6 +1,7 @@
 """The files that torchvision downloads: MNIST's IDX files and CIFAR-10's batches."""
 
 import gzip
+import math
 import pickle
 import re
 import zlib
@@ -12,6 +13,7 @@ import numpy as np
 from ant_nas.common.errors import InputError
 from ant_nas.data.examples import Examples, Source
 from ant_nas.data.readers import in_memory
+from ant_nas.data.readers.limits import check_memory, within_memory
 from ant_nas.data.readers.options import ReadOptions
 
 _IDX_NAME = re.compile(r"(train|t10k|test)-(images|labels)[-.]idx[13]-ubyte(\.gz)?$", re.IGNORECASE)
@@ -31,9 +33,10 @@ def read(root: Path, options: ReadOptions) -> Source | None:
             raise InputError(f"{root} holds two data sets. Give --data {idx} or --data {cifar}.")
         if standard == "cifar10" or (shape and shape[0] == 3):
             idx = None
-    if idx:
-        return _read_idx_folder(idx, options)
-    return _read_cifar(cifar, options) if cifar else None
+    with within_memory(root):
+        if idx:
+            return _read_idx_folder(idx, options)
+        return _read_cifar(cifar, options) if cifar else None
 
 
 def _read_idx_folder(folder: Path, options: ReadOptions) -> Source:
@@ -58,13 +61,23 @@ def _read_idx_folder(folder: Path, options: ReadOptions) -> Source:
 
 
 def _read_idx(path: Path) -> np.ndarray:
-    content = path.read_bytes()
+    """Unpack as many bytes as the header announces, if they fit."""
+    with path.open("rb") as stored:
+        is_packed = stored.read(2) == b"\x1f\x8b"
     try:
-        content = gzip.decompress(content) if content[:2] == b"\x1f\x8b" else content
-        if content[:3] != b"\0\0\x08":
-            raise ValueError("it does not start as an IDX file of bytes does")
-        shape = np.frombuffer(content, ">u4", count=content[3], offset=4)
-        return np.frombuffer(content, np.uint8, offset=4 + 4 * len(shape)).reshape(shape)
+        with gzip.open(path) if is_packed else path.open("rb") as file:
+            start = file.read(4)
+            if start[:3] != b"\0\0\x08":
+                raise ValueError("it does not start as an IDX file of bytes does")
+            shape = np.frombuffer(file.read(4 * start[3]), ">u4", count=start[3]).tolist()
+            n_bytes = math.prod(shape)
+            check_memory(path, f"an array of shape {shape}", n_bytes)
+            values = np.frombuffer(file.read(n_bytes), np.uint8).reshape(shape)
+            if file.read(1):
+                raise ValueError(f"it holds more than an array of shape {shape}")
+            return values
+    except InputError:
+        raise
     except (ValueError, IndexError, EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"{path} is damaged or cut short: {error}") from None
 

@@ -48,6 +48,13 @@ def main(argv: Sequence[str]) -> int:
         return _fail(str(error), 2)
     except SearchError as error:
         return _fail(str(error), 1)
+    except (MemoryError, RuntimeError) as error:
+        from ant_nas.model.modules.part import is_out_of_memory  # here, because --help loads no torch
+
+        if not is_out_of_memory(error):
+            raise
+        detail = f" ({str(error).splitlines()[0]})" if str(error) else ""
+        return _fail(f"The memory ran out{detail}. Give less data, or use fewer workers.", 1)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0

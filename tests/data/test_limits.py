@@ -12,7 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 import scipy.io
+import torch
 
+from ant_nas.cli import main
 from ant_nas.common.errors import InputError
 from ant_nas.data.readers import ReadOptions, delimited, limits, read, read_pieces, text_files
 from ant_nas.data.tables.table import Table
@@ -168,3 +170,10 @@ def test_a_file_is_named_if_the_memory_runs_out_all_the_same(table, monkeypatch)
     monkeypatch.setattr(delimited, "top_lines", lambda _: np.empty(2**60, np.uint8))
     with pytest.raises(InputError, match=r"blobs\.csv is too large for the memory, which ran out"):
         read(table, OPTIONS)
+
+
+@pytest.mark.parametrize("allocate", [np.empty, torch.empty])
+def test_a_command_that_runs_out_of_memory_says_so(monkeypatch, capsys, allocate):
+    monkeypatch.setattr("ant_nas.cli.commands.predict.run", lambda _: allocate(2**57))
+    assert main(["predict", "model", "--data", "t.csv"]) == 1
+    assert "The memory ran out" in capsys.readouterr().err

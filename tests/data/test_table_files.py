@@ -165,6 +165,23 @@ def test_a_long_file_comes_in_pieces_and_shows_its_progress(tmp_path, monkeypatc
     assert "200 lines" in caplog.text
 
 
+@pytest.mark.parametrize("last", ["END\n", "300", '"-1.2"\n\n', "END\n300\n"])
+def test_a_last_line_with_one_cell_is_no_row(tmp_path, pieces, caplog, last):
+    path = saved(tmp_path, "t.csv", "".join(lines()) + last)
+    assert sum(len(source.train) for source in read_pieces(path, ReadOptions())) == 300
+    assert "skipping row 302" in caplog.text
+    assert "end early" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("text", "notice"),
+    [("x,z,y\n1,2,a\n3,4,b\n5,,\n", ""), ("x,y\n1,a\n2\n3,b\n", "(3)"), ("x,y\n1\n2\n3\n", "(2, 3, 4)")],
+)
+def test_other_rows_with_one_value_stay(tmp_path, caplog, text, notice):
+    assert len(read(saved(tmp_path, "t.csv", text), ReadOptions(columns=["x", "y"])).train) == 3
+    assert (f"end early {notice}" in caplog.text) == bool(notice)
+
+
 def test_the_typed_cells_of_a_workbook(tmp_path, caplog):
     book = openpyxl.Workbook()
     book.active.append(["whole", "part", "day", "flag", "error", "y"])

@@ -114,7 +114,7 @@ def read_body(
     mark = _MARKS.get(options.settings.decimal or shown, _NO_MARK)
     lines = dialect.tidy(chain(top[header.first_row - 1 :], file.lines))
     body = _Body(file, lines, dialect, header, mark, _plain_columns(header, sample, mark, options))
-    return Sheet(str(file.path), header, body.pieces(), marks)
+    return Sheet(str(file.path), header, body.pieces(), marks, body.short_rows)
 
 
 def _plain_columns(header: Header, sample: list[list[str]], mark: str, options: ReadOptions) -> set[int]:
@@ -138,6 +138,7 @@ class _Body:
     header: Header
     mark: str
     plain: set[int]
+    short_rows: dict[int, int] = field(default_factory=dict)
     n_lines_read: int = 0
     announced_at: float = field(default_factory=time.monotonic)
 
@@ -165,9 +166,13 @@ class _Body:
             ends = np.arange(len(block)) + 1
         starts = np.append(0, ends[:-1])
         odd = (widths != width).nonzero()[0]
-        rows = [(first + starts[n], self._cells(block[starts[n] : ends[n]])) for n in odd]
+        rows = ((first + starts[n], self._cells(block[starts[n] : ends[n]])) for n in odd)
         is_kept = np.ones(len(widths), bool)
         is_kept[odd] = check_widths(str(self.file.path), rows, self.header)
+        is_short = is_kept & (widths < self.header.n_named)
+        self.short_rows.update(
+            zip((first + starts[is_short]).tolist(), widths[is_short].tolist(), strict=True)
+        )
         if len(odd) or len(widths) < len(block):
             text = "".join(compress(block, is_kept.repeat(ends - starts)))
         frame = pd.read_csv(

@@ -2,8 +2,8 @@
 
 import logging
 import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,8 @@ class Sheet:
     """Their columns are numbered from 0 and their rows from 1, as in the file. Empty ones may be left out."""
     marks: set[str] | None = None
     """The decimal marks that the first rows show, if numbers have been parsed already."""
+    short_rows: dict[int, int] = field(default_factory=dict)
+    """The number of cells in each row that ends early, which a reader notes as it gives the pieces."""
 
     def tables(self, *, whole: bool) -> Iterator[Table]:
         """One table, or a piece at a time."""
@@ -36,6 +38,7 @@ class Sheet:
             frames = iter([_joined(list(frames))])
         date_orders: dict[str, bool] = {}
         for frame in frames:
+            self._announce_short_rows(frame)
             unnamed = [n for n in frame.columns if not self.header.cells[n]] if self.header.is_given else []
             frame = frame.drop(columns=[n for n in unnamed if _is_empty(frame[n]).all()])
             frame = frame.set_axis([names[n] for n in frame.columns], axis=1)
@@ -54,6 +57,15 @@ class Sheet:
         if held is None:
             raise InputError(f"{self.origin} has no rows.")
         yield self._without_footer(self._without_gaps(held, is_last=True), is_whole=is_first)
+
+    def _announce_short_rows(self, frame: pd.DataFrame) -> None:
+        if short := frame.index.intersection(list(self.short_rows)).tolist():
+            log.warning(
+                f"{self.origin}: {count(len(short), 'row')} end early ({listing(short)}); "
+                "the rest counts as missing."
+            )
+        for number in short:
+            del self.short_rows[number]
 
     def _without_gaps(self, frame: pd.DataFrame, *, is_last: bool) -> pd.DataFrame:
         empty = frame.index
@@ -74,12 +86,16 @@ class Sheet:
 
     def _without_footer(self, frame: pd.DataFrame, *, is_whole: bool) -> pd.DataFrame:
         width = len(self.header.cells)
+        # If the rows above have one cell too, such lines are this file's data.
+        above = frame.index[max(0, len(frame) - _MAX_FOOTER_ROWS) :][:1]
+        are_rows_wider = all(self.short_rows.get(number) != 1 for number in above)
         while len(frame) > 1:
             last = frame.iloc[-1].reindex(range(width))
             cells = ["" if pd.isna(cell) else fold(cell) for cell in last]
             filled = [cell for cell in cells if cell]
             is_beside_the_table = not any(cells[: self.header.n_named])
             is_remark = len(filled) == 1 and ((width > 2 and " " in cells[0]) or is_beside_the_table)
+            is_remark |= are_rows_wider and self.short_rows.get(frame.index[-1]) == 1
             is_total = (
                 any(map(_TOTAL.fullmatch, filled[:1]))
                 and filled[0] not in map(fold, pd.unique(frame.iloc[:-1, :2].to_numpy().ravel()))
@@ -98,28 +114,18 @@ def announce_empty_rows(origin: str, numbers: Collection[int]) -> None:
         log.warning(f"{origin}: skipping {count(len(numbers), 'empty row')}: {listing(numbers)}.")
 
 
-def check_widths(origin: str, rows: list[Row], header: Header) -> list[bool]:
+def check_widths(origin: str, rows: Iterable[Row], header: Header) -> list[bool]:
     """Which of these rows, whose width is not the header's, are data."""
     width = len(header.cells)
+    are_data = []
     for number, cells in rows:
         if any(cells[width:]) and not cells[0].startswith(("# ", "% ")):
             raise InputError(
                 f"{origin}, row {number}: {len(cells)} cells, but the header has {width}. "
                 "Put quotation marks around cells that contain the separator."
             )
-    are_data = [
-        any(cells) and not (cells[0].startswith(("#", "%")) and (len(cells) < width or any(cells[width:])))
-        for _, cells in rows
-    ]
-    short = [
-        number
-        for (number, cells), is_data in zip(rows, are_data, strict=True)
-        if is_data and 1 < len(cells) < header.n_named
-    ]
-    if short:
-        log.warning(
-            f"{origin}: {count(len(short), 'row')} end early ({listing(short)}); the rest counts as missing."
-        )
+        is_uneven = len(cells) < width or any(cells[width:])
+        are_data.append(any(cells) and not (is_uneven and cells[0].startswith(("#", "%"))))
     return are_data
 
 

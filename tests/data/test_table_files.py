@@ -165,6 +165,19 @@ def test_a_long_file_comes_in_pieces_and_shows_its_progress(tmp_path, monkeypatc
     assert "200 lines" in caplog.text
 
 
+@pytest.mark.parametrize(("separator", "name"), [(",", '"{}"'), (" ", '"car {}"'), ("\t", "{}")])
+def test_the_row_names_of_r_have_no_cell_in_the_header(tmp_path, pieces, separator, name):
+    header, *rows = lines(sep=separator)
+    text = header + "".join(f"{name.format(n)}{separator}{row}" for n, row in enumerate(rows, start=1))
+    assert content(saved(tmp_path, "t.txt", text)) == content(blobs_frame())
+
+
+@pytest.mark.parametrize("text", ["id,price\n1,2,5\n2,3,5\n3,4,5\n", "x;y\n1;2;5\n1;3;5\n3;4;5\n"])
+def test_a_stray_separator_in_every_row_is_not_taken_for_row_names(tmp_path, text):
+    with pytest.raises(InputError, match="row 2: 3 cells, but the header has 2"):
+        read(saved(tmp_path, "t.csv", text), ReadOptions())
+
+
 @pytest.mark.parametrize("last", ["END\n", "300", '"-1.2"\n\n', "END\n300\n"])
 def test_a_last_line_with_one_cell_is_no_row(tmp_path, pieces, caplog, last):
     path = saved(tmp_path, "t.csv", "".join(lines()) + last)

@@ -9,7 +9,7 @@ import logging
 import re
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, compress, islice
 
 import numpy as np
@@ -68,7 +68,26 @@ def read_delimited(file: TextFile, options: ReadOptions) -> Sheet:
     if (width := max((len(cells) for _, cells in rows), default=0)) > MAX_CELLS_A_ROW:
         check_columns(origin, width)
     header = find_header(origin, rows, options.wanted, options.settings.header)
+    if _has_row_names(top, rows, dialect, header):
+        log.info(f"{origin}: the header is one cell short, so each row's first cell is taken for its name.")
+        header = replace(header, cells=["", *header.cells])
     return read_body(file, top, dialect, header, options)
+
+
+def _has_row_names(top: list[str], rows: list[Row], dialect: Dialect, header: Header) -> bool:
+    """Apply the rule of R's `read.table`: each row has one cell more than the header, a unique name."""
+    body = [(number, cells) for number, cells in rows if number >= header.first_row and cells]
+    if len(body) > 1:
+        body.pop()  # the last may be a remark, or be cut short where the top ends
+    # A comma within every row, as in 1,5, gives one cell more too. R tells them apart by quoting the names.
+    if dialect.separator == "," and not all(top[number - 1].startswith('"') for number, _ in body):
+        return False
+    return (
+        header.is_given
+        and all(len(cells) == len(header.cells) + 1 for _, cells in body)
+        and any(cells[-1].strip() for _, cells in body)
+        and len({cells[0] for _, cells in body}) == len(body)
+    )
 
 
 def top_lines(file: TextFile) -> list[str]:

@@ -165,6 +165,23 @@ def test_a_long_file_comes_in_pieces_and_shows_its_progress(tmp_path, monkeypatc
     assert "200 lines" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        *(("cp1252", words) for words in ("£5 £12", "€", "5€ £6", "Weiß Groß", "José Peña", "12°C", "it’s")),
+        ("cp1250", "Łódź Kraków Gdańsk"),
+        ("cp1251", "Москва Казань"),
+        ("cp932", "東京 大阪 名古屋"),
+        ("gbk", "北京 上海 广州"),
+    ],
+)
+def test_a_few_words_among_many_plain_cells_keep_their_letters(tmp_path, encoding, words):
+    cells = words.split() * 20
+    text = "age,job,status,word\n" + "".join(f"{n},teacher,married,{cell}\n" for n, cell in enumerate(cells))
+    table = read(saved(tmp_path, "t.csv", text.encode(encoding)), ReadOptions()).train.inputs
+    assert table.frame["word"].tolist() == cells
+
+
 @pytest.mark.parametrize(("separator", "name"), [(",", '"{}"'), (" ", '"car {}"'), ("\t", "{}")])
 def test_the_row_names_of_r_have_no_cell_in_the_header(tmp_path, pieces, separator, name):
     header, *rows = lines(sep=separator)

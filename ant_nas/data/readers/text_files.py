@@ -3,6 +3,7 @@
 import io
 import logging
 import lzma
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,6 +32,9 @@ _N_FIRST_BYTES = 1_024
 """These show whether the file is UTF-16, or no text at all."""
 _N_TELLING_LINES = 200
 """chardet's time grows with its sample, and its answer seldom changes after this many lines."""
+_CP1252_HEAD_START = 0.015
+"""A few symbols fit most encodings about equally, and cp1252 is by far the commonest. On two or three names,
+a wrong encoding led cp1252 by less than 0.01, and a right one by 0.02 or more."""
 
 
 @dataclass(frozen=True)
@@ -137,7 +141,18 @@ def _blocks(path: Path, content: IO[bytes]) -> Iterator[bytes]:
 
 def _guess_encoding(path: Path, start: bytes, lines: list[bytes]) -> str:
     """Ask chardet about the file's `start`, or about its `lines` that are not plain ASCII."""
-    encoding = chardet.detect(b"\n".join([start, *lines]).rstrip(PADDING.encode()))["encoding"]
+    sample = start
+    if lines and b"\0" not in start.rstrip(PADDING.encode()):  # UTF-16 cannot be cut at single bytes
+        # The other cells would drown the few that tell encodings apart.
+        cells = filterfalse(bytes.isascii, re.split(rb"[,;\t]", b",".join(lines)))
+        sample = b" ".join(dict.fromkeys(cells))
+    guesses = chardet.detect_all(
+        sample.rstrip(PADDING.encode()), ignore_threshold=True, encoding_era=chardet.EncodingEra.MODERN_WEB
+    )
+    encoding = max(
+        guesses,
+        key=lambda guess: guess["confidence"] + _CP1252_HEAD_START * (guess["encoding"] == "Windows-1252"),
+    )["encoding"]
     if encoding is None:
         raise not_a_table(path)
     if not encoding.lower().startswith(("ascii", "utf")):

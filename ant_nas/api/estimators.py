@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state
-from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
@@ -18,7 +17,7 @@ from ant_nas.api.growing import grow
 from ant_nas.api.model import Model
 from ant_nas.api.options import OPTIONS
 from ant_nas.api.searching import run_search
-from ant_nas.common.errors import InputError
+from ant_nas.common.errors import InputError, listing
 from ant_nas.config.nesting import merge
 from ant_nas.config.overrides import collect_overrides
 from ant_nas.data.readers.in_memory import as_frame, name_targets
@@ -95,7 +94,7 @@ class _Estimator(BaseEstimator):
         options.update(data=(x, y), task=task, seed=seed, weight=sample_weight)
         if isinstance(self.class_weight, Mapping):
             own = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight)
-            options.update(class_weight=None, weight=own * compute_sample_weight(dict(self.class_weight), y))
+            options.update(class_weight=None, weight=own * _weights_of_labels(self.class_weight, y))
         options["set"] = merge(defaults, collect_overrides(self.set, {}))
         if trials is None and self.time is None:
             self.model_ = grow(**options)
@@ -132,6 +131,19 @@ class _Estimator(BaseEstimator):
     def _require_targets(self, y: Any) -> None:
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+
+
+def _weights_of_labels(class_weight: Mapping[Any, float], y: pd.Series) -> np.ndarray:
+    """scikit-learn's `compute_sample_weight` would look the label "1" up as the number 1."""
+    labels = y.unique().tolist()
+    # A fold may lack a label, so a spare one is an error only beside one that has no weight.
+    if (spare := [label for label in class_weight if label not in labels]) and set(labels) - set(
+        class_weight
+    ):
+        raise InputError(
+            f"class_weight: y has no label {spare[0]!r}. Its labels are {listing(map(repr, labels))}."
+        )
+    return np.array([class_weight.get(label, 1.0) for label in y.tolist()])
 
 
 def _from_one_hot(y: Any) -> Any:

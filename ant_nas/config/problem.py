@@ -40,6 +40,8 @@ class Problem:
     is_test_drawn: bool = True
     """Whether the test rows were held out of the data, and are no part or file of their own."""
     teacher: Teacher | None = None
+    teachers_selection: Rows | None = None
+    """These are the rows of `data.selection`, with the cells that a teacher may need."""
 
     @property
     def drawn_test(self) -> Rows | None:
@@ -49,10 +51,11 @@ class Problem:
         """Return the problem that trees are fitted to, now that it is known whether there is a teacher."""
         data = self.data.without_cells()
         if teaching:
-            return replace(self, data=replace(data, synthetic=teaching.synthetic), teacher=teaching.teacher)
+            data = replace(data, synthetic=teaching.synthetic)
+            return replace(self, data=data, teacher=teaching.teacher, teachers_selection=self.data.selection)
         is_resolved = self.study.settings.teacher == NO_TEACHER
         return replace(
-            self, data=data, study=self.study if is_resolved else self.study.given(has_teacher=False)
+            self, data=data, study=self.study if is_resolved else self.study.under(has_teacher=False)
         )
 
 
@@ -86,7 +89,7 @@ def load_problem(
         name = _kind_of(source).study
     study = load_study(os.fspath(name), overrides, on_gpu=on_gpu)
     if study.settings.data.task != "regression":  # until the data is read, take it for classes
-        study = study.given(traits={"classes"})
+        study = study.under(traits={"classes"})
     settings = study.settings.data
     saved = load_saved(study.settings.grow_from)[1] if study.settings.grow_from else None
     source = source or _read(data, settings, saved or begun_with, backbone_sizing(study))
@@ -108,7 +111,7 @@ def load_problem(
         begun_with=begun_with,
         keep_tables=has_users_teacher,
     )
-    study = study.given(traits=dataset.preprocessing.inputs.traits(dataset.train))
+    study = study.under(traits=dataset.preprocessing.inputs.traits(dataset.train))
     check_feasible(study.plan(dataset).layout, load_origin(study.settings, dataset.preprocessing))
     default_name = study.name
     if study.name == _kind_of(source).study and isinstance(own_data, str | os.PathLike):

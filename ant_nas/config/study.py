@@ -46,7 +46,7 @@ class StudyConfig:
             key for layer in self.written.given[:-1] if not isinstance(layer, str) for key in flatten(layer)
         }
 
-    def given(self, **facts: Any) -> "StudyConfig":
+    def under(self, **facts: Any) -> "StudyConfig":
         """Resolve the same study under other facts."""
         return resolve(self.written, replace(self.facts, **facts))
 

@@ -2,12 +2,16 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
+from ant_nas.common.errors import InputError
 from ant_nas.config.identity import FILE_KEYS, Identity, given_digest
 from ant_nas.config.problem import Problem
 from ant_nas.config.study import StudyConfig
-from ant_nas.growth.settings import NO_TEACHER
+from ant_nas.growth.settings import NO_TEACHER, OWN_TEACHER
+from ant_nas.predictor import store
 from ant_nas.training.settings import ExperimentalSettings
 
 log = logging.getLogger(__name__)
@@ -49,19 +53,25 @@ def read_identity(stored: dict[str, Any], study: StudyConfig, source: str) -> Id
     return identity.model_copy(update=changes)
 
 
-def attributes_of_format_3(get: Callable[..., Any], study: StudyConfig, has_trials: bool) -> dict[str, Any]:
+def attributes_of_format_3(
+    get: Callable[..., Any], study: StudyConfig, has_trials: bool, best: Path
+) -> dict[str, Any]:
     """Return what to set in the outer study of an earlier run, whose attributes `get` reads."""
     settings = study.settings
     attributes: dict[str, Any] = {"refit_share": float(get("is_refitted", False))}
+    with suppress(InputError, OSError):
+        attributes["published"] = [store.read_manifest(best).sha256]
     if has_trials:
         # They were drawn with the `taught` settings even without a teacher, and their rivals must be too.
         attributes["untaught"] = get("run")
     if has_trials and (settings.metric or settings.teacher != NO_TEACHER):
         log.warning(
             "This run began under an earlier release, and keeps its trials, its settings and its rows. New "
-            "trials differ a little: they keep a threshold only if it clearly helps, and a teacher no longer "
-            "rounds their dropout."
+            "trials differ a little: they keep a threshold only if it clearly helps, their dropout is not "
+            "rounded, and a teacher of your own is given your own cells."
         )
+    if get("teacher") and settings.teacher != OWN_TEACHER:
+        attributes["teacher"] = get("teacher") | {"is_comparable": False}
     subject, scores = get("test", (None, None))
     if subject:
         *labels, rows = subject

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -135,3 +135,11 @@ def measure(predictions: Predictions, chosen: Metric | None = None) -> Scores:
     wanted = usual_metrics(predictions, chosen, _MAX_RANKED_CLASSES)
     values = {metric.name: metric(predictions) for metric in wanted}
     return {name: value for name, value in values.items() if name == "nll" or math.isfinite(value)}
+
+
+def agreement(own: Predictions, teachers: Predictions) -> float | None:
+    """Score a model against its teacher's answers: by the share of equal decisions, or else by R²."""
+    if own.classifies:
+        return own.mean(own.decisions == teachers.decisions)
+    r2 = METRICS["r2"](replace(own, truth=teachers.answers))
+    return r2 if math.isfinite(r2) else None

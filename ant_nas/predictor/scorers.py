@@ -1,8 +1,10 @@
 """The metric that a user names: one of ant-nas's own, or a scorer of scikit-learn."""
 
+import inspect
+import logging
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,8 @@ from ant_nas.data.targets import Classes, Quantities
 from ant_nas.predictor.baseline import baseline_predictions
 from ant_nas.predictor.metrics import METRICS, Metric, metrics_for
 from ant_nas.predictor.predictions import Predictions
+
+log = logging.getLogger(__name__)
 
 Scorer = Callable[..., float]
 """Called with an estimator, inputs and targets. Greater is better."""
@@ -30,10 +34,23 @@ def metric_name(option: Any) -> str | None:
         return option
     if not callable(option):
         raise InputError(f"metric: got {type(option).__name__}. Give a name or a scikit-learn scorer.")
-    if getattr(option, "__module__", "").startswith("sklearn.metrics") and hasattr(option, "__name__"):
-        raise InputError(f"metric: {option.__name__} is not a scorer. Give make_scorer({option.__name__}).")
+    if _is_plain_metric(option):
+        name = getattr(option, "__name__", "function")
+        raise InputError(
+            f"metric: {name} is not a scorer, and does not say which way is better. "
+            f"Give make_scorer({name}), with greater_is_better=False if it is a loss."
+        )
     text = repr(option)
     return text if " at 0x" not in text else f"{getattr(option, '__name__', type(option).__name__)}()"
+
+
+def _is_plain_metric(function: Callable[..., float]) -> bool:
+    """Such a function takes the truth and the answers, where a scorer takes an estimator, X and y."""
+    parameters = inspect.signature(function).parameters.values()
+    positional = [each for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    required = [each for each in positional if each.default is each.empty]
+    # A scorer may have a default for y, as scikit-learn's scorers of clusterings do.
+    return len(required) == 2 and not any(each.name in ("y", "y_true") for each in positional[2:])
 
 
 def chosen_metric(name: str | None, data: Dataset) -> Metric | None:
@@ -86,8 +103,23 @@ def _ask(scorer: Scorer, targets: Classes | Quantities, predictions: Predictions
         columns = 0 if len(targets.columns) == 1 else slice(None)
         estimator = _Regressor(predictions.answers[:, columns])
         truth = predictions.truth[:, columns]
-    weights = {} if predictions.weights is None else {"sample_weight": predictions.weights}
-    return scorer(estimator, np.arange(len(predictions)), truth, **weights)
+    score = partial(scorer, estimator, np.arange(len(predictions)), truth)
+    if predictions.weights is None:
+        return score()
+    try:
+        return score(sample_weight=predictions.weights)
+    except TypeError as error:  # scikit-learn has no public way to ask a scorer what it takes.
+        if "sample_weight" not in str(error):
+            raise
+    _announce_unweighted(repr(scorer))
+    return score()
+
+
+@cache
+def _announce_unweighted(_: str) -> None:
+    log.warning(
+        "The metric takes no sample_weight, so it counts every row the same. Training keeps the weights."
+    )
 
 
 class _Classifier(ClassifierMixin, BaseEstimator):

@@ -106,6 +106,10 @@ def modules_in(members: Sequence[Member]) -> list[tuple[registry.Role, str]]:
     return sorted({(part.role, part.spec.name) for part in parts})
 
 
+def weights_name(digest: str) -> str:
+    return f"weights-{digest[:8]}.safetensors"
+
+
 def serialize(members: Sequence[Member], preprocessing: Preprocessing) -> tuple[Manifest, bytes]:
     tensors = {
         prefix + key: tensor
@@ -117,7 +121,7 @@ def serialize(members: Sequence[Member], preprocessing: Preprocessing) -> tuple[
     digest = hashlib.sha256(weights).hexdigest()
     manifest = Manifest(
         format=FORMAT,
-        weights=f"weights-{digest[:8]}.safetensors",
+        weights=weights_name(digest),
         sha256=digest,
         user_modules=tuple(
             UserModule(role=role, name=name, provider=provider)

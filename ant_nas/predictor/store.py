@@ -1,11 +1,12 @@
 """A model on disk: `model.json` and the safetensors file that it names. Nothing is pickled."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from ant_nas.common.errors import InputError
-from ant_nas.common.files import refuse_to_replace, write_file, write_json
+from ant_nas.common.files import json_object_in, refuse_to_replace, write_file, write_json
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.predictor.serialization import Manifest, Member, deserialize, parse_manifest, serialize
 
@@ -14,13 +15,16 @@ _REMEDY = "save the model in another folder"
 
 
 def save(folder: Path, members: Sequence[Member], preprocessing: Preprocessing) -> None:
+    write(folder, *serialize(members, preprocessing))
+
+
+def write(folder: Path, manifest: Manifest, weights: bytes) -> None:
     """The weights get a new name and the manifest is replaced last, so the folder is whole at all times.
 
     Of what the folder holds, only an earlier manifest and the weights that it describes are removed.
     """
     if folder.is_file():
         raise InputError(f"{folder} is a file, but a model is saved as a folder.")
-    manifest, weights = serialize(members, preprocessing)
     earlier = replaceable_manifest(folder, _REMEDY)
     if earlier is None or earlier.weights != manifest.weights:
         refuse_to_replace(
@@ -71,5 +75,11 @@ def replaceable_manifest(folder: Path, remedy: str) -> Manifest | None:
     """The folder's manifest, if it has one. Other programs write a model.json too, and that is refused."""
     with suppress(InputError, OSError):
         return read_manifest(folder)
-    refuse_to_replace(folder / MANIFEST, remedy)
+    refuse_to_replace(folder / MANIFEST, remedy, is_own=_is_cut_short)
     return None
+
+
+def _is_cut_short(path: Path) -> bool:
+    """Tell whether a file begins as a manifest does, and is no longer JSON."""
+    begins_as_ours = re.match(rb'\{\s*"format": \d+,\s*"weights": "weights-', path.read_bytes())
+    return bool(begins_as_ours) and not json_object_in(path)

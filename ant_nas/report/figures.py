@@ -95,9 +95,15 @@ def teacher_sentence(teacher: Mapping[str, Any] | None, metric: str) -> str:
         for split in ("test", "validation")
         if metric in (teacher[split] or ())
     )
-    return (
+    text = (
         f"The teacher has {' and '.join(scores)}. It labelled {teacher['synthetic_rows']:,} synthetic rows."
     )
+    if (agreement := teacher.get("agreement")) is None:
+        return text
+    rows = "test rows" if teacher["test"] else "validation rows"
+    if "error" in teacher["validation"]:
+        return f"{text} The model gives its answer for {agreement:.1%} of the {rows}."
+    return f"{text} Against its answers for the {rows}, the model has an R² of {agreement:.3f}."
 
 
 def thresholds_sentence(thresholds: Mapping[str, float]) -> str:

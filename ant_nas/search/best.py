@@ -1,11 +1,15 @@
-"""A run's `best/`."""
+"""A run's `best/`, which it keeps whole and its own."""
 
+import hashlib
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 
 from ant_nas.common.errors import InputError
 from ant_nas.config.settings import EnsembleSettings
+from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.predictor import store
+from ant_nas.predictor.serialization import Member, serialize, weights_name
 from ant_nas.search.policy.selection import choose
 from ant_nas.search.run.queue import TrialQueue
 from ant_nas.search.run.records import TrialResult
@@ -17,12 +21,11 @@ log = logging.getLogger(__name__)
 def publish_best(run: Run, ensemble: EnsembleSettings) -> list[TrialResult]:
     """Bring `best/` up to date, and say what it holds. Call it under the lock."""
     completed = TrialQueue(run).results()
+    is_intact = _is_intact(run)
     while chosen := choose(completed, ensemble):
         labels = [each.label for each in chosen]
-        if labels == run.outer.get("best"):
-            with suppress(InputError):
-                store.read_checked(store.find(run.folder.best))
-                break
+        if is_intact and labels == run.outer.get("best"):
+            break
         members = []
         for each in chosen:
             try:
@@ -32,8 +35,36 @@ def publish_best(run: Run, ensemble: EnsembleSettings) -> list[TrialResult]:
                 log.warning(f"{error} Leaving {each.label} out of the choice.")
                 completed.remove(each)
         if len(members) == len(chosen):
-            store.save(run.folder.best, members, preprocessing)
-            run.outer.set("best", labels)
             run.outer.set("refit_share", 0.0)
+            save_best(run, members, preprocessing)
+            run.outer.set("best", labels)
             break
     return chosen
+
+
+def save_best(run: Run, members: Sequence[Member], preprocessing: Preprocessing) -> None:
+    """The digest is recorded first, so that after a crash the run still knows the model for its own."""
+    manifest, weights = serialize(members, preprocessing)
+    published = run.outer.get("published", [])
+    run.outer.set("published", [*(each for each in published if each != manifest.sha256), manifest.sha256])
+    store.write(run.folder.best, manifest, weights)
+    for digest in set(published) - {manifest.sha256}:  # A damaged manifest no longer names its weights.
+        (run.folder.best / weights_name(digest)).unlink(missing_ok=True)
+
+
+def _is_intact(run: Run) -> bool:
+    """Tell whether `best/` holds the model that the run wrote last. Another model is refused."""
+    folder = run.folder.best
+    published = run.outer.get("published", [])
+    manifest = store.replaceable_manifest(folder, "give another --out")
+    if manifest and manifest.sha256 not in published:
+        raise InputError(
+            f"{folder} holds a model that this run did not write, and which would be replaced. "
+            "Move it, and the same command will write the run's own again."
+        )
+    for digest in published:
+        with suppress(FileNotFoundError):
+            if hashlib.sha256((file := folder / weights_name(digest)).read_bytes()).hexdigest() != digest:
+                log.warning(f"{file} is damaged, so it is written again.")
+                file.unlink()
+    return bool(manifest and manifest.sha256 == published[-1] and (folder / manifest.weights).exists())

@@ -54,7 +54,7 @@ def reporting_progress(
             seconds_left=_seconds_left(entries, job, elapsed),
             n_trials=sum(entry.kind == "trial" for entry in finished),
             max_trials=job.study.settings.trials,
-            best_nll=min((result.nll for result in results_of(entries)), default=None),
+            best_nll=min((result.nll for result in results_of(entries) if result.is_feasible), default=None),
             activities=list(heartbeat.activities().values()),
             news=news,
         )

@@ -5,7 +5,7 @@ import logging
 from ant_nas.common.budget import Budget
 from ant_nas.config.problem import Problem
 from ant_nas.predictor import store
-from ant_nas.search.best import publish_best
+from ant_nas.search.best import publish_best, save_best
 from ant_nas.search.run.run import Run
 from ant_nas.training.refit import n_refit_steps, refit
 
@@ -39,5 +39,5 @@ def refit_best(run: Run, problem: Problem, budget: Budget) -> None:
         log.warning("No time was left to train on the validation rows too. The same command again will.")
     with run.database.lock():
         if share > done and run.outer.get("best") == [each.label for each in chosen]:
-            store.save(run.folder.best, [each.member for each in refits], data.preprocessing)
+            save_best(run, [each.member for each in refits], data.preprocessing)
             run.outer.set("refit_share", share)

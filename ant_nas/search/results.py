@@ -18,11 +18,11 @@ from ant_nas.export.size import Size
 from ant_nas.model.costs import MEASURES
 from ant_nas.predictor import store
 from ant_nas.predictor.confidence import confidence_intervals
-from ant_nas.predictor.metrics import Metric, Scores, plain_metric
+from ant_nas.predictor.metrics import Metric, Scores, agreement, measure, plain_metric
 from ant_nas.predictor.predictor import Predictor
 from ant_nas.predictor.scorers import chosen_metric
 from ant_nas.predictor.scoring import measure_both, predictions_of, predictions_of_both, score_both
-from ant_nas.search.best import publish_best
+from ant_nas.search.best import publish_best, save_best
 from ant_nas.search.context import baseline_scores, never_predicted, no_better_than_baseline
 from ant_nas.search.policy.selection import pareto_front
 from ant_nas.search.run.queue import TrialQueue, results_of
@@ -80,7 +80,7 @@ def write_results(run: Run, problem: Problem, budget: Budget) -> dict[str, Any]:
         "weighted": data.train.weights is not None,
         "best": best,
         "baseline": baseline,
-        "teacher": _describe_teacher(run, problem, metric),
+        "teacher": _describe_teacher(run, model, problem, metric),
         "warnings": cautions,
     }
     if study.settings.second_objective:
@@ -181,7 +181,7 @@ def _store_validation(run: Run, labels: list[str], validation: dict[str, Scores]
         if run.outer.get("best") == labels:
             members, preprocessing = store.load(run.folder.best)
             members = [replace(member, validation=validation) for member in members]
-            store.save(run.folder.best, members, preprocessing)
+            save_best(run, members, preprocessing)
 
 
 def _describe_size(model: Predictor, data: Dataset) -> dict[str, int | None]:
@@ -192,12 +192,18 @@ def _describe_size(model: Predictor, data: Dataset) -> dict[str, int | None]:
     return {"bytes": size.constants, "working_bytes": size.working}
 
 
-def _describe_teacher(run: Run, problem: Problem, metric: Metric | None) -> dict[str, Any] | None:
-    if problem.teacher is None:
+def _describe_teacher(
+    run: Run, model: Predictor | None, problem: Problem, metric: Metric | None
+) -> dict[str, Any] | None:
+    rows = problem.test or problem.teachers_selection
+    if problem.teacher is None or rows is None:
         return None
+    teachers = problem.teacher.predictions(rows)
+    own = predictions_of(model.trees, rows, problem.study.settings.inference) if model else None
     return {
         "validation": run.outer.get("teacher")["validation"],
-        "test": problem.teacher.score(problem.test, metric) if problem.test else None,
+        "test": measure(teachers, metric) if problem.test else None,
+        "agreement": agreement(own, teachers) if own else None,
         "synthetic_rows": len(problem.data.synthetic or ()),
     }
 

@@ -5,8 +5,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from ant_nas.common.errors import SearchError
+from ant_nas.common.errors import InputError, SearchError
 from ant_nas.config.problem import Problem
+from ant_nas.search.best import publish_best
 from ant_nas.search.policy.aborting import abort_reason
 from ant_nas.search.progress import Progress, reporting_progress
 from ant_nas.search.refitting import refit_best
@@ -27,6 +28,8 @@ def supervise(
 ) -> dict[str, Any]:
     """Run the search and return what `result.json` says. One that is interrupted leaves the test unscored."""
     queue = TrialQueue(run)
+    with run.database.lock():  # A model that is not the run's is refused before the work.
+        publish_best(run, job.study.settings.ensemble)
     with Heartbeat(
         run.folder.live, job.study.settings.experimental.grace_seconds, job.supervisor
     ) as heartbeat:
@@ -38,7 +41,7 @@ def supervise(
             refit_best(run, problem, job.budget)
         except BaseException:
             run.database.patience = 1
-            with suppress(OSError, SearchError):  # the first error is the one to report
+            with suppress(OSError, InputError, SearchError):  # the first error is the one to report
                 _tidy_up(run, queue, heartbeat)
                 write_results(run, replace(problem, test=None), job.budget)
             raise

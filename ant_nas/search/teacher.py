@@ -23,7 +23,8 @@ from ant_nas.predictor.serialization import Member
 from ant_nas.search.run.run import Run
 from ant_nas.teaching.labelling import synthetic_rows
 from ant_nas.teaching.teach import Teaching, teach, wants_teacher
-from ant_nas.teaching.teachers import OwnTeacher, Teacher, UsersTeacher
+from ant_nas.teaching.teachers import OwnTeacher, Teacher
+from ant_nas.teaching.users import users_teacher
 
 _SAME_SCORE = 1e-3
 
@@ -33,6 +34,8 @@ class _TeacherRecord(Schema):
     """0 if the teacher was dropped."""
     validation: Scores | None = None
     prior_power: float = 0.0
+    is_comparable: bool = True
+    """It is false if the scores are from cells that an earlier release had altered."""
 
 
 def taught_problem(run: Run, problem: Problem, model: Any, budget: Budget, device: torch.device) -> Problem:
@@ -65,7 +68,7 @@ def _teaching(
     if run.outer.get("teacher") is None:
         on_gpu = device.type == "cuda"
         settings = (
-            study if study.facts.on_gpu == on_gpu else study.given(on_gpu=on_gpu)
+            study if study.facts.on_gpu == on_gpu else study.under(on_gpu=on_gpu)
         ).space.starting_settings()
         teaching = teach(settings, data, model, study.settings.seed, budget, device)
         torch.cuda.empty_cache()  # The workers need the memory.
@@ -80,8 +83,8 @@ def _teaching(
     if model is None:
         teacher = OwnTeacher(_stored_tree(run), device)
     else:
-        teacher = UsersTeacher(model, data.preprocessing, data.validation, record.prior_power)
-    if not math.isclose(
+        teacher = users_teacher(model, data.preprocessing, data.validation, record.prior_power)
+    if record.is_comparable and not math.isclose(
         teacher.score(data.selection)["nll"], record.validation["nll"], rel_tol=_SAME_SCORE, abs_tol=1e-6
     ):
         raise InputError(
@@ -89,7 +92,10 @@ def _teaching(
             "Give the teacher that it began with, or start another run with a new --name."
         )
     teacher.tune(data.validation, metric)
-    return Teaching(teacher, synthetic_rows(data, teacher, record.n_synthetic))
+    teaching = Teaching(teacher, synthetic_rows(data, teacher, record.n_synthetic))
+    if not record.is_comparable:
+        _record(run, teaching, data, metric)
+    return teaching
 
 
 def _record(run: Run, teaching: Teaching | None, data: Dataset, metric: Metric | None) -> None:

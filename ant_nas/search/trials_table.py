@@ -26,6 +26,8 @@ def _table_row(entry: QueuedTrial, final_nll: float | None, settings: StudySetti
     chosen = {}
     if settings.metric and entry.record.validation:
         chosen["val_metric"] = entry.record.validation[settings.inference][settings.metric]
+    if constraints := entry.trial.constraints:
+        chosen["feasible"] = max(constraints.values()) <= 0
     return {
         "trial": entry.trial.number,
         "state": "failed" if entry.state == TrialState.FAIL else entry.state.name.lower(),

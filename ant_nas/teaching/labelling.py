@@ -15,7 +15,7 @@ _ROWS_A_REAL_ROW = 100
 def synthetic_rows(data: Dataset, teacher: Teacher, most: int, budget: Budget = UNLIMITED) -> Rows:
     """Label up to `most` new rows. Those that the time allowed come again if their number is asked for."""
     with seeded(derive("neighbours")):
-        synthesizer = data.preprocessing.inputs.synthesizer(data.train)
+        synthesizer = data.preprocessing.inputs.synthesizer(teacher.view(data.train))
     n_rows = min(most, _ROWS_A_REAL_ROW * len(data.train), synthesizer.capacity(teacher.likelihood.n_outputs))
     inputs = []
     targets = []

@@ -8,7 +8,7 @@ from ant_nas.common.errors import InputError
 from ant_nas.data.dataset import Dataset
 from ant_nas.growth.settings import NO_TEACHER, OBJECT_TEACHER, OWN_TEACHER
 from ant_nas.predictor.predictor import Predictor
-from ant_nas.teaching.teachers import UsersTeacher
+from ant_nas.teaching.users import users_teacher
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ def users_model(setting: str, data: Dataset, option: Any) -> Any | None:
         model = option if setting == OBJECT_TEACHER else Predictor._load(setting)
     except InputError as error:
         raise InputError(f"--teacher: {error}") from None
-    UsersTeacher(model, data.preprocessing, data.validation).label(data.validation.thinned(100))
+    users_teacher(model, data.preprocessing, data.validation)
     if data.is_validation_drawn:
         log.warning(
             "The validation and test rows are drawn from --data. If your teacher was trained on them, all "

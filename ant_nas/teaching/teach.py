@@ -19,7 +19,8 @@ from ant_nas.predictor.scorers import chosen_metric
 from ant_nas.predictor.scoring import scan
 from ant_nas.teaching.built_in import BUILT_IN, BuiltIn
 from ant_nas.teaching.labelling import synthetic_rows
-from ant_nas.teaching.teachers import OwnTeacher, Teacher, UsersTeacher
+from ant_nas.teaching.teachers import OwnTeacher, Teacher
+from ant_nas.teaching.users import users_teacher
 from ant_nas.training.failures import describe_failure
 
 log = logging.getLogger(__name__)
@@ -56,7 +57,7 @@ def teach(
         return None
     budget = budget.share(settings.experimental.teacher_share)
     if model is not None:
-        teacher: Teacher = UsersTeacher(model, data.preprocessing, data.validation)
+        teacher: Teacher = users_teacher(model, data.preprocessing, data.validation)
     else:
         log.info("Training a teacher, to label synthetic rows. --teacher none does without.")
         training = budget.share(_TRAINING_SHARE)

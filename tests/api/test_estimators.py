@@ -1,6 +1,7 @@
 import joblib
 import numpy as np
 import pytest
+from sklearn.metrics import f1_score, make_scorer
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -52,3 +53,35 @@ def test_a_regressor_in_a_pipeline_with_intervals():
     assert pipeline.score(*folded(seed=1)) > 0.9
     lower, upper = pipeline[-1].predict_interval(pipeline[0].transform(x))
     assert np.mean((lower < y) & (y < upper)) == pytest.approx(0.9, abs=0.07)
+
+
+def debts():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(300, 2))
+    return x, np.where(x[:, 0] + random.normal(0, 0.5, 300) > 1, "1", "0")
+
+
+def test_a_scorer_that_takes_no_weights_goes_with_class_weights(caplog):
+    def profit(truth, answers):
+        return 5 * np.sum((truth == "1") & (answers == "1")) - np.sum(answers == "1")
+
+    x, y = debts()
+    fitted = ANTClassifier(metric=make_scorer(profit), class_weight="balanced", set=data.TINY).fit(x, y)
+    (name,) = (name for name in fitted.model_.validation["single"] if "profit" in name)
+    assert fitted.model_.validation["single"][name] > 0
+    assert caplog.text.count("takes no sample_weight") == 1
+
+
+@pytest.mark.parametrize("function", [lambda truth, answers: 0, lambda a, b, sample_weight=None: 0, f1_score])
+def test_a_plain_metric_is_refused_with_the_remedy(function):
+    with pytest.raises(ant_nas.InputError, match="make_scorer"):
+        ANTClassifier(metric=function).fit(*debts())
+
+
+def test_class_weights_are_found_for_labels_that_are_digits_as_text():
+    x, y = debts()
+    settings = data.TINY | {"training.learning_rate": 0.03}
+    plain, weighted = (ANTClassifier(class_weight=each, set=settings).fit(x, y) for each in (None, {"1": 9}))
+    assert weighted.predict_proba(x)[:, 1].mean() > plain.predict_proba(x)[:, 1].mean() + 0.1
+    with pytest.raises(ant_nas.InputError, match="y has no label 1"):
+        ANTClassifier(class_weight={1: 9}).fit(x, y)

@@ -5,6 +5,7 @@ import threading
 
 import optuna
 import optuna_dashboard
+import pandas as pd
 import pytest
 from optuna.trial import TrialState
 
@@ -13,7 +14,7 @@ from ant_nas.config.overrides import collect_overrides
 from ant_nas.config.study import load_study
 from ant_nas.model import torch_state
 from tests.support.data import QUICK, blobs_frame
-from tests.support.processes import assert_whole
+from tests.support.processes import assert_whole, studies_of
 
 pytestmark = pytest.mark.usefixtures("no_report")
 TINY = QUICK | {"growth.max_leaves": 2, "growth.max_transformers": 1, "refinement.min_steps": 20}
@@ -213,3 +214,23 @@ def test_threads_grow_the_trees_that_one_thread_does(monkeypatch):
     study = optuna.create_study()
     study.optimize(objective, n_trials=2, n_jobs=2)
     assert [trial.value for trial in study.trials] == [objective(trial) for trial in study.trials]
+
+
+@pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning", "ignore::FutureWarning")
+@pytest.mark.usefixtures("here", "no_report")
+def test_only_a_feasible_trial_is_refined_and_chosen():
+    def constrained(trials):
+        sampler = optuna.samplers.TPESampler(
+            seed=0, constraints_func=lambda trial: [float(trial.number != 2)]
+        )
+        settings = TINY | {"ensemble.size": 2}
+        return ant_nas.run_search(
+            data=blobs_frame(), target="kind", trials=trials, sampler=sampler, set=settings
+        )
+
+    with pytest.raises(ant_nas.SearchError, match="No trial meets the sampler's constraints"):
+        constrained(trials=2)
+    result = constrained(trials=3)
+    assert (result.summary["best"]["trial"], len(result.model.trees)) == (2, 1)
+    assert [trial.params["trial"] for trial in studies_of(result.out)["tabular/final"]] == [2]
+    assert list(pd.read_csv(result.out / "trials.csv")["feasible"]) == [False, False, True]

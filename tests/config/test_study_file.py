@@ -138,7 +138,9 @@ def test_a_gpu_gets_larger_batches_and_a_larger_space_but_the_user_has_the_last_
     assert (on_cpu.settings.training.batch_size, on_gpu.settings.training.batch_size) == (128, 512)
     widths = [[params["transformer.conv.width"] for params in samples(s.space)] for s in (on_cpu, on_gpu)]
     assert max(widths[0]) <= min(widths[1]) <= on_gpu.space.start()["transformer.conv.width"] == 96
-    assert on_cpu.given == on_gpu.given  # so a run resumes on other hardware, with its own settings
+    assert (
+        on_cpu.written.given == on_gpu.written.given
+    )  # so a run resumes on other hardware, with its own settings
     assert (
         load_study("cifar10", {"training": {"batch_size": 9}}, on_gpu=True).settings.training.batch_size == 9
     )

@@ -47,7 +47,7 @@ def test_an_interval_over_groups_covers_as_often_as_it_says():
 
 
 def people(n_people, n_each, seed=0):
-    """Each person has a place of their own and a label that has nothing to do with it, so nothing carries over to others."""
+    """Each person has a place of their own and an unrelated label, so nothing carries over to others."""
     random = np.random.default_rng(seed)
     person = np.arange(n_people * n_each) // n_each
     x = random.normal(size=(n_people, 3))[person] + random.normal(0, 0.01, (len(person), 3))

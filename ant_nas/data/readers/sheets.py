@@ -42,7 +42,14 @@ class Sheet:
             unnamed = [n for n in frame.columns if not self.header.cells[n]] if self.header.is_given else []
             frame = frame.drop(columns=[n for n in unnamed if _is_empty(frame[n]).all()])
             frame = frame.set_axis([names[n] for n in frame.columns], axis=1)
-            yield Table(self.origin, frame, self.header.is_given, marks=self.marks, date_orders=date_orders)
+            yield Table(
+                self.origin,
+                frame,
+                self.header.is_given,
+                marks=self.marks,
+                date_orders=date_orders,
+                is_text=True,
+            )
 
     def _frames(self) -> Iterator[pd.DataFrame]:
         """A short last piece joins the one before it, since a footer is judged against the rows above it."""

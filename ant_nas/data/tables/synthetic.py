@@ -55,7 +55,7 @@ class Interpolator:
         step = torch.rand(n_rows, 1) / 2
         is_swapped = torch.rand(n_rows, len(self._widths)) < step
         donors = torch.where(is_swapped, partners.unsqueeze(1), anchors.unsqueeze(1))
-        inputs = self._real.gather(0, donors.repeat_interleave(self._widths, dim=1))
+        inputs = self._gathered(donors)
 
         copied = inputs[:, self._numbers]
         own = self._numbers_of(anchors)
@@ -63,23 +63,33 @@ class Interpolator:
         spread = (self._numbers_of(self._neighbour_of(anchors)) - own).abs().nan_to_num()
         noise = torch.randn_like(own) * (_LOCAL_NOISE * spread + _NOISE * self._scales)
         moved = torch.where(between.isnan(), copied, between) + noise
+        table = self._rows.table
+        if table is not None:
+            return self._of_real_cells(table, anchors, donors, moved)
         for feature, domain, values in zip(self._numbers, self._domains, moved.T.contiguous(), strict=True):
             inputs[:, feature] = domain.nearest(values)
-        rows = Rows.of(inputs.numpy(), None, self._rows.front_end)
-        return (
-            rows
-            if self._rows.table is None
-            else replace(rows, table=self._cells(self._rows.table, anchors, donors))
-        )
+        return Rows.of(inputs.numpy(), None, self._rows.front_end)
 
-    def _cells(self, table: Table, anchors: Tensor, donors: Tensor) -> Table:
-        """Each new cell as its donor has it. The numbers that have moved are those of the encoded rows."""
+    def _of_real_cells(self, table: Table, anchors: Tensor, donors: Tensor, moved: Tensor) -> Rows:
+        """Give each number that has moved the nearest cell of its column.
+
+        The user's own teacher may know nothing else: it may take numbers for categories, or parse their text.
+        """
+        columns = [n for n, column in enumerate(self._columns) if column.kind == "number"]
+        for n, domain, values in zip(columns, self._domains, moved.T.contiguous(), strict=True):
+            is_present = ~values.isnan()
+            donors[is_present, n] = domain.nearest_rows(values[is_present])
         index = self._rows.index
         frame = table.frame.iloc[index[anchors].numpy()].reset_index(drop=True)
         for column, positions in zip(self._columns, index[donors].T.numpy(), strict=True):
             name = table.require(column.name, "a feature")
             frame[name] = table.frame[name].iloc[positions].reset_index(drop=True)
-        return replace(table, frame=frame)
+        rows = Rows.of(self._gathered(donors).numpy(), None, self._rows.front_end)
+        return replace(rows, table=replace(table, frame=frame))
+
+    def _gathered(self, donors: Tensor) -> Tensor:
+        """Take each column's features from the real row that `donors` [N, columns] names."""
+        return self._real.gather(0, donors.repeat_interleave(self._widths, dim=1))
 
     def _neighbour_of(self, positions: Tensor) -> Tensor:
         return self._neighbours[positions, torch.randint(self._neighbours.shape[1], positions.shape)]
@@ -92,7 +102,10 @@ class _Domain:
     """The values that a column of numbers can take."""
 
     def __init__(self, column: Tensor) -> None:
-        self._levels = column[~column.isnan()].unique()
+        present = (~column.isnan()).nonzero().flatten()
+        self._levels, level_of = column[present].unique(return_inverse=True)
+        self._row_of = torch.zeros(len(self._levels), dtype=torch.long)
+        self._row_of.scatter_reduce_(0, level_of, present, "amax")
         self._is_whole = bool((self._levels == self._levels.round()).all())
 
     def nearest(self, values: Tensor) -> Tensor:
@@ -102,5 +115,11 @@ class _Domain:
             return (values.round() if self._is_whole else values).clamp(levels[0], levels[-1])
         if not len(levels):
             return values
-        nearest = levels[torch.bucketize(values, torch.lerp(levels[:-1], levels[1:], 0.5))]
-        return torch.where(values.isnan(), values, nearest)
+        return torch.where(values.isnan(), values, levels[self._nearest_levels(values)])
+
+    def nearest_rows(self, values: Tensor) -> Tensor:
+        """Return, for each value, the position of a real row that has the nearest one."""
+        return self._row_of[self._nearest_levels(values)]
+
+    def _nearest_levels(self, values: Tensor) -> Tensor:
+        return torch.bucketize(values, torch.lerp(self._levels[:-1], self._levels[1:], 0.5))

@@ -1,5 +1,6 @@
 """A table whose cells have not been interpreted yet."""
 
+import io
 import logging
 import re
 import unicodedata
@@ -45,6 +46,8 @@ class Table:
     """The decimal marks that the file showed, if some of its numbers have been parsed already."""
     date_orders: dict[str, bool] = field(default_factory=dict)
     """Whether each column's dates have been read day first. The pieces of one file share it."""
+    is_text: bool = False
+    """Whether it comes from a file that gives its cells no types, such as CSV."""
 
     def __post_init__(self) -> None:
         if self.frame.shape[1] > MAX_COLUMNS:
@@ -123,6 +126,21 @@ class Table:
             texts = [fold(cell, match_case=match_case) for cell in cells]
             self._folded[name, match_case] = pd.Series(texts, dtype=object)
         return codes, self._folded[name, match_case]
+
+    @cached_property
+    def typed(self) -> Self:
+        """The table with the types that `pandas.read_csv` would give its cells."""
+        texts = self.frame.select_dtypes(exclude="number")
+        if not self.is_text or texts.empty:
+            return self
+        mark = "," if ({self.decimal} if self.decimal else self.decimal_marks) == {"comma"} else "."
+        written = io.StringIO(texts.to_csv(index=False, header=False, decimal=mark))
+        typed = pd.read_csv(
+            written, names=list(texts), decimal=mark, skip_blank_lines=False, low_memory=False
+        )
+        frame = self.frame.copy()
+        frame[list(texts)] = typed.set_axis(frame.index)
+        return replace(self, frame=frame, is_text=False)
 
     def forget(self) -> None:
         """Free what `factorize` and `distinct` have remembered."""

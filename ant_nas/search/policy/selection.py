@@ -7,9 +7,9 @@ from ant_nas.search.run.records import TreeKey, TrialResult
 
 
 def best_of_each_tree(results: Iterable[TrialResult]) -> list[TrialResult]:
-    """From the best tree to the worst."""
+    """Rank the feasible trees, from the best to the worst."""
     best: dict[TreeKey, TrialResult] = {}
-    for result in sorted(results, key=lambda result: result.values):
+    for result in _ranked(results):
         best.setdefault(result.tree, result)
     return list(best.values())
 
@@ -17,7 +17,7 @@ def best_of_each_tree(results: Iterable[TrialResult]) -> list[TrialResult]:
 def pareto_front(results: Iterable[TrialResult]) -> list[TrialResult]:
     """Those that no other matches on both objectives, from the most accurate to the cheapest."""
     front: list[TrialResult] = []
-    for result in sorted(results, key=lambda result: result.values):
+    for result in _ranked(results):
         if not front or result.values[-1] < front[-1].values[-1]:
             front.append(result)
     return front
@@ -30,3 +30,7 @@ def choose(results: Sequence[TrialResult], ensemble: EnsembleSettings) -> list[T
         return ranked[: ensemble.size]
     families = ([o for o in ranked if o.tree.trial == first.tree.trial][: ensemble.size] for first in ranked)
     return max(families, key=len)
+
+
+def _ranked(results: Iterable[TrialResult]) -> list[TrialResult]:
+    return sorted((result for result in results if result.is_feasible), key=lambda result: result.values)

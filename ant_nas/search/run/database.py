@@ -54,6 +54,7 @@ class Database:
         self._dialect = url.get_backend_name()
         options: dict[str, Any] = {"pool_pre_ping": self._dialect != "sqlite"}
         if self._dialect == "sqlite":
+            _refuse_other_journals(str(url.database))
             lock_file = Path(f"{url.database}.lock")
             options["connect_args"] = {"timeout": 1}  # short, as signals wait for it; `retrying` goes on
         elif url.drivername == "postgresql+psycopg":
@@ -169,6 +170,17 @@ class Database:
         )
         # A server that was never reached is more likely a wrong URL than an outage.
         return is_outage and (self._is_open or "starting up" in reason or "shutting down" in reason)
+
+
+def _refuse_other_journals(database: str) -> None:
+    """SQLite deletes whatever has a journal's name. Its own journals begin with a mark, or with zeros."""
+    for suffix, mark in [("-journal", b"\xd9\xd5\x05\xf9"), ("-wal", b"\x37\x7f\x06")]:
+        path = Path(database + suffix)
+        with suppress(FileNotFoundError), path.open("rb") as file:
+            if (start := file.read(len(mark))) != mark and any(start):
+                raise InputError(
+                    f"{path} exists already, and SQLite would delete it. Move it, or give another --out."
+                )
 
 
 def has_study(storage: BaseStorage, name: str) -> bool:

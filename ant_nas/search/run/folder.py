@@ -1,6 +1,8 @@
 """Where the files of a run lie. Nothing in the folder or the database holds an absolute path to it."""
 
 import json
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -89,6 +91,18 @@ class RunFolder:
         refuse_to_replace(self.table, OTHER_FOLDER, is_own=_is_table)
         store.replaceable_manifest(self.best, OTHER_FOLDER)
 
+    def refuse_files_of_later_trees(self, n_begun: Mapping[str, int]) -> None:
+        """Raise for a user's file under the name of a tree that is yet to begin.
+
+        ant-nas's own are no obstacle. They are there if the database has been restored from a copy.
+        """
+        for path in [*self.root.glob("models/*"), *self.root.glob("checkpoints/*.safetensors")]:
+            label = re.fullmatch(r"(trial|final)-(\d+)(\.safetensors)?", path.name)
+            if label and int(label[2]) >= n_begun[label[1]]:
+                files = [path / f"{name}.json" for name in ("model", "history", "profile")]
+                for file in files if path.is_dir() and not label[3] else [path]:
+                    refuse_to_replace(file, OTHER_FOLDER, is_own=_is_of_a_tree)
+
     def refuse_other_teacher(self) -> None:
         """For a new run that will train one."""
         if not self.teacher.is_dir():
@@ -113,6 +127,13 @@ class RunFolder:
 
 def _is_manifest(path: Path) -> bool:
     return json_object_in(path).keys() >= {"format", "name", "id", "storage"}
+
+
+def _is_of_a_tree(path: Path) -> bool:
+    if path.suffix == ".safetensors":
+        return b"__metadata__" in (content := path.read_bytes()) and b'"sha256"' in content
+    content_keys = json_object_in(path).keys()
+    return "format" in content_keys and bool(content_keys & {"trees", "history", "nodes"})
 
 
 def _is_result(path: Path) -> bool:

@@ -217,8 +217,21 @@ class TrialQueue:
 
 
 def results_of(entries: Sequence[QueuedTrial]) -> list[TrialResult]:
+    infeasible = {
+        each.trial.number
+        for each in outer_trials(entries)
+        if max(each.trial.constraints.values(), default=0) > 0
+    }
     return [
-        TrialResult(entry.kind, entry.label, entry.tree, tuple(entry.trial.values), entry.nll, entry.record)
+        TrialResult(
+            entry.kind,
+            entry.label,
+            entry.tree,
+            tuple(entry.trial.values),
+            entry.nll,
+            entry.record,
+            is_feasible=entry.tree.trial not in infeasible,
+        )
         for entry in entries
         if entry.state == TrialState.COMPLETE
     ]

@@ -111,6 +111,8 @@ class TrialResult:
     """The validation NLL or the metric's loss, then the second objective, if there is one."""
     nll: float
     record: TrialRecord
+    is_feasible: bool = True
+    """Whether the tree's trial meets the constraints of the user's sampler."""
 
     @property
     def seconds(self) -> float:

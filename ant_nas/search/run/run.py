@@ -70,6 +70,8 @@ class Run:
             with database.lock():
                 study = _claim(name, folder, database, objectives, problem)
                 finals = StoredStudy.create(database, f"{name}/final", objectives)
+                n_trials = len(StoredStudy(database, name).trials())
+                folder.refuse_files_of_later_trees({"trial": n_trials, "final": len(finals.trials())})
         except BaseException:
             database.close()
             raise
@@ -156,7 +158,9 @@ def _resume(outer: StoredStudy, folder: RunFolder, database: Database, problem: 
         message = f"The run {outer.name!r} cannot be resumed, because these differ: {listing(changed)}."
         raise NotTheSameSearch(f"{message} {_START_ANEW}", stored["data"])
     if stored["format"] < FORMAT:
-        for key, value in migrations.attributes_of_format_3(outer.get, study, bool(outer.trials())).items():
+        for key, value in migrations.attributes_of_format_3(
+            outer.get, study, bool(outer.trials()), folder.best
+        ).items():
             outer.set(key, value)
     if (record := stored | digests | {"format": FORMAT}) != stored:
         outer.set("run", record)

@@ -18,7 +18,7 @@ from ant_nas.teaching import built_in
 from ant_nas.teaching import teach as teaching
 from ant_nas.teaching.blend.boosting import fit_forest
 from ant_nas.teaching.blend.folds import Folds
-from ant_nas.teaching.teachers import UsersTeacher
+from ant_nas.teaching.users import users_teacher
 from tests.support.data import QUICK, Oracle, blobs_frame, problem_of, stripes, waves
 from tests.support.processes import studies_of
 
@@ -57,7 +57,8 @@ def test_a_resumed_run_keeps_its_teacher_and_needs_it(taught_run, here, monkeypa
     shutil.copytree(taught_run.out, "run")
     monkeypatch.setattr(built_in, "fit_teacher", None)
     assert search("run").summary["best"] == taught_run.summary["best"]
-    assert search("run", trials=2).summary["teacher"] == taught_run.summary["teacher"]
+    teacher = search("run", trials=2).summary["teacher"]
+    assert teacher == taught_run.summary["teacher"] | {"agreement": teacher["agreement"]}
     shutil.rmtree("run/teacher")
     with pytest.raises(ant_nas.InputError, match="cannot be resumed without its teacher"):
         search("run", trials=3)
@@ -197,7 +198,7 @@ def test_a_users_teacher_follows_the_class_weights_once(own_weights):
     y = random.random(4000) < expit(x[:, 0] - 3)
     data = load_problem(None, {"data": {"class_weight": "balanced"}, "teacher": OBJECT_TEACHER}, (x, y)).data
     model = LogisticRegression(class_weight=own_weights).fit(x, y)
-    rare = UsersTeacher(model, data.preprocessing, data.validation).label(data.train)[:, 1]
+    rare = users_teacher(model, data.preprocessing, data.validation).label(data.train)[:, 1]
     assert data.train.mean(rare).item() == pytest.approx(0.5, abs=0.07)
 
 

@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 
 _NOTABLE_SHARE = 0.25
 _NOTABLE_SECONDS = 10
+"""Slow reading gets a notice only past both, so that a short search does not cry wolf."""
 
 
 @contextmanager

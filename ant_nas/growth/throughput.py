@@ -29,17 +29,21 @@ log = logging.getLogger(__name__)
 
 _MIN_EFFORT = 0.2
 _MIN_EFFORT_WITH_HALVING = 0.04
+"""A briefer trial would rank trees by noise. Halving tolerates more, since it looks again."""
 _MAX_EFFORT = 8.0
+"""Past this, more trials use the time better than longer ones."""
 _MAX_REFIT_SHARE = 0.04
+"""A refit gains little beside the final refinement, whose time it takes."""
 _CACHING_SHARE = 0.5
+"""Computing a backbone's features must leave time to train on them."""
 _CANDIDATE_COST = 0.3
-"""Roughly what a candidate's step costs, in steps of the whole tree."""
+"""A candidate's step costs about this share of the whole tree's, since its inputs are cached."""
 _PATIENCE_USE = 0.3
 """Roughly how much of its schedule a candidate uses when patience ends it."""
 
 
 class Allowance(Schema):
-    """What one tree may spend."""
+    """One tree may spend this. A trial stores it as its `budget`, and is compared only with its equals."""
 
     effort: float = 1.0
     """A factor on the recipe's lengths."""

@@ -21,6 +21,7 @@ from ant_nas.predictor.predictions import Predictions, Thresholds
 from ant_nas.predictor.scoring import predictions_of, scan
 
 _N_CUTS = 61
+"""Each cut costs an evaluation of the metric, and finer ones would be smoothed away."""
 _N_PROBES = 4
 """About so many candidates are tried to find out whether the metric depends on them at all."""
 _SMOOTHING = 3.0

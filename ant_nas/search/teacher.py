@@ -27,6 +27,7 @@ from ant_nas.teaching.teachers import OwnTeacher, Teacher
 from ant_nas.teaching.users import users_teacher
 
 _SAME_SCORE = 1e-3
+"""Another machine rounds the same teacher's NLL otherwise, but by less than this share."""
 
 
 class _TeacherRecord(Schema):

@@ -26,6 +26,7 @@ from ant_nas.training.failures import describe_failure
 log = logging.getLogger(__name__)
 
 _TRAINING_SHARE = 0.74
+"""Training takes most of the teacher's time, since labelling can stop at any block."""
 _RIVAL_SHARE = 0.06
 """Of the teacher's time. The rest is for labelling."""
 _RIVAL_EFFORT = 0.3

@@ -15,6 +15,7 @@ from ant_nas.predictor.scoring import predictions_of_targets
 from ant_nas.predictor.tuning import tune, tuned_thresholds
 
 _ROWS_AT_ONCE = 512
+"""All the members of an ensemble run side by side, so a chunk must be small to stay in the cache."""
 
 
 class Teacher(ABC):

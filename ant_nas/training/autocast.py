@@ -12,6 +12,7 @@ from ant_nas.common.budget import Budget
 _STEPS_TIMED = 3
 """Of each precision. The fastest counts, since the first also builds the kernels."""
 _WORTH_IT = 1.2
+"""A smaller gain is within the noise of three timings, and not worth the lost precision."""
 
 
 class MixedPrecision:

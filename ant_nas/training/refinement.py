@@ -8,12 +8,14 @@ from torch import Tensor
 from ant_nas.common.budget import UNLIMITED, Budget
 from ant_nas.common.schema import Schema
 from ant_nas.data.dataset import Dataset
+from ant_nas.data.rows import Rows
 from ant_nas.model.exits import exits_of
+from ant_nas.model.mixture import Mixture
 from ant_nas.model.nodes import NodePath
 from ant_nas.model.packing import Pack
 from ant_nas.model.torch_state import derive, seeded
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.scoring import likelihood_for
+from ant_nas.predictor.scoring import likelihood_for, scan, score
 from ant_nas.training.batches import Augmented, Batch, BatchSource, ShuffledRows, mixed_source
 from ant_nas.training.compiling import Compiler
 from ant_nas.training.exits import fit_threshold, keep_within
@@ -23,7 +25,6 @@ from ant_nas.training.pruning import prune, prune_deep
 from ant_nas.training.resolution import shrunk, takes_smaller_images
 from ant_nas.training.schedule import Schedule
 from ant_nas.training.settings import FitSettings
-from ant_nas.training.validation import validation_nll
 
 Curve = tuple[tuple[int, float], ...]
 """The step and the NLL of each validation."""
@@ -121,3 +122,16 @@ def tree_loss(tree: Tree, n_rows: int, settings: FitSettings) -> Loss:
         return objective(batch, progress)
 
     return loss
+
+
+def validation_nll(tree: Tree, rows: Rows, settings: FitSettings) -> float:
+    """Calibrate first, so that neither label smoothing nor overconfidence hides the better model."""
+    if not settings.experimental.calibrate:
+        return score([tree], rows, settings.inference)["nll"]
+    likelihood = tree.likelihood
+    log_reach, outputs = scan(
+        [tree], rows, lambda x, _: tree.root.mixture(x, settings.inference), settings.inference
+    )
+    likelihood.calibrate(log_reach, outputs, rows.y, rows.weights)
+    calibrated = Mixture(log_reach, likelihood.widen(outputs, likelihood.spread))
+    return -rows.mean(calibrated.log_prob(likelihood, rows.y)).item()

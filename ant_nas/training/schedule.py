@@ -7,8 +7,11 @@ from typing import Self
 from ant_nas.training.settings import FitSettings, PhaseSettings
 
 _WARM_UP = 0.1
+"""Adam's moments are poor at first, so the rate rises over this share of a schedule."""
 _MIN_STEPS_BETWEEN_CHECKS = 50
+"""More frequent validations would take longer than the steps between them."""
 _MIN_STEPS = 20
+"""However low the effort, fewer steps would leave a new module untrained."""
 
 
 @dataclass(frozen=True)

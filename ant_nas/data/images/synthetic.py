@@ -7,6 +7,7 @@ from ant_nas.data.rows import Rows
 from ant_nas.data.settings import AugmentSettings
 
 _MAX_BYTES = 2**29
+"""The pool stays in memory beside the real images, and is copied to a GPU with them."""
 _WARP = AugmentSettings(warp=0.15)
 
 

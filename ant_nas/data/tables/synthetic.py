@@ -16,6 +16,7 @@ _MAX_VALUES = 2**26
 _MAX_REAL_ROWS = 100_000
 """More rows than this would take too long to search for neighbours."""
 _N_NEIGHBOURS = 20
+"""Fewer would repeat the same lines between rows, and more would reach into other clusters."""
 _LOCAL_NOISE = 0.5
 """As a share of the difference between the row and a neighbour, in each column."""
 _NOISE = 0.05

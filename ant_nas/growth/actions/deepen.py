@@ -13,7 +13,9 @@ from ant_nas.model.modules.part import evaluating
 from ant_nas.model.nodes import Leaf, Node, NodePath
 
 _N_ROWS = 2048
+"""Least squares needs several rows for each unit of the widest layer."""
 _RIDGE = 1e-4
+"""This only keeps the system solvable when units are dead or alike."""
 _PASS_THROUGH_ACTIVATIONS = ("relu", "gelu", "silu")
 """Those for which f(z) − f(−z) = z."""
 

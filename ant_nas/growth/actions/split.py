@@ -19,7 +19,9 @@ _INITIAL_SHARPNESS = 2.0
 """The standard deviation of a new router's logits."""
 _MIN_ROWS_TO_START_ROUTERS = 512
 _ROWS_TO_START_A_LEAF = 32
+"""Each router starts at a median, which the deepest must still have the rows for."""
 _LEVELS_APART = 3
+"""Rival splits differ eightfold in their leaves, so that a few of them span all sizes."""
 
 
 class Split(Action):

@@ -10,6 +10,7 @@ from ant_nas.search.run.queue import QueuedTrial, results_of
 
 _MAX_FAILURES = 10
 _MAX_FAILURES_ALIKE = 3
+"""The same failure again is a fault of the set-up. Different ones may be bad draws."""
 
 
 def abort_reason(entries: Sequence[QueuedTrial], since: float, *, at_the_end: bool = False) -> str | None:

@@ -16,6 +16,7 @@ from ant_nas.growth.throughput import Allowance
 from ant_nas.search.run.queue import QueuedTrial
 
 _N_RANDOM_TRIALS = 4
+"""Optuna's ten would be all the trials that a short search has."""
 _PRUNER = optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=50)
 """Steps are per cent of refinement. Before that, a tree that is behind often still ends ahead."""
 

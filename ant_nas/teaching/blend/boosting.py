@@ -17,12 +17,16 @@ _DEPTH = 5
 _RATE = 0.1
 _N_BINS = 64
 _L2 = 3.0
+"""The depth is small and the rate high for speed. The penalty is CatBoost's default."""
 _PATIENCE = 40
+"""The folds' loss is noisy, so a few rounds without a gain mean nothing."""
 _FAR_BEHIND = 1.7
+"""With so many times the networks' loss, a forest would get no share of the blend."""
 _MAX_ROWS = 20_000
 _ROWS_A_TREE = 1_500
 """A tree's questions are chosen on so many rows at most, and its leaves' values on all."""
 _FEATURES_A_LEVEL = 16
+"""Trying a sample of the features keeps a wide table's rounds short."""
 _SKETCH = 2
 """Questions are chosen on this many random mixtures of the gradients (Iosipoi and Vakhrushev, 2022)."""
 

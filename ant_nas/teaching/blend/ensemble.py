@@ -38,8 +38,11 @@ _RACE_SHARE = 0.08
 _BOOSTING_SHARE = 0.2
 _RACE_STEPS = 1 / 6
 _ROUNDS_A_STEP = 1 / 5
+"""These are shares of the long training's steps, so that all parts grow with the table."""
 _CLEARLY_WORSE = 1.1
+"""A short training's loss is too noisy to end the race for less."""
 _N_PICKS = 10
+"""Finer shares than tenths would fit the folds' noise."""
 _STEPS_A_ROW = 3
 _USUAL_STEPS = 3000
 _MIN_EPOCHS = 10

@@ -13,6 +13,7 @@ from ant_nas.data.splits import INDEPENDENT
 
 N_FOLDS = 8
 _MAX_FOLD_ROWS = 400
+"""Some 3,000 rows tell the recipes apart, and a large table trains on all its others."""
 _TEMPERATURES = (0.6, 0.8, 1.0, 1.3, 1.7, 2.3, 3.0)
 
 

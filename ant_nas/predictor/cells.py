@@ -10,6 +10,8 @@ from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.data.tables.times import DAY
 
 _USUAL_DIGITS = 4
+_ALL_DIGITS = 15
+"""So many digits of a float64 are free of rounding error."""
 
 
 def feature_slices(encoding: TableEncoding) -> list[slice]:
@@ -47,6 +49,12 @@ def number_text(value: float, digits: int = _USUAL_DIGITS) -> str:
 
 def value_text(column: Column, value: float, digits: int = _USUAL_DIGITS) -> str:
     """The first feature of a number, a date or a time, as the user would write it."""
+    if column.kind != "category" and column.origin:
+        # The digits that tell such numbers apart are those after the origin's.
+        value = column.origin + (value if value % 1 == 0 else float(f"{value:.{digits}g}"))
+        digits = _ALL_DIGITS
+    if column.kind == "date" and column.origin:
+        return str(np.datetime64(round(value * DAY * 1000), "ms")).removesuffix(".000").replace("T", " ")
     if column.kind == "date":
         return str(np.datetime64(round(value * DAY / 60), "m")).removesuffix("T00:00").replace("T", " ")
     if column.kind == "time":
@@ -67,7 +75,7 @@ def cell_text(column: Column, features: np.ndarray) -> str:
     value = float(features[0])
     if np.isnan(value):
         return f"{column.name} is missing"
-    is_rounded = column.kind == "date" and not value.is_integer()  # float32 holds days to a few minutes
+    is_rounded = column.kind == "date" and not value.is_integer()  # float32 holds days only so well
     return f"{column.name} is {'about ' if is_rounded else ''}{value_text(column, value, digits=6)}"
 
 

@@ -28,8 +28,9 @@ from ant_nas.predictor.predictions import Thresholds
 from ant_nas.predictor.scoring import score_both
 from ant_nas.predictor.signature import Signature
 
-FORMAT = 2
-"""2 added thresholds, weights, compressed targets, intervals and validation scores."""
+FORMAT = 3
+"""2 added thresholds, weights, compressed targets, intervals and validation scores. 3 added the origins of
+columns, and the floors and units of targets."""
 
 
 class Scoring(NamedTuple):

@@ -2,6 +2,8 @@
 
 `encode` takes a whole column in any spelling. `encode_cell` is its short cut for one plain cell, and gives
 None for any cell that needs more thought, or a warning.
+
+A number, a date or a time is counted from its column's `origin`, which is 0 unless float32 needs another.
 """
 
 import logging
@@ -44,6 +46,9 @@ class NumberColumn(Schema):
     unit: str = ""
     sentinels: tuple[float, ...] = ()
     """Numbers such as -999, which count as missing cells too."""
+    is_boolean: bool | None = None
+    """Whether training had only 0 and 1, or words for them. Models before format 3 do not say."""
+    origin: float = 0.0
 
     @property
     def features(self) -> list[str]:
@@ -53,11 +58,11 @@ class NumberColumn(Schema):
         reading = read_numbers(table, name, self.missing, self.decimal, self.unit)
         values = reading.checked(table, name, f"a number in {self.unit}" if self.unit else "a number")
         if self.sentinels:
-            values = np.where(np.isin(values, self.sentinels), np.nan, values)
+            values = np.where(self._is_sentinel(values), np.nan, values)
         if (share := share_in_per_cent(table, name)) and (share < 1 or not self.per_cent):
             others = "others do not" if share < 1 else "in training they did not"
             log.warning(f"{table.origin}: cells of {name!r} end in %, and {others}. 5% is read as 0.05.")
-        values = values.clip(-_LARGEST, _LARGEST)
+        values = (values - self.origin).clip(-_LARGEST, _LARGEST)
         return np.stack([values, np.isnan(values)], axis=1) if self.flag_missing else values[:, None]
 
     def encode_cell(self, cell: object) -> list[float] | None:
@@ -65,9 +70,17 @@ class NumberColumn(Schema):
             cell = math.nan
         if not isinstance(cell, float | int | np.floating | np.integer) or isinstance(cell, np.timedelta64):
             return None
-        if -_LARGEST <= cell <= _LARGEST and cell not in self.sentinels:
-            return [float(cell), 0.0] if self.flag_missing else [float(cell)]
+        if -_LARGEST <= cell <= _LARGEST and not (
+            self.sentinels and self._is_sentinel(np.array(float(cell)))
+        ):
+            value = float(cell) - self.origin
+            return [value, 0.0] if self.flag_missing else [value]
         return [math.nan, 1.0] if self.flag_missing and cell != cell else None
+
+    def _is_sentinel(self, values: np.ndarray) -> np.ndarray:
+        """Compare in float32, as the exports do, since a column of that type cannot hold -999.9 exactly."""
+        with np.errstate(over="ignore"):
+            return np.isin(values.astype(np.float32), np.array(self.sentinels, np.float32))
 
 
 class CategoryColumn(Schema):
@@ -93,7 +106,8 @@ class CategoryColumn(Schema):
     def codes_by_spelling(self) -> dict[str, int]:
         """Each category as training wrote it, and in the usual letter cases and Unicode forms."""
         known = [*self.categories, *self.spellings]
-        cased = [case(text) for text in known for case in (str, str.upper, str.title, str.capitalize)]
+        cases = (str, str.lower, str.upper, str.title, str.capitalize)
+        cased = [case(text) for text in known for case in cases]
         texts = [*cased, *(unicodedata.normalize("NFD", text) for text in known)]
         return {text: code for text in texts if (code := self.code(text)) is not None}
 
@@ -123,6 +137,9 @@ class DateColumn(Schema):
     cycles: dict[str, float]
     """The length of each cycle in days."""
     day_first: bool | None = None
+    origin: float = 0.0
+    rounded: bool = False
+    """Whether the phases are those of the first feature in float32, which is all that an export is given."""
 
     @property
     def features(self) -> list[str]:
@@ -133,19 +150,24 @@ class DateColumn(Schema):
         return list(self.cycles.values())
 
     def encode(self, table: Table, name: str) -> np.ndarray:
-        days = read_dates(table, name, self.day_first).checked(table, name, "a date")
-        return np.stack([days, *self._waves(days)], axis=1)
+        # Without an origin, float32 has no room for parts of a second.
+        reading = read_dates(table, name, self.day_first, unit="us" if self.origin else "s")
+        return np.stack(self._features(reading.checked(table, name, "a date")), axis=1)
 
     def encode_cell(self, cell: object) -> list[float] | None:
         text = cell.isoformat() if isinstance(cell, date) else cell
         if isinstance(text, str) and _ISO_DATE.fullmatch(text):
             with suppress(ValueError):
                 days = datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp() / DAY
-                return [days, *self._waves(days)]
+                return self._features(days)
         return None
 
-    def _waves(self, days: Any) -> list[Any]:
-        return [f(2 * np.pi * (days % length) / length) for length in self.periods for f in (np.sin, np.cos)]
+    def _features(self, days: Any) -> list[Any]:
+        counted = days - self.origin
+        if self.rounded:
+            days = np.float32(counted).astype(np.float64) + self.origin
+        angles = [2 * np.pi * (days % length) / length for length in self.periods]
+        return [counted, *(f(angle) for angle in angles for f in (np.sin, np.cos))]
 
 
 class TimeColumn(Schema):
@@ -154,6 +176,7 @@ class TimeColumn(Schema):
     kind: Literal["time"] = "time"
     name: str
     is_clock: bool
+    origin: float = 0.0
 
     @property
     def features(self) -> list[str]:
@@ -167,7 +190,7 @@ class TimeColumn(Schema):
         expected = "a time of day" if self.is_clock else "a duration"
         seconds = read_seconds(table, name, is_clock=self.is_clock).checked(table, name, expected)
         waves = [f(2 * np.pi * seconds / DAY) for f in (np.sin, np.cos) if self.is_clock]
-        return np.stack([seconds, *waves], axis=1)
+        return np.stack([seconds - self.origin, *waves], axis=1)
 
     def encode_cell(self, cell: object) -> list[float] | None:
         return None

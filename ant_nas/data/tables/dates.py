@@ -48,12 +48,12 @@ def shown_order(table: Table, name: str) -> bool | None:
     return day_first if day_first or month_first else None
 
 
-def read_dates(table: Table, name: str, day_first: bool | None = None) -> Reading:
-    """Read a column as days since 1970 in UTC. `day_first` settles what its cells leave open."""
+def read_dates(table: Table, name: str, day_first: bool | None = None, *, unit: str = "s") -> Reading:
+    """Read a column as days since 1970 in UTC, to a whole `unit`. `day_first` settles what it leaves open."""
     column = table.frame[name]
     if pd.api.types.is_datetime64_any_dtype(column):
-        return Reading(_days(pd.to_datetime(column, utc=True)), np.zeros(len(column), bool))
-    if (days := _all_iso(table, name)) is not None:
+        return Reading(_days(pd.to_datetime(column, utc=True), unit), np.zeros(len(column), bool))
+    if (days := _all_iso(table, name, unit)) is not None:
         return Reading(days, np.zeros(len(column), bool))
     codes, cells = table.distinct(name)
     numeric = cells.map(lambda cell: bool(_DAY_AND_MONTH.fullmatch(cell))).to_numpy(bool)
@@ -72,11 +72,11 @@ def read_dates(table: Table, name: str, day_first: bool | None = None) -> Readin
         )
     values = np.full(len(cells), np.nan)
     for chosen, dayfirst in [(numeric, bool(order)), (_is_date(cells) & ~numeric, False)]:
-        values[chosen] = _parse(cells[chosen].str.upper(), dayfirst)
+        values[chosen] = _parse(cells[chosen].str.upper(), dayfirst, unit)
     return Reading(values[codes], (np.isnan(values) & ~cells.isin(MISSING).to_numpy())[codes])
 
 
-def _all_iso(table: Table, name: str) -> np.ndarray | None:
+def _all_iso(table: Table, name: str, unit: str = "s") -> np.ndarray | None:
     """The days, if every filled cell begins with YYYY-MM-DD. Such a column needs no work for each cell."""
     column = table.frame[name]
     if pd.api.types.is_datetime64_any_dtype(column):
@@ -84,20 +84,20 @@ def _all_iso(table: Table, name: str) -> np.ndarray | None:
     codes, cells = table.factorize(name)
     if not all(isinstance(cell, str) and (not cell or _ISO.match(cell)) for cell in cells):
         return None
-    days = _days(pd.to_datetime(pd.Series(cells), format="ISO8601", utc=True, errors="coerce"))
+    days = _days(pd.to_datetime(pd.Series(cells), format="ISO8601", utc=True, errors="coerce"), unit)
     return None if (np.isnan(days) & (cells != "")).any() else days[codes]
 
 
-def _parse(texts: pd.Series, day_first: bool) -> np.ndarray:
+def _parse(texts: pd.Series, day_first: bool, unit: str) -> np.ndarray:
     """Those that have the first one's format are parsed together, and the rest one by one."""
     days = np.full(len(texts), np.nan)
     with warnings.catch_warnings(action="ignore"):
         usual = guess_datetime_format(texts.iloc[0], day_first) if len(texts) else None
     if usual and "%Y" in usual and (usual.find("%d") < usual.find("%m")) == day_first:
-        days[:] = _days(pd.to_datetime(texts, format=usual, utc=True, errors="coerce"))
+        days[:] = _days(pd.to_datetime(texts, format=usual, utc=True, errors="coerce"), unit)
     rest = np.isnan(days)
     days[rest] = _days(
-        pd.to_datetime(texts[rest], format="mixed", dayfirst=day_first, utc=True, errors="coerce")
+        pd.to_datetime(texts[rest], format="mixed", dayfirst=day_first, utc=True, errors="coerce"), unit
     )
     return days
 
@@ -115,6 +115,6 @@ def _is_date(cells: pd.Series, *, strictly: bool = False) -> np.ndarray:
     return np.array([is_date(cell) for cell in cells], bool)
 
 
-def _days(moments: pd.Series) -> np.ndarray:
-    seconds = (moments.dt.as_unit("s") - _EPOCH.as_unit("s")).dt.total_seconds()
+def _days(moments: pd.Series, unit: str) -> np.ndarray:
+    seconds = (moments.dt.as_unit(unit) - _EPOCH.as_unit(unit)).dt.total_seconds()
     return seconds.to_numpy(dtype=np.float64, na_value=np.nan) / 86_400

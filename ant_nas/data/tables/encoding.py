@@ -28,6 +28,8 @@ MAX_FEATURES = 20_000
 _FEATURES_AT_ONCE = 16
 _FAR = 20
 """In standard deviations."""
+_MIN_WAVE_SCALE = 0.01
+"""A cycle that timestamps hardly move along is not magnified further. Its float32 sine is good to 1e-6."""
 
 
 class TableEncoding(Encoding):
@@ -84,11 +86,21 @@ class TableEncoding(Encoding):
             for start in range(0, n_features, _FEATURES_AT_ONCE)
         )
         center, scale = zip(*map(_robust_moments, chain.from_iterable(blocks)), strict=True)
-        return encoding.model_copy(update={"center": center, "scale": scale}), matrix
+        least = [each for column in columns for each in _least_scales(column)]
+        return encoding.model_copy(update={"center": center, "scale": tuple(map(max, scale, least))}), matrix
 
     @property
     def features(self) -> list[str]:
         return [feature for column in self.columns for feature in column.features]
+
+    @property
+    def origins(self) -> list[float]:
+        """For each feature, this is what was subtracted from the user's number. Most are 0."""
+        return [
+            0.0 if column.kind == "category" or n else column.origin
+            for column in self.columns
+            for n in range(len(column.features))
+        ]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -105,7 +117,10 @@ class TableEncoding(Encoding):
         )
 
     def describe(self) -> dict[str, Any]:
-        columns = [column.model_dump(mode="json") for column in self.columns]
+        # An export's own contract says whether it counts from the origin.
+        columns = [
+            column.model_dump(mode="json", exclude={"origin", "is_boolean"}) for column in self.columns
+        ]
         return {"columns": columns, "features": self.features}
 
     def announce_leaks(self, train: Rows) -> None:
@@ -188,6 +203,11 @@ class TableEncoding(Encoding):
             start += features.shape[1]
             table.forget()
         return matrix
+
+
+def _least_scales(column: Column) -> list[float]:
+    is_fine = (column.kind == "date" and "day" in column.cycles) or (column.kind == "time" and column.origin)
+    return [0.0] + [_MIN_WAVE_SCALE if is_fine else 0.0] * (len(column.features) - 1)
 
 
 def _robust_moments(feature: np.ndarray) -> tuple[float, float]:

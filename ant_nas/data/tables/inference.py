@@ -18,8 +18,9 @@ from ant_nas.data.tables.numbers import (
     share_in_per_cent,
 )
 from ant_nas.data.tables.oddities import sentinels, shared_unit
+from ant_nas.data.tables.origins import origin_for, origin_for_days
 from ant_nas.data.tables.table import Table, fold
-from ant_nas.data.tables.times import read_seconds, time_kind
+from ant_nas.data.tables.times import DAY, read_seconds, time_kind
 
 log = logging.getLogger(__name__)
 
@@ -92,6 +93,11 @@ def _number_column(
             f"{table.place(name, int(reading.unreadable.argmax()))}: not a number. Treating "
             f"{count(int(reading.unreadable.sum()), 'such cell')} as missing: {listing(map(repr, words))}."
         )
+    filled = values[~np.isnan(values) & ~np.isin(values, codes)]
+    if (np.abs(filled) > np.finfo(np.float32).max).sum() > len(filled) / 2:
+        log.warning(
+            f"{table.origin}: most of {name!r} is past 3e38, where all numbers look alike. Rescale it."
+        )
     return NumberColumn(
         name=name,
         flag_missing=bool(codes) or bool(np.isnan(values).any()),
@@ -100,6 +106,8 @@ def _number_column(
         per_cent=share_in_per_cent(table, name) > 0,
         unit=unit,
         sentinels=codes,
+        is_boolean=bool(((filled == 0) | (filled == 1)).all()),
+        origin=origin_for(filled),
     )
 
 
@@ -130,17 +138,24 @@ def _time_column(table: Table, name: str, rows: np.ndarray, *, is_clock: bool) -
         return "constant"
     if not pd.api.types.is_timedelta64_dtype(table.frame[name]):
         log.warning(f"{table.origin}: {name!r} is read as {'times of day' if is_clock else 'durations'}.")
-    return TimeColumn(name=name, is_clock=is_clock)
+    return TimeColumn(name=name, is_clock=is_clock, origin=origin_for(seconds))
 
 
 def _date_column(table: Table, name: str, rows: np.ndarray) -> Column | str:
-    days = read_dates(table, name).values[rows]
+    days = read_dates(table, name, unit="us").values[rows]
     days = days[~np.isnan(days)]
-    if len(np.unique(days)) < 2:
+    seconds = np.floor(np.round(days * DAY, 5))  # the rounding undoes the error of dividing by a day
+    if len(np.unique(seconds)) < 2:
         return "constant"
-    cycles = {"year": 365.2425, "week": 7.0} | ({"day": 1.0} if (days % 1).any() else {})
+    cycles = {"year": 365.2425, "week": 7.0} | ({"day": 1.0} if (seconds % DAY).any() else {})
     order = shown_order(table, name)
-    return DateColumn(name=name, cycles=cycles, day_first=table.day_first if order is None else order)
+    return DateColumn(
+        name=name,
+        cycles=cycles,
+        day_first=table.day_first if order is None else order,
+        origin=origin_for_days(days),
+        rounded=True,
+    )
 
 
 def _category_column(table: Table, name: str, rows: np.ndarray, keep: bool, match_case: bool) -> Column | str:

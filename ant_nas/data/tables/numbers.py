@@ -22,7 +22,9 @@ MISSING = frozenset(
 N_ROWS_TO_JUDGE = 20_000
 """What kind of cells a column has is judged on this many, evenly spaced."""
 
-_BOOLEANS = dict.fromkeys(["true", "yes", "y", "t"], 1.0) | dict.fromkeys(["false", "no", "n", "f"], 0.0)
+BOOLEANS = dict.fromkeys(["true", "yes", "y", "t"], 1.0) | dict.fromkeys(["false", "no", "n", "f"], 0.0)
+"""Folded cells that stand for 1 and 0."""
+
 _DECORATION = re.compile(r"[$€£¥₹]|^'|^=(?=\")|\"|(?<=\d)[ '’](?=\d{3}(?!\d))")
 _NUMERAL = r"[-+]?(?:(?:[1-9]\d{0,2}(?:GROUP\d{2,3})*GROUP\d{3}|\d+)(?:MARK\d*)?|MARK\d+)(?:e[-+]?\d+)?"
 _PLAIN = re.compile(r"-?[0-9]{1,18}(?:([.,])(?:[0-9]{1,2}|[0-9]{4,}))?")
@@ -79,8 +81,8 @@ def read_numbers(
         return reading
     codes, cells = table.distinct(name)
     is_missing = (cells.isin(MISSING) | cells.isin(missing)).to_numpy()
-    if cells[~is_missing].isin([*_BOOLEANS, "0", "1"]).all():
-        values = cells.map(_BOOLEANS | {"0": 0.0, "1": 1.0}).to_numpy(dtype=np.float64)
+    if cells[~is_missing].isin([*BOOLEANS, "0", "1"]).all():
+        values = cells.map(BOOLEANS | {"0": 0.0, "1": 1.0}).to_numpy(dtype=np.float64)
     else:
         numerals = (cells.str.removesuffix(unit) if unit else cells).mask(is_missing, "")
         values, decimal = _read_numerals(table, name, numerals, codes, decimal)

@@ -101,6 +101,7 @@ def prepare(
         )
         preprocessing = Preprocessing(inputs=encoding, targets=fitted_targets)
     everything = as_rows(preprocessing.inputs, encoded, preprocessing.targets.encode(targets))
+    everything = replace(everything, exact_y=preprocessing.exact_targets(targets))
     if settings.class_weight and isinstance(preprocessing.targets, Classes):
         train = weighting.applied(everything, weights).take(rows)
         weighting = weighting.balanced(train, len(preprocessing.targets.labels))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import BeforeValidator, SerializeAsAny
 
 from ant_nas.common.errors import InputError, count, listing
@@ -87,6 +88,10 @@ class Preprocessing(Schema):
             return table.select([table.require(name, "a target") for name in names])
         return None
 
+    def exact_targets(self, table: Table) -> np.ndarray | None:
+        """Return `Rows.exact_y` for a table of targets. Classes have none, since their numbers are exact."""
+        return self.targets.values(table) if isinstance(self.targets, Quantities) else None
+
     def labelled(self, examples: Examples) -> Rows:
         """The rows that have a target, with their weights."""
         inputs = self.inputs.encode(examples)
@@ -101,6 +106,7 @@ class Preprocessing(Schema):
         announce_missing_targets(examples.origin, len(present), int(present.sum()))
         weights = self.weighting.of_rows(examples)
         rows = Rows.of(inputs, self.targets.encode(table), self.inputs.front_end())
+        rows = replace(rows, exact_y=self.exact_targets(table))
         return self.weighting.applied(rows, weights).take(
             counted(examples.origin, present.nonzero()[0], weights)
         )

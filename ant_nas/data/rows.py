@@ -36,6 +36,8 @@ class Rows:
     """Rows with the same number [N], such as those of one person, are not independent."""
     times: np.ndarray | None = None
     """Nor are rows whose times [N] are close."""
+    exact_y: np.ndarray | None = None
+    """Quantities as the user gave them, float64 [N, T]. Metrics use these, since `y` has been rounded."""
 
     @classmethod
     def of(cls, inputs: np.ndarray, y: np.ndarray | None, front_end: FrontEnd) -> Self:
@@ -72,7 +74,7 @@ class Rows:
 
     @property
     def _per_row(self) -> dict[str, Any]:
-        names = ("index", "y", "weights", "groups", "times")
+        names = ("index", "y", "weights", "groups", "times", "exact_y")
         return {name: values for name in names if (values := getattr(self, name)) is not None}
 
     def splitter(self, seed: int = 0) -> Splitter:

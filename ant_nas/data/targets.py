@@ -1,6 +1,7 @@
 """Targets: which task they pose, and their way to tensors and back."""
 
 import logging
+import math
 import re
 import unicodedata
 from collections import defaultdict
@@ -11,6 +12,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import ArrayLike
 from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr
 
 from ant_nas.common.errors import InputError, listing, suggest
@@ -18,8 +20,9 @@ from ant_nas.common.schema import Schema
 from ant_nas.data.rows import Rows
 from ant_nas.data.settings import Task
 from ant_nas.data.skew import Compression
-from ant_nas.data.tables.numbers import MISSING, N_ROWS_TO_JUDGE, canonical, read_numbers
+from ant_nas.data.tables.numbers import MISSING, N_ROWS_TO_JUDGE, canonical, read_numbers, share_in_per_cent
 from ant_nas.data.tables.oddities import sentinels
+from ant_nas.data.tables.origins import origin_for_normal
 from ant_nas.data.tables.table import Table, fold
 
 log = logging.getLogger(__name__)
@@ -32,6 +35,12 @@ _LARGEST_QUANTITY = 1e38
 _MAX_ROWS_TO_JUDGE_SKEW = 5_000
 _WILD = 20
 """In widths of the central 90% of a target."""
+
+_FLOOR = 1e-3
+"""The least answer, as a share of a target's least positive value or of its spread. That is too little to
+matter, and is not 0 because the Poisson and gamma deviances take an answer's logarithm."""
+_LEAST_FLOOR = 1e-30
+"""The exports' float32 still holds this."""
 
 _AFFIRMATIVE = ("1", "1.0", "true", "yes")
 
@@ -169,13 +178,18 @@ class Quantities(Schema):
     scale: tuple[float, ...]
     compression: Compression | None = None
     """Of a lone target with a long tail. `center` and `scale` then apply after it."""
+    floors: tuple[float | None, ...] = ()
+    """The least answer for each target that training never had below 0. Models before format 3 have none."""
+    units: tuple[str, ...] = ()
+    """For each target, "%" or "seconds" if the cells were read from such, and otherwise empty."""
 
     @classmethod
     def fit(cls, table: Table, rows: np.ndarray, compression: Compression | None = None) -> Self:
-        values = cls._values(table)
+        values = cls.values(table)
         for name, column in zip(table.names, values.T, strict=True):
             _announce_wild_values(table, name, column)
         values = values[rows]
+        floors = tuple(map(_floor_of, values.T))
         values = compression.apply(values) if compression else values
         scale = np.where(np.ptp(values, axis=0) > 0, values.std(0), 1.0)
         return cls(
@@ -183,6 +197,8 @@ class Quantities(Schema):
             center=tuple(values.mean(0)),
             scale=tuple(scale),
             compression=compression,
+            floors=floors,
+            units=tuple(_unit_of(table, name) for name in table.names),
         )
 
     @classmethod
@@ -192,37 +208,63 @@ class Quantities(Schema):
             return None
         sample = rows.thinned(_MAX_ROWS_TO_JUDGE_SKEW)
         features = sample.x(torch.arange(len(sample))).double().numpy()
-        return Compression.fit(cls._values(table)[sample.index.numpy(), 0], features, sample.splitter())
+        return Compression.fit(cls.values(table)[sample.index.numpy(), 0], features, sample.splitter())
 
     @classmethod
     def present(cls, table: Table) -> np.ndarray:
-        return ~np.isnan(cls._values(table)).any(axis=1)
+        return ~np.isnan(cls.values(table)).any(axis=1)
 
     def encode(self, table: Table) -> np.ndarray:
         """Standardised targets [N, T]; NaN where one is missing."""
-        return self.standardised(self._values(table))
+        return self.standardised(self.values(table))
 
     def extended(self, table: Table, rows: np.ndarray) -> Self:
         """The same scale, with limits that reach the targets of these training rows."""
-        if self.compression is None:
-            return self
-        return self.model_copy(update={"compression": self.compression.widened(self._values(table)[rows])})
+        values = self.values(table)[rows]
+        compression = self.compression.widened(values) if self.compression else None
+        floors = tuple(
+            floor if least >= 0 else None for floor, least in zip(self.floors, values.min(0), strict=False)
+        )
+        return self.model_copy(update={"compression": compression, "floors": floors})
+
+    @property
+    def least_answers(self) -> list[float]:
+        """These are the floors, with minus infinity for a target that has none."""
+        return [floor or -math.inf for floor in self.floors or [None] * len(self.columns)]
+
+    @property
+    def origins(self) -> list[float]:
+        """An export must count each answer from this for float32 to hold it. Most are 0."""
+        if self.compression:  # which is never chosen for values that are far from 0
+            return [0.0]
+        return list(map(origin_for_normal, self.center, self.scale))
 
     def standardised(self, values: np.ndarray) -> np.ndarray:
         values = self.compression.apply(values) if self.compression else values
         return ((values - self.center) / self.scale).astype(np.float32)
 
     def decode(self, means: np.ndarray) -> np.ndarray:
-        """[N] for one target, else [N, T]."""
-        values = means.astype(np.float64) * self.scale + self.center
-        values = self.compression.undo(values) if self.compression else values
+        """Return answers in the user's units: [N] for one target, else [N, T]."""
+        return self._decode(means, self.least_answers)
+
+    def decode_interval(self, lower: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Decode an interval's ends. The lower may go down to 0, so that it covers a target of 0."""
+        least = np.minimum(self.least_answers, 0)
+        if self.compression and self.compression.limits[0] == 0:  # which is how format 2 says never negative
+            least = np.zeros(1)
+        return self._decode(lower, least), self._decode(upper, np.maximum(least, self.least_answers))
+
+    def _decode(self, standardised: np.ndarray, least: ArrayLike) -> np.ndarray:
+        values = standardised.astype(np.float64) * self.scale + self.center
+        values = np.maximum(self.compression.undo(values) if self.compression else values, least)
         return values[..., 0] if len(self.columns) == 1 else values
 
     def frame(self, means: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame(self.decode(means), columns=list(self.columns))
 
     @staticmethod
-    def _values(table: Table) -> np.ndarray:
+    def values(table: Table) -> np.ndarray:
+        """Return the targets as the user gave them, float64 [N, T]."""
         expected = "a number, as a target of regression must be"
         values = np.stack([read_numbers(table, n).checked(table, n, expected) for n in table.names], axis=1)
         for row, column in np.argwhere(np.abs(values) > _LARGEST_QUANTITY)[:1]:
@@ -234,6 +276,19 @@ class Quantities(Schema):
 
 
 Targets = Annotated[Classes | Quantities, Field(discriminator="task")]
+
+
+def _floor_of(values: np.ndarray) -> float | None:
+    if values.min() < 0:
+        return None
+    least_positive = values[values > 0].min(initial=np.inf)
+    return max(_FLOOR * float(min(least_positive, values.std())), _LEAST_FLOOR)
+
+
+def _unit_of(table: Table, name: str) -> str:
+    if pd.api.types.is_timedelta64_dtype(table.frame[name]):
+        return "seconds"
+    return "%" if share_in_per_cent(table, name) else ""
 
 
 def _announce_wild_values(table: Table, name: str, values: np.ndarray) -> None:

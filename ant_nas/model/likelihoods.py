@@ -146,6 +146,8 @@ class Gaussian(Likelihood):
 
     metric = "mse"
     centers: tuple[float, ...] = (0.0,)
+    floors: tuple[float, ...] = (-math.inf,)
+    """No answer is below these, which are in the targets' own units. Densities do not depend on them."""
 
     def __init__(self, scales: Sequence[float], centers: Sequence[float] = (0.0,)) -> None:
         super().__init__(len(scales))
@@ -160,6 +162,11 @@ class Gaussian(Likelihood):
         """Targets [N, n_outputs] as the user has them, in double precision on the CPU."""
         values = standardised.cpu().double()
         return values * values.new_tensor(self.scales) + values.new_tensor(self.centers)
+
+    def answers_in_own_units(self, expectation: Tensor) -> Tensor:
+        """Return the answers [N, n_outputs] that a user gets, in double precision on the CPU."""
+        values = self.in_own_units(expectation)
+        return values.maximum(values.new_tensor(self.floors))
 
     @staticmethod
     def set_variance(head: nn.Module, variance: Tensor) -> None:
@@ -196,8 +203,7 @@ class Gaussian(Likelihood):
         return solved
 
     def errors(self, expectation: Tensor, y: Tensor) -> Tensor:
-        residuals = (expectation - y).cpu().double() * torch.tensor(self.scales, dtype=torch.float64)
-        return residuals.square().mean(-1)
+        return (self.answers_in_own_units(expectation) - self.in_own_units(y)).square().mean(-1)
 
     def hits(self, outputs: Tensor, chosen: Tensor, y: Tensor) -> Tensor:
         """Right is within two of the chosen leaf's standard deviations, in the root mean square."""
@@ -229,9 +235,6 @@ class CompressedGaussian(Gaussian):
 
     def answer(self, solved: Tensor) -> Tensor:
         return (solved + self.offset).clamp(self.low, self.high)
-
-    def errors(self, expectation: Tensor, y: Tensor) -> Tensor:
-        return (self.in_own_units(expectation) - self.in_own_units(y)).square().mean(-1)
 
 
 class LeafVariance(nn.Module):

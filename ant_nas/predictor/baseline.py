@@ -9,7 +9,7 @@ from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
 from ant_nas.model.likelihoods import Gaussian
 from ant_nas.predictor.metrics import Metric
-from ant_nas.predictor.predictions import Predictions, Thresholds
+from ant_nas.predictor.predictions import Predictions, Thresholds, true_quantities
 from ant_nas.predictor.scoring import likelihood_for, predictions_of_targets
 
 _ALWAYS = 1e-12
@@ -43,5 +43,5 @@ def _constant(data: Dataset, rows: Rows) -> Predictions:
     variance = np.average(np.square(y.numpy() - mean), axis=0, weights=weights)
     moments = torch.from_numpy(np.concatenate([mean, variance]))
     predictions = predictions_of_targets(likelihood, rows, moments.expand(len(rows), -1))
-    own_mean = np.average(likelihood.in_own_units(y).numpy(), axis=0, weights=weights)
+    own_mean = np.average(true_quantities(likelihood, train), axis=0, weights=weights)
     return replace(predictions, answers=np.broadcast_to(own_mean, predictions.answers.shape))

@@ -29,13 +29,13 @@ class Predictions:
 
     @classmethod
     def of(cls, likelihood: Likelihood, rows: Rows, expectation: Tensor, log_probs: Tensor) -> Self:
-        truth = rows.y.cpu()
+        truth = rows.y.cpu().numpy()
         answers = expectation.cpu().double()
         if isinstance(likelihood, Gaussian):
-            truth = likelihood.in_own_units(truth)
-            answers = likelihood.in_own_units(answers)
+            truth = true_quantities(likelihood, rows)
+            answers = likelihood.answers_in_own_units(answers)
         return cls(
-            truth.numpy(),
+            truth,
             answers.numpy(),
             log_probs.cpu().double().numpy(),
             None if rows.weights is None else rows.weights.cpu().double().numpy(),
@@ -66,6 +66,11 @@ class Predictions:
             log_probs=self.log_probs[positions],
             weights=None if self.weights is None else self.weights[positions],
         )
+
+
+def true_quantities(likelihood: Gaussian, rows: Rows) -> np.ndarray:
+    """Return the targets [N, T] in their own units, and of real rows exactly as the user gave them."""
+    return likelihood.in_own_units(rows.y).numpy() if rows.exact_y is None else rows.exact_y
 
 
 def decide(probabilities: np.ndarray, thresholds: Thresholds) -> np.ndarray:

@@ -4,6 +4,7 @@ import copy
 import os
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
 from typing import Any, Self
 
@@ -154,16 +155,17 @@ class Predictor:
         targets = self._preprocessing.targets
         if not isinstance(targets, Quantities):
             raise InputError("Intervals are for regression. This model has predict_proba.")
+        if not isinstance(coverage, Real):
+            raise InputError(
+                f"coverage must be one number, got {coverage!r}. For several, call once for each."
+            )
         if not 0 < coverage < 1:
             raise InputError(f"coverage must be between 0 and 1, got {coverage!r}.")
         levels = (1 - coverage) / 2, (1 + coverage) / 2
         ends = self._run(
             data, inference, lambda x, mixtures: [self._quantile(x, mixtures, q) for q in levels]
         )
-        lower, upper = map(targets.decode, ends)
-        if targets.compression and targets.compression.limits[0] == 0:  # it has never been negative
-            return lower.clip(0), upper.clip(0)
-        return lower, upper
+        return targets.decode_interval(*ends)
 
     def predict_frame(
         self, data: Any, *, inference: Inference = "single", interval: float | None = None

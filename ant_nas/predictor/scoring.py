@@ -27,9 +27,13 @@ def likelihood_for(preprocessing: Preprocessing) -> Likelihood:
     targets = preprocessing.targets
     if isinstance(targets, Classes):
         return Categorical(len(targets.labels), targets.positive)
+    likelihood = Gaussian(targets.scale, targets.center)
     if compression := targets.compression:
-        return CompressedGaussian(targets.scale[0], targets.center[0], compression.knee, compression.limits)
-    return Gaussian(targets.scale, targets.center)
+        likelihood = CompressedGaussian(
+            targets.scale[0], targets.center[0], compression.knee, compression.limits
+        )
+    likelihood.floors = tuple(targets.least_answers)
+    return likelihood
 
 
 def thresholds_of(trees: Sequence[Tree]) -> Thresholds:

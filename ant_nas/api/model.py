@@ -10,7 +10,8 @@ import pandas as pd
 from ant_nas.common.errors import InputError
 from ant_nas.common.files import write_file
 from ant_nas.data.tables.encoding import TableEncoding
-from ant_nas.export.writer import InputForm, export
+from ant_nas.export.options import ExportOptions, InputForm
+from ant_nas.export.writer import export
 from ant_nas.migrations import pickles
 from ant_nas.model.mixture import Inference
 from ant_nas.model.quantisation import Precision
@@ -84,15 +85,22 @@ class Model(Predictor):
         inference: Inference = "single",
         precision: Precision | None = None,
         input: InputForm | None = None,
+        exact: bool = False,
+        standard_ops: bool = False,
     ) -> Path:
         """Write the model in a form that runs without ant-nas.
 
         Args:
-            path: FILE.c for C, FILE.onnx for ONNX, or FILE.pt2 for `torch.export`.
+            path: FILE.c for C, FILE.onnx for ONNX, or FILE.pt2 for `torch.export`. A file of that name is
+                replaced. The header or JSON file beside it is replaced only if an export wrote it.
             inference: "single" follows one path, and "multi" mixes all the leaves.
             precision: "float32" or "int8". By default the one that the model was trained and scored for.
             input: For ONNX: "features" is one encoded matrix, which is the default, and "columns" is an
                 input for each of a table's columns.
+            exact: Whether numbers that float32 cannot hold, such as Unix times, go in and come out less an
+                origin, which the JSON file states. A C file always has a function for each way.
+            standard_ops: For ONNX: whether to keep to the standard operators, as OpenVINO needs. A table's
+                graph is then a little slower in onnxruntime, and takes categories as codes.
 
         Returns:
             The file beside it that describes its input and output: the C header, or a JSON file.
@@ -102,14 +110,8 @@ class Model(Predictor):
             'wine.h'
         """
         check_inference(inference)
-        return export(
-            self.trees,
-            self._preprocessing,
-            Path(path).expanduser(),
-            inference=inference,
-            precision=precision,
-            input_form=input,
-        )
+        options = ExportOptions(inference, precision, input, exact, standard_ops)
+        return export(self.trees, self._preprocessing, Path(path).expanduser(), options)
 
     @torch_defaults()
     def draw(self, path: str | os.PathLike[str], *, data: Any = None, tree: int = 0) -> None:

@@ -70,6 +70,12 @@ def build_parser() -> argparse.ArgumentParser:
     export.add_argument(
         "--input", choices=["features", "columns"], help="of an ONNX graph; default: features"
     )
+    export.add_argument(
+        "--exact", action="store_true", help="count numbers that float32 cannot hold from a stated origin"
+    )
+    export.add_argument(
+        "--standard-ops", action="store_true", help="use only ONNX's standard operators, as OpenVINO needs"
+    )
     _add_inference(export)
 
     _add_plugin(_with_run(command("report", "write a run's report.html")))

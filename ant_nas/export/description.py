@@ -1,12 +1,18 @@
 """The JSON file beside an exported graph, which says how to feed and read it."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ant_nas.common.files import json_object_in
+from ant_nas.data.encoding import Encoding
 from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.data.tables.encoding import TableEncoding
+from ant_nas.data.tables.numbers import MISSING
 from ant_nas.data.targets import Quantities
-from ant_nas.model.mixture import Inference
+from ant_nas.export.contract import input_entries, output_entries
+from ant_nas.export.options import ExportOptions
+from ant_nas.predictor.cells import feature_slices
 from ant_nas.predictor.predictions import Thresholds
 
 FORMAT = 1
@@ -15,12 +21,13 @@ DECISION = "class"
 
 
 def describe(
-    preprocessing: Preprocessing, inference: Inference, thresholds: Thresholds = None
+    preprocessing: Preprocessing, options: ExportOptions, thresholds: Thresholds = None
 ) -> dict[str, Any]:
     inputs = preprocessing.inputs
     targets = preprocessing.targets
     shape = ["batch", *inputs.front_end().in_shape]
     feed = {"name": "input", "dtype": "float32", "shape": shape, "kind": inputs.kind, **inputs.describe()}
+    feed |= _input_contract(inputs, options)
     answer: dict[str, Any]
     if isinstance(targets, Quantities):
         answer = {"name": "means", "shape": ["batch", len(targets.columns)], "targets": targets.columns}
@@ -28,7 +35,24 @@ def describe(
         answer = {"name": "probabilities", "shape": ["batch", len(targets.labels)], "labels": targets.labels}
         if thresholds:
             answer |= {"thresholds": thresholds, "decision": DECISION}
-    return {"format": FORMAT, "task": targets.task, "inference": inference, "input": feed, "output": answer}
+    answer["contract"] = [entry.as_json() for entry in output_entries(targets, exact=options.exact)]
+    return {
+        "format": FORMAT,
+        "task": targets.task,
+        "inference": options.inference,
+        "input": feed,
+        "output": answer,
+    }
+
+
+def _input_contract(encoding: Encoding, options: ExportOptions) -> dict[str, Any]:
+    entries = input_entries(encoding, exact=options.exact)
+    if not isinstance(encoding, TableEncoding):
+        return {"contract": [entry.as_json() for entry in entries]}
+    # The graph takes features, so a column's place is that of its first.
+    placed = zip(entries, feature_slices(encoding), strict=True)
+    contract = [replace(entry, place=features.start).as_json() for entry, features in placed]
+    return {"contract": contract, "missing": sorted(MISSING)}
 
 
 def is_description(path: Path) -> bool:

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.export.ends import Decoding
+from ant_nas.model.lowered.front_end import FrontEnd
 from ant_nas.model.lowered.lowering import affine_of
 from ant_nas.model.lowered.operations import Affine
 from ant_nas.model.mixture import Inference, Mixture
@@ -21,17 +22,19 @@ class Graph(nn.Module):
 
     center: Tensor | None
     scale: Tensor | None
+    floor: Tensor | None
 
-    def __init__(self, trees: Sequence[Tree], preprocessing: Preprocessing, inference: Inference) -> None:
+    def __init__(
+        self, trees: Sequence[Tree], front_end: FrontEnd, decoding: Decoding | None, inference: Inference
+    ) -> None:
         super().__init__()
-        self.front_end = preprocessing.inputs.front_end()
+        self.front_end = front_end
         self._trees = [_exportable(tree) for tree in trees]
         self.trees = nn.ModuleList(self._trees)
         self.inference = inference
-        compression = getattr(preprocessing.targets, "compression", None)
-        self.knee = compression.knee if compression else None
-        for name in ("center", "scale"):
-            values = getattr(preprocessing.targets, name, None)
+        self.knee = decoding.knee if decoding else None
+        for name in ("center", "scale", "floor"):
+            values = getattr(decoding, name, None)
             self.register_buffer(name, None if values is None else torch.tensor(values, dtype=torch.float32))
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -40,7 +43,8 @@ class Graph(nn.Module):
         if self.center is None or self.scale is None:
             return answer
         values = answer * self.scale + self.center
-        return values if self.knee is None else self.knee * values.sinh()
+        values = values if self.knee is None else self.knee * values.sinh()
+        return values if self.floor is None else values.maximum(self.floor)
 
     def _expectation(self, tree: Tree, x: Tensor) -> Tensor:
         likelihood = tree.likelihood

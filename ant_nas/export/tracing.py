@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.data.targets import Classes, Quantities
+from ant_nas.export.ends import Decoding
 from ant_nas.export.graph import Deciding, Graph
-from ant_nas.model.mixture import Inference
+from ant_nas.export.options import ExportOptions
+from ant_nas.model.lowered.front_end import FrontEnd
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.predictions import Thresholds
 
@@ -19,23 +21,31 @@ if TYPE_CHECKING:
 
 
 def trace(
-    trees: Sequence[Tree], preprocessing: Preprocessing, inference: Inference, thresholds: Thresholds = None
+    trees: Sequence[Tree],
+    front_end: FrontEnd,
+    targets: Classes | Quantities,
+    options: ExportOptions,
+    thresholds: Thresholds = None,
 ) -> torch.export.ExportedProgram:
     """With `thresholds`, the program returns the class numbers after the probabilities."""
-    graph: torch.nn.Module = Graph(trees, preprocessing, inference)
+    decoding = Decoding.of(targets, exact=options.exact) if isinstance(targets, Quantities) else None
+    graph: torch.nn.Module = Graph(trees, front_end, decoding, options.inference)
     graph = Deciding(graph, thresholds) if thresholds else graph
     graph.eval().requires_grad_(False)
-    example = torch.zeros(3, *preprocessing.inputs.front_end().in_shape)
+    example = torch.zeros(3, *front_end.in_shape)
     with quiet_torch():
         return torch.export.export(graph, (example,), dynamic_shapes=[{0: torch.export.Dim("batch")}])
 
 
 def as_onnx(program: torch.export.ExportedProgram, description: dict[str, Any]) -> "ModelProto":
     from ant_nas.export.onnx.branches import skip_empty_sides
+    from ant_nas.export.onnx.builder import OPSETS
 
     names: dict[str, Any] = {f"{end}_names": [description[end]["name"]] for end in ("input", "output")}
     with quiet_torch():
-        exported = torch.onnx.export(program, dynamic_shapes=[{0: "batch"}], verbose=False, **names)
+        exported = torch.onnx.export(
+            program, dynamic_shapes=[{0: "batch"}], opset_version=OPSETS[""], verbose=False, **names
+        )
     assert exported is not None
     model = exported.model_proto
     for node in model.graph.node:

@@ -15,6 +15,7 @@ from tests.support.compilers import (
     WARNINGS,
     call,
     literal,
+    recent_clang,
     run_here,
     run_on_cortex_m4,
     section_bytes,
@@ -60,10 +61,13 @@ def test_c_agrees_with_torch_under_the_sanitizers_and_keeps_to_its_bytes(tmp_pat
     assert 0 <= size_of(model).constants - section_bytes(tmp_path, *CONSTANTS) < 1200 * len(model.trees)
 
 
-def test_fast_math_changes_no_answer(tmp_path):
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_fast_math_changes_no_answer(tmp_path, compiler):
+    compiler = recent_clang() if compiler == "clang" else compiler
     model = zoo.zoo_model("pack", "classes")
     model.export(tmp_path / "model.c")
-    zoo.assert_agrees(run_here(tmp_path, rows_for("classes"), "-Ofast")[1], model, zoo.new_rows())
+    outputs = run_here(tmp_path, rows_for("classes"), "-O3", "-ffast-math", compiler=compiler)[1]
+    zoo.assert_agrees(outputs, model, zoo.new_rows())
 
 
 @pytest.mark.parametrize(("names", "kind"), [("pack", "classes"), ("exits", "images")])
@@ -159,11 +163,14 @@ def test_what_c_cannot_do_is_refused_before_anything_is_written(tmp_path):
         ("a.c", {"inference": "multi"}, "follows a single path"),
         ("a.c", {"precision": "int4"}, "no precision 'int4'"),
         ("a.c", {"input": "features"}, "cannot take features"),
+        ("a.c", {"standard_ops": True}, "is for ONNX"),
     ]:
         with pytest.raises(ant_nas.InputError, match=message):
             model.export(tmp_path / name, **options)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["int mine;"]
+    (tmp_path / "a.c").write_text("int named_by_the_user;")
     assert model.export(tmp_path / "a.c") == model.export(tmp_path / "a.c"), "its own header is replaced"
+    assert "a_predict" in (tmp_path / "a.c").read_text()
 
 
 def test_exporting_at_another_precision_leaves_the_model_as_it_is(tmp_path):

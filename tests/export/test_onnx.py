@@ -9,6 +9,7 @@ import torch
 import ant_nas
 from tests.support import zoo
 from tests.support.data import blobs_frame, problem_of
+from tests.support.runtimes import in_openvino
 from tests.support.trees import random_model
 
 TRACED = ("edges", "exits", "edges+chain")
@@ -45,6 +46,26 @@ def test_onnx_agrees_with_torch_on_pixels_and_on_raw_columns(tmp_path, names, ki
         feed = column_feed(model.export(path, input="columns"), zoo.raw_columns(data))
     zoo.assert_agrees(answers(path, feed), model, data)
     assert (onnx.load(path).producer_name == "pytorch") == (names in TRACED)
+
+
+@pytest.mark.parametrize(
+    ("names", "kind", "precision"),
+    [
+        ("chain", "classes", "int8"),
+        ("stumps+mlps+pack", "classes", "float32"),
+        ("pack", "quantities", "float32"),
+        ("trunk", "images", "float32"),
+        ("edges", "classes", "float32"),
+    ],
+)
+def test_standard_operators_run_in_openvino_and_in_onnxruntime(tmp_path, names, kind, precision):
+    model, data, path = zoo.zoo_model(names, kind, precision), zoo.inputs_for(kind), tmp_path / "model.onnx"
+    model.export(path, standard_ops=True)
+    assert [(opset.domain, opset.version) for opset in onnx.load(path).opset_import] == [("", 18)]
+    encoded = model._preprocessing.inputs.encode(model._preprocessing.read(data))
+    feed = {"input": np.ascontiguousarray(np.moveaxis(encoded, -1, 1), np.float32)}
+    zoo.assert_agrees(in_openvino(path, feed), model, data)
+    zoo.assert_agrees(answers(path, feed), model, data)
 
 
 @pytest.mark.parametrize("inference", ["single", "multi"])

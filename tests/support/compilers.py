@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from functools import cache
 
 import numpy as np
 
@@ -25,6 +26,7 @@ DRIVER = """
 #include <math.h>
 #include <stdio.h>
 #include "model.h"
+#define model_predict %s
 int main(void) {
     const %s rows[][MODEL_N_INPUTS] = {%s};
     for (unsigned n = 0; n < sizeof rows / sizeof rows[0]; n++) {
@@ -57,7 +59,7 @@ def literal(text):
     return '"' + "".join(f"\\{byte:03o}" for byte in text.encode()) + '"'
 
 
-def write_driver(folder, rows):
+def write_driver(folder, rows, *, exact=False):
     """`rows` are images, or a table's cells, of which text goes through `model_category`."""
 
     def cell(column, value):
@@ -68,7 +70,10 @@ def write_driver(folder, rows):
     are_images = isinstance(rows, np.ndarray) and rows.ndim == 4
     rows = rows.reshape(len(rows), -1) if are_images else rows
     text = ",\n".join("{" + ",".join(cell(*each) for each in enumerate(row)) + "}" for row in rows)
-    (folder / "main.c").write_text(DRIVER % ("uint8_t" if are_images else "float", text))
+    function = "model_predict_exact" if exact else "model_predict"
+    (folder / "main.c").write_text(
+        DRIVER % (function, "uint8_t" if are_images and not exact else "float", text)
+    )
 
 
 def answers(text):
@@ -78,10 +83,20 @@ def answers(text):
     return table[:, 0].astype(int), table[:, 2:]
 
 
-def run_here(folder, rows, *flags):
-    write_driver(folder, rows)
-    call(folder, "gcc", "-std=c99", *WARNINGS, *flags, "-c", "model.c")
-    call(folder, "gcc", *flags, "main.c", "model.o", "-lm", "-o", "main")
+@cache
+def recent_clang():
+    """From version 19 on, -ffast-math folds tests of a float's bits, which older ones would not show."""
+    for program in filter(shutil.which, ["clang-19", "clang"]):
+        if int(call(".", program, "-dumpversion").partition(".")[0]) >= 19:
+            return program
+    return need(None, "clang 19 or newer")
+
+
+def run_here(folder, rows, *flags, compiler="gcc", exact=False):
+    """The driver is not optimised, which for its long table of calls would take most of the time."""
+    write_driver(folder, rows, exact=exact)
+    call(folder, compiler, "-std=c99", *WARNINGS, *flags, "-c", "model.c")
+    call(folder, compiler, *flags, "-O0", "main.c", "model.o", "-lm", "-o", "main")
     return answers(call(folder, folder / "main"))
 
 

@@ -2,15 +2,17 @@
 
 import logging
 from argparse import Namespace
+from dataclasses import fields
 
 from ant_nas.api.model import load
+from ant_nas.export.options import ExportOptions
 
 log = logging.getLogger(__name__)
 
 
 def run(arguments: Namespace) -> None:
     model = load(arguments.model)
-    options = {name: getattr(arguments, name) for name in ("inference", "precision", "input")}
+    options = {field.name: getattr(arguments, field.name) for field in fields(ExportOptions)}
     card = model.export(arguments.output, **options)
     print(f"Wrote {arguments.output}, and {card}, which describes its input and output.")
     if arguments.precision not in (None, trained_for := model.trees[0].root.precision):

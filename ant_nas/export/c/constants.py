@@ -9,6 +9,8 @@ from torch import Tensor
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.targets import Quantities
 from ant_nas.export.c.inputs import Arrays, c_input
+from ant_nas.export.c.ways import ways_in
+from ant_nas.export.ends import Decoding
 from ant_nas.model.likelihoods import CompressedGaussian
 from ant_nas.model.lowered.operations import Operation, Product, Stump
 from ant_nas.model.lowered.program import Kernel
@@ -44,8 +46,11 @@ def preprocessing_arrays(preprocessing: Preprocessing) -> Arrays:
     front_end = kernel_arrays(Kernel.of_front_end(preprocessing.inputs.front_end()))
     arrays = {f"front_end_{name}": array for name, array in front_end.items()}
     if isinstance(targets := preprocessing.targets, Quantities):
-        arrays["target_center"] = np.array(targets.center, np.float32)
-        arrays["target_scale"] = np.array(targets.scale, np.float32)
+        for way in ways_in(preprocessing):
+            decoding = Decoding.of(targets, exact=way.is_exact)
+            arrays |= {f"target_center{way.suffix}": decoding.center, "target_scale": decoding.scale}
+            if decoding.floor is not None:
+                arrays[f"target_floor{way.suffix}"] = decoding.floor
     return c_input(preprocessing.inputs).arrays | arrays
 
 

@@ -10,9 +10,11 @@ import numpy as np
 from ant_nas.data.encoding import Encoding
 from ant_nas.data.images.encoding import ImageEncoding
 from ant_nas.data.kinds import entry_for
-from ant_nas.data.tables.columns import CategoryColumn, Column, NumberColumn
+from ant_nas.data.tables.columns import CategoryColumn, Column, DateColumn, NumberColumn, TimeColumn
 from ant_nas.data.tables.encoding import TableEncoding
-from ant_nas.data.tables.numbers import MISSING, canonical
+from ant_nas.data.tables.numbers import BOOLEANS, MISSING, canonical
+from ant_nas.export.contract import Entry, input_entries
+from ant_nas.export.ends import Cycles, in_two_floats
 
 Arrays = dict[str, np.ndarray]
 
@@ -23,12 +25,17 @@ _ROOM_FOR_ZEROS = 24
 @dataclass(frozen=True)
 class CInput:
     template: str
-    """It has the macros `declarations` and `usage` for the header, and `encode` for the C file."""
+    """It has the macros `declarations`, `usage` and `exact_usage` for the header, and `helpers` and `encode`
+    for the C file."""
     type: str
     length: int
+    entries: list[Entry]
+    """This is the contract of the usual way in."""
     context: dict[str, Any]
     arrays: Arrays = field(default_factory=dict)
     names: dict[str, list[str]] = field(default_factory=dict)
+    is_rounded: bool = False
+    """Whether `type` is coarser than the training inputs may have been."""
 
 
 def c_input(encoding: Encoding) -> CInput:
@@ -37,24 +44,35 @@ def c_input(encoding: Encoding) -> CInput:
 
 def _of_images(encoding: ImageEncoding) -> CInput:
     """Pixels are bytes. They keep the training range if it could be one of bytes, as the digits' 0 to 16."""
-    context = {"shape": encoding.shape, "black": 0.0, "step": 1.0, "white": int(encoding.white)}
+    black, step, white = 0.0, 1.0, int(encoding.white)
     if encoding.black < 0 or encoding.white not in range(15, 256):
-        step = (encoding.white - encoding.black) / 255 or 1.0
-        context |= {"black": encoding.black, "step": step, "white": 255}
-    return CInput("image.jinja", "uint8_t", math.prod(encoding.shape), context)
+        black, step, white = encoding.black, (encoding.white - encoding.black) / 255 or 1.0, 255
+    (entry,) = input_entries(encoding, exact=False)
+    return CInput(
+        "image.jinja",
+        "uint8_t",
+        math.prod(encoding.shape),
+        [replace(entry, dtype="uint8", origin=black, scale=1 / step)],
+        {"shape": encoding.shape, "black": black, "step": step, "white": white},
+        is_rounded=(encoding.black, encoding.white) != (0, 255),
+    )
 
 
 def _of_table(encoding: TableEncoding) -> CInput:
     columns = encoding.columns
     categorical = [column for column in columns if isinstance(column, CategoryColumn)]
     texts = [*MISSING, *(text for column in categorical for text in folded_categories(column))]
-    context = {"runs": _runs(columns), "text_room": max(map(len, texts)) + _ROOM_FOR_ZEROS}
-    arrays = _category_arrays(columns)
-    numbers = [column for column in columns if isinstance(column, NumberColumn)]
-    if sentinels := [sentinel for column in numbers for sentinel in column.sentinels]:
-        arrays["sentinels"] = np.array(sentinels, np.float32)
+    entries = input_entries(encoding, exact=False)
+    booleans = {word.encode(): int(value) for word, value in (BOOLEANS | {"0": 0, "1": 1}).items()}
+    context = {
+        "runs": _runs(encoding),
+        "text_room": max(map(len, texts)) + _ROOM_FOR_ZEROS,
+        "has_texts": any(map(_has_texts, entries)),
+        "booleans": np.frombuffer(_section(booleans, match_case=False), np.uint8),
+    }
+    arrays = _category_arrays(columns) | _number_arrays(columns)
     names = {"columns": [column.name for column in columns]}
-    return CInput("table.jinja", "float", len(columns), context, arrays, names)
+    return CInput("table.jinja", "float", len(columns), entries, context, arrays, names)
 
 
 _INPUTS: dict[str, Callable[[Any], CInput]] = {"images": _of_images, "table": _of_table}
@@ -68,25 +86,57 @@ class _Run:
     first_input: int
     first_feature: int
     first_sentinel: int
+    first_origin: int
+    cycles: Cycles | None
     length: int = 1
 
+    @property
+    def is_plain(self) -> bool:
+        return _is_plain(self.column)
 
-def _runs(columns: Sequence[Column]) -> list[_Run]:
+
+def _runs(encoding: TableEncoding) -> list[_Run]:
     runs: list[_Run] = []
     feature = 0
     sentinel = 0
-    for n, column in enumerate(columns):
-        if runs and _is_plain(column) and _is_plain(runs[-1].column):
+    origin = 0
+    for n, column in enumerate(encoding.columns):
+        if runs and _is_plain(column) and runs[-1].is_plain:
             runs[-1] = replace(runs[-1], length=runs[-1].length + 1)
         else:
-            runs.append(_Run(column, n, feature, sentinel))
+            center = encoding.center[feature]
+            cycles = Cycles.of(column, center) if isinstance(column, DateColumn | TimeColumn) else None
+            runs.append(_Run(column, n, feature, sentinel, origin, cycles))
         feature += len(column.features)
         sentinel += len(column.sentinels) if isinstance(column, NumberColumn) else 0
+        origin += len(_origin_floats(column))
     return runs
 
 
 def _is_plain(column: Column) -> bool:
-    return isinstance(column, NumberColumn) and not column.flag_missing and not column.sentinels
+    return isinstance(column, NumberColumn) and not (column.flag_missing or column.sentinels or column.origin)
+
+
+def _has_texts(entry: Entry) -> bool:
+    has_stray_words = any(isinstance(each, str) for each in entry.missing or ())
+    return has_stray_words or entry.type in ("category", "boolean")
+
+
+def _origin_floats(column: Column) -> tuple[float, ...]:
+    return in_two_floats(column.origin) if column.kind != "category" and column.origin else ()
+
+
+def _number_arrays(columns: Sequence[Column]) -> Arrays:
+    """The exact way in gets a sentinel less its column's origin, like any other number."""
+    numbers = [column for column in columns if isinstance(column, NumberColumn)]
+    sentinels = [sentinel for column in numbers for sentinel in column.sentinels]
+    counted = [sentinel - column.origin for column in numbers for sentinel in column.sentinels]
+    floats = {
+        "sentinels": sentinels,
+        "sentinels_exact": counted if counted != sentinels else [],
+        "origins": [part for column in columns for part in _origin_floats(column)],
+    }
+    return {name: np.array(values, np.float32) for name, values in floats.items() if values}
 
 
 def _category_arrays(columns: Sequence[Column]) -> Arrays:

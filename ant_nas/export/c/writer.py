@@ -1,5 +1,6 @@
-"""Filling the C templates. A user's text reaches them only as escaped string literals or as numbers."""
+"""Filling the C templates. A user's text reaches them only as escaped string literals or escaped JSON."""
 
+import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +13,9 @@ from ant_nas.common.files import refuse_to_replace, write_file
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.export.c import constants
 from ant_nas.export.c.inputs import c_input
+from ant_nas.export.c.ways import ways_in
 from ant_nas.export.c.workspace import Workspace, place
+from ant_nas.export.contract import Entry
 from ant_nas.export.size import Size
 from ant_nas.model import quantisation
 from ant_nas.model.lowered.program import Kernel, Program
@@ -53,6 +56,7 @@ def write_c(trees: Sequence[Tree], preprocessing: Preprocessing, path: Path) -> 
         "compressed": trees[0].likelihood if preprocessing.is_compressed else None,
         "front_end": front_end,
         "input": taken,
+        "ways": ways_in(preprocessing),
         **taken.context,
     }
     templates = _templates()
@@ -91,7 +95,13 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"c_type": _type, "c_values": _values, "c_float": _float, "c_string": _string}
+    environment.filters |= {
+        "c_type": _type,
+        "c_values": _values,
+        "c_float": _float,
+        "c_string": _string,
+        "c_entry": _entry,
+    }
     environment.globals |= {
         "place": place,
         "operation_arrays": constants.operation_arrays,
@@ -114,6 +124,11 @@ def _values(array: np.ndarray) -> str:
     )
     step = _VALUES_A_LINE[array.dtype.kind]
     return ",\n".join(", ".join(words[start : start + step]) for start in range(0, len(words), step))
+
+
+def _entry(entry: Entry) -> str:
+    """Return one line of ASCII JSON that can neither end a comment nor form a trigraph."""
+    return json.dumps(entry.as_json()).replace("*", r"\u002a").replace("??", r"\u003f\u003f")
 
 
 def _string(text: str) -> str:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 ML = "ai.onnx.ml"
 OPSETS = {"": 18, ML: 3}
+"""Traced graphs are pinned to these too, so that a newer torch does not call for a newer runtime."""
 IR_VERSION = 8
 """The oldest that has these opsets, so that old runtimes load the file."""
 
@@ -18,7 +19,9 @@ Operand = Value | Tensor | np.ndarray | float | list[int]
 
 
 class Builder:
-    def __init__(self, scope: str) -> None:
+    def __init__(self, scope: str, *, standard_ops: bool = False) -> None:
+        self.standard_ops = standard_ops
+        """Whether to do without `ML`, which onnxruntime runs faster and OpenVINO not at all."""
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
         self._scope = scope

@@ -57,11 +57,15 @@ class KernelWriter:
                 return op("Add", op("Mul", x, factor.view(shape)), shift.view(shape))
             case ops.Standardise(center, scale, None):
                 shape = [-1] + [1] * (rank - 1)
-                return op("Div", op("Sub", x, center.view(shape)), scale.view(shape))
+                centred = op("Sub", x, center.view(shape))
+                return centred if (scale == 1).all() else op("Div", centred, scale.view(shape))
             case ops.Standardise(center, scale, float(limit)):
                 factors = 1 / (limit * scale[0])
-                z = op("Scaler", x, domain=ML, offset=center[0].tolist(), scale=factors.tolist())
-                z = op("Imputer", z, domain=ML, replaced_value_float=math.nan, imputed_value_floats=[0.0])
+                if op.standard_ops:
+                    z = op("Where", op("IsNaN", x), 0.0, op("Mul", op("Sub", x, center[0]), factors))
+                else:
+                    z = op("Scaler", x, domain=ML, offset=center[0].tolist(), scale=factors.tolist())
+                    z = op("Imputer", z, domain=ML, replaced_value_float=math.nan, imputed_value_floats=[0.0])
                 # sin(atan z) is z / √(1 + z²), and never overflows.
                 return op("Mul", op("Sin", op("Atan", z)), limit)
             case ops.Activation("silu"):

@@ -12,15 +12,20 @@ import torch
 from onnx import ModelProto, TensorProto, helper
 
 from ant_nas.common.errors import InputError
-from ant_nas.data.preprocessing import Preprocessing
-from ant_nas.data.targets import Quantities
+from ant_nas.data.targets import Classes, Quantities
+from ant_nas.export.ends import Decoding
 from ant_nas.export.onnx.builder import IR_VERSION, ML, OPSETS, Builder, Value
 from ant_nas.export.onnx.operations import FOR_ONE_STEP, KernelWriter, rounded
+from ant_nas.export.options import ExportOptions
 from ant_nas.model.exits import exits_of
 from ant_nas.model.likelihoods import CompressedGaussian
-from ant_nas.model.lowered.operations import Dense
+from ant_nas.model.lowered.front_end import FrontEnd
+from ant_nas.model.lowered.operations import Constant, Dense
 from ant_nas.model.lowered.program import Kernel, Program
 from ant_nas.model.tree import Tree
+
+_MAX_ROUTERS_IN_A_PRODUCT = 255
+"""The matrix of paths grows as the square of the routers, and takes 256 KB at this many."""
 
 
 def can_stack(tree: Tree) -> bool:
@@ -37,19 +42,23 @@ def can_stack(tree: Tree) -> bool:
 
 
 def stacked_model(
-    trees: Sequence[Tree], preprocessing: Preprocessing, description: dict[str, Any]
+    trees: Sequence[Tree],
+    front_end: FrontEnd,
+    targets: Classes | Quantities,
+    options: ExportOptions,
+    description: dict[str, Any],
 ) -> ModelProto:
-    op = Builder("model")
-    x = KernelWriter(op, Kernel.of_front_end(preprocessing.inputs.front_end())).write(
-        description["input"]["name"]
-    )
-    targets = preprocessing.targets
-    answers = [_answer(op, tree, x, classifies=not isinstance(targets, Quantities)) for tree in trees]
+    op = Builder("model", standard_ops=options.standard_ops)
+    x = KernelWriter(op, Kernel.of_front_end(front_end)).write(description["input"]["name"])
+    decoding = Decoding.of(targets, exact=options.exact) if isinstance(targets, Quantities) else None
+    answers = [_means(op, tree, x, decoding) if decoding else _probabilities(op, tree, x) for tree in trees]
     answer = op("Mean", *answers) if len(answers) > 1 else answers[0]
-    if isinstance(targets, Quantities):
-        values = op("Add", op("Mul", answer, torch.tensor(targets.scale)), torch.tensor(targets.center))
-        if targets.compression:
-            op("Mul", op("Sinh", values), targets.compression.knee)
+    if decoding:
+        answer = op("Add", answer, decoding.center)
+        if decoding.knee:
+            answer = op("Mul", op("Sinh", answer), decoding.knee)
+        if decoding.floor is not None:
+            op("Max", answer, decoding.floor)
     op.name_last(description["output"]["name"])
     inputs, outputs = (
         [
@@ -59,49 +68,83 @@ def stacked_model(
         ]
         for end in ("input", "output")
     )
+    domains = {node.domain for node in op.nodes}
     return helper.make_model(
         helper.make_graph(op.nodes, "ant_nas", inputs, outputs, op.constants),
         producer_name="ant-nas",
         ir_version=IR_VERSION,
-        opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
+        opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items() if opset[0] in domains],
     )
 
 
-def _answer(op: Builder, tree: Tree, x: Value, *, classifies: bool) -> Value:
+def _probabilities(op: Builder, tree: Tree, x: Value) -> Value:
+    return op("Softmax", _solved(op, tree, x, 1 / tree.likelihood.spread.view(1)))
+
+
+def _means(op: Builder, tree: Tree, x: Value, decoding: Decoding) -> Value:
+    """Return the means times the targets' scales."""
+    means = _solved(op, tree, x, torch.from_numpy(decoding.scale))
+    if isinstance(likelihood := tree.likelihood, CompressedGaussian):
+        (scale,) = likelihood.scales
+        means = op("Add", means, scale * likelihood.offset)
+        return op("Clip", means, scale * likelihood.low, scale * likelihood.high)
+    return means
+
+
+def _solved(op: Builder, tree: Tree, x: Value, factors: torch.Tensor) -> Value:
+    """Return what each row's solver gives, times `factors`. Its weights take those in, to save time."""
     for part in tree.root.transformers:
         x = KernelWriter(op, Kernel.of([part], part.precision, 0, [(0,)])).write(x)
-    program = Program.of([tree])
-    kernels = {kernel.role: kernel for kernel in program.kernels}
+    kernels = {kernel.role: kernel for kernel in Program.of([tree]).kernels}
     solvers = kernels["solver"]
     leaves = _route(op, kernels["router"], solvers, x, tree.depth) if tree.depth else None
-    if not classifies:
-        means = KernelWriter(op, solvers, leaves).write(x)
-        if isinstance(likelihood := tree.likelihood, CompressedGaussian):
-            return op("Clip", op("Add", means, likelihood.offset), likelihood.low, likelihood.high)
-        return means
     *before, last = solvers.operations
-    (spread,) = program.spreads
-    if not isinstance(last, Dense):
-        return op("Softmax", op("Div", KernelWriter(op, solvers, leaves).write(x), spread))
-    last = replace(last, weight=last.weight / spread, bias=last.bias / spread)
-    return op("Softmax", KernelWriter(op, replace(solvers, operations=(*before, last)), leaves).write(x))
+    if isinstance(last, Dense):
+        last = replace(last, weight=last.weight * factors.unsqueeze(1), bias=last.bias * factors)
+    elif isinstance(last, Constant):
+        last = replace(last, answer=last.answer * factors)
+    else:
+        return op("Mul", KernelWriter(op, solvers, leaves).write(x), factors)
+    return KernelWriter(op, replace(solvers, operations=(*before, last)), leaves).write(x)
 
 
 def _route(op: Builder, routers: Kernel, solvers: Kernel, x: Value, depth: int) -> Value:
     """Which of the solvers each row reaches, [N, 1]."""
     *before, last = routers.operations
-    if isinstance(last, Dense) and not any(operation.constants for operation in before):
+    is_linear = isinstance(last, Dense) and not any(operation.constants for operation in before)
+    if is_linear and (not op.standard_ops or len(routers.steps) <= _MAX_ROUTERS_IN_A_PRODUCT):
         return _route_at_once(op, routers, solvers, x)
     return _route_by_level(op, routers, solvers, x, depth)
 
 
 def _route_at_once(op: Builder, routers: Kernel, solvers: Kernel, x: Value) -> Value:
-    """One product gives all the routers' logits, and a decision tree on those finds each row's solver."""
+    """One product gives all the routers' logits, from which each row's solver is then found."""
     last = routers.operations[-1]
     assert isinstance(last, Dense)
     x = KernelWriter(op, routers).write(x, n_operations=-1)
     x = x if last.scale is None else rounded(op, x, 1)
     logits = op("Gemm", x, last.weight[:, 0], last.bias[:, 0], transB=1)
+    return (_by_paths if op.standard_ops else _by_decision_tree)(op, routers, solvers, logits)
+
+
+def _by_paths(op: Builder, routers: Kernel, solvers: Kernel, logits: Value) -> Value:
+    """A product counts the turns on each solver's path that a row does not take. Only its own has none."""
+    n_routers = len(routers.steps)
+    followers = _followers(routers, solvers).tolist()
+    turns = torch.zeros(n_routers + len(solvers.steps), n_routers)  # -1 is to the left, and 1 to the right
+    waiting = [0]
+    while waiting:
+        router = waiting.pop()
+        for child, turn in zip(followers[router], (-1, 1), strict=True):
+            turns[child] = turns[router]
+            turns[child, router] = turn
+            waiting += [child] if child < n_routers else []
+    paths = turns[n_routers:]
+    goes_right = op("Cast", op("Less", logits, 0.0), to=TensorProto.FLOAT)
+    return op("ArgMax", op("Gemm", goes_right, paths, -paths.relu().sum(1), transB=1), axis=1, keepdims=1)
+
+
+def _by_decision_tree(op: Builder, routers: Kernel, solvers: Kernel, logits: Value) -> Value:
     n_routers = len(routers.steps)
     n_solvers = len(solvers.steps)
     left, right = _followers(routers, solvers).T.tolist()

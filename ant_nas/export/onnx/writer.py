@@ -1,0 +1,36 @@
+"""Putting an ONNX file together."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ant_nas.common.lazy import require
+from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.data.tables.encoding import TableEncoding
+from ant_nas.export.ends import front_end_of
+from ant_nas.export.onnx.columns import take_columns
+from ant_nas.export.onnx.decision import add_decision
+from ant_nas.export.onnx.stacked import can_stack, stacked_model
+from ant_nas.export.options import ExportOptions
+from ant_nas.export.tracing import as_onnx, trace
+from ant_nas.model.tree import Tree
+from ant_nas.predictor.scoring import thresholds_of
+
+
+def onnx_bytes(
+    trees: Sequence[Tree], preprocessing: Preprocessing, options: ExportOptions, description: dict[str, Any]
+) -> bytes:
+    """Return the file's content. With raw columns for inputs, `description` is changed to say so."""
+    takes_columns = options.input == "columns"
+    # A date's cycles need it counted from its origin, so columns subtract their origins themselves.
+    front_end = front_end_of(preprocessing.inputs, exact=options.exact or takes_columns)
+    if all(can_stack(tree) and (options.inference == "single" or not tree.depth) for tree in trees):
+        model = stacked_model(trees, front_end, preprocessing.targets, options, description)
+    else:
+        require("onnxscript", extra="onnx", purpose="Exporting to ONNX")
+        model = as_onnx(trace(trees, front_end, preprocessing.targets, options), description)
+    if thresholds := thresholds_of(trees):
+        add_decision(model, thresholds)
+    if takes_columns:
+        assert isinstance(preprocessing.inputs, TableEncoding)
+        description["input"] = take_columns(model, preprocessing.inputs, options)
+    return model.SerializeToString()

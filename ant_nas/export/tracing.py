@@ -19,6 +19,10 @@ from ant_nas.predictor.predictions import Thresholds
 if TYPE_CHECKING:
     from onnx import ModelProto
 
+_OPSET = 20
+"""It is pinned so that a newer torch does not call for a newer runtime. This is the first with Gelu, whose
+parts onnxruntime does not fuse, and runs 5% slower."""
+
 
 def trace(
     trees: Sequence[Tree],
@@ -39,12 +43,11 @@ def trace(
 
 def as_onnx(program: torch.export.ExportedProgram, description: dict[str, Any]) -> "ModelProto":
     from ant_nas.export.onnx.branches import skip_empty_sides
-    from ant_nas.export.onnx.builder import OPSETS
 
     names: dict[str, Any] = {f"{end}_names": [description[end]["name"]] for end in ("input", "output")}
     with quiet_torch():
         exported = torch.onnx.export(
-            program, dynamic_shapes=[{0: "batch"}], opset_version=OPSETS[""], verbose=False, **names
+            program, dynamic_shapes=[{0: "batch"}], opset_version=_OPSET, verbose=False, **names
         )
     assert exported is not None
     model = exported.model_proto

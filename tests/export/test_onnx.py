@@ -61,7 +61,8 @@ def test_onnx_agrees_with_torch_on_pixels_and_on_raw_columns(tmp_path, names, ki
 def test_standard_operators_run_in_openvino_and_in_onnxruntime(tmp_path, names, kind, precision):
     model, data, path = zoo.zoo_model(names, kind, precision), zoo.inputs_for(kind), tmp_path / "model.onnx"
     model.export(path, standard_ops=True)
-    assert [(opset.domain, opset.version) for opset in onnx.load(path).opset_import] == [("", 18)]
+    (opset,) = onnx.load(path).opset_import
+    assert (opset.domain, opset.version) == ("", 20 if names in TRACED else 18)
     encoded = model._preprocessing.inputs.encode(model._preprocessing.read(data))
     feed = {"input": np.ascontiguousarray(np.moveaxis(encoded, -1, 1), np.float32)}
     zoo.assert_agrees(in_openvino(path, feed), model, data)

@@ -8,7 +8,6 @@ from torch import Tensor
 
 ML = "ai.onnx.ml"
 OPSETS = {"": 18, ML: 3}
-"""Traced graphs are pinned to these too, so that a newer torch does not call for a newer runtime."""
 IR_VERSION = 8
 """The oldest that has these opsets, so that old runtimes load the file."""
 

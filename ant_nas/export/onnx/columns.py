@@ -112,12 +112,10 @@ def _of_numbers(
 
 def _waves(op: Builder, cycles: Cycles, values: Value) -> Value:
     """A cosine is a sine that is a quarter turn ahead, so one operator gives all the waves."""
-    periods, rates, phases = (
-        np.repeat(each, 2).astype(np.float32) for each in (cycles.periods, cycles.rates, cycles.phases)
-    )
-    phases[1::2] += math.pi / 2
-    within = op("Mod", op("Sub", values, cycles.anchor), periods, fmod=1)
-    return op("Sin", op("Add", op("Mul", within, rates), phases))
+    rates = np.diag(cycles.rates).repeat(2, axis=1).astype(np.float32)
+    phases = np.add.outer(cycles.phases, [0, math.pi / 2]).ravel().astype(np.float32)
+    within = op("Mod", op("Sub", values, cycles.anchor), np.array(cycles.periods, np.float32), fmod=1)
+    return op("Sin", op("Gemm", within, rates, phases))
 
 
 def _values_in(graph: GraphProto) -> Iterator[Value]:

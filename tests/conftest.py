@@ -3,6 +3,7 @@ import os
 
 os.environ["OMP_NUM_THREADS"] = "1"  # the tests run side by side, and their models are tiny
 os.environ["HF_HUB_OFFLINE"] = "1"  # no test downloads a backbone
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # nor reports to anyone
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # they start a hundred processes
 
 import pytest

@@ -76,12 +76,10 @@ class SearchOptions:
     def out_folder(self, name: str) -> Path:
         return Path("runs", name) if self.out is None else Path(self.out).expanduser()
 
-    def tree_problem(
-        self, *, changes: Mapping[str, Any] | None = None, hold_out_test: bool = False, on_gpu: bool = False
-    ) -> Problem:
+    def tree_problem(self, *, changes: Mapping[str, Any] | None = None, **options: Any) -> Problem:
         """Load the problem for growing outside a search, where the study's own time limit does not apply."""
         untimed = {} if "time" in self.overrides() else {"time": None}
-        return self.problem(changes=merge(untimed, changes or {}), hold_out_test=hold_out_test, on_gpu=on_gpu)
+        return self.problem(changes=merge(untimed, changes or {}), **{"hold_out_test": False} | options)
 
     def problem(self, *, changes: Mapping[str, Any] | None = None, **options: Any) -> Problem:
         """Load the study, with `changes` over the options, and its data. `load_problem` takes the rest."""

@@ -103,8 +103,9 @@ def opened(folder: str, storage: str | None) -> Iterator[Run]:
 
 def _stored_preprocessing(folder: RunFolder) -> Preprocessing | None:
     """A run goes on typing its columns as it began to, even if today's rules would choose otherwise."""
-    with suppress(InputError, OSError):
-        return store.read_manifest(folder.best).preprocessing
+    for model in (folder.best, folder.teacher) if folder.is_claimed else ():
+        with suppress(InputError, OSError):
+            return store.read_manifest(model).preprocessing
     return None
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ant_nas.common.errors import InputError
 from ant_nas.config.problem import Problem
 from ant_nas.data.preparation import halves
 from ant_nas.data.splits import Splitter
+from ant_nas.migrations.preprocessing import as_format_2
 
 _UNCOMPRESSED = {"data": {"compress_skew": False}}
 
@@ -28,10 +30,17 @@ def as_read_before(problem: Problem, fingerprint: str, read: Callable[..., Probl
 
 
 def _readings(problem: Problem, read: Callable[..., Problem]) -> Iterator[Problem]:
-    yield problem
+    yield from _with_and_without_origins(problem, read)
     # Format 1 compressed no target, and held test rows out even where nothing would score them.
     if problem.data.preprocessing.is_compressed or problem.test is None:
-        yield read(changes=_UNCOMPRESSED, hold_out_test=True)
+        read = partial(read, changes=_UNCOMPRESSED, hold_out_test=True)
+        yield from _with_and_without_origins(read(), read)
+
+
+def _with_and_without_origins(problem: Problem, read: Callable[..., Problem]) -> Iterator[Problem]:
+    yield problem
+    if (earlier := as_format_2(problem.data.preprocessing)) != problem.data.preprocessing:
+        yield read(begun_with=earlier)
 
 
 def _halved_by_row(problem: Problem) -> Problem:

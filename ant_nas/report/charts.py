@@ -184,7 +184,7 @@ def _scatter(
         (False, "o", TRANSFORMER, "trial"),
         (True, "D", SOLVER, "final refinement"),
     ]:
-        if points := [point(result) for result in results if result.kind != "trial" == is_final]:
+        if points := [point(result) for result in results if (result.kind != "trial") == is_final]:
             axes.plot(*zip(*points, strict=True), marker, color=color, markersize=4, alpha=0.8, label=label)
 
 

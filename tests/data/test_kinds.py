@@ -68,10 +68,10 @@ def test_a_new_kind_is_searched_saved_and_exported_and_its_front_end_counts_agai
     assert result.summary["best"]["macs"]["max_path"] == 3 * LENGTH + in_tree <= 80
 
     need(find_spec("onnxruntime"), "onnxruntime")
-    import onnxruntime as runtime
+    from tests.support.runtimes import in_onnxruntime
 
     model.export("model.onnx")
-    (found,) = runtime.InferenceSession("model.onnx").run(None, {"input": traces[0].astype(np.float32)})
+    found = in_onnxruntime("model.onnx", {"input": traces[0].astype(np.float32)})
     np.testing.assert_allclose(found, model.predict_proba(traces[0]), atol=1e-5)
 
 

@@ -76,7 +76,7 @@ def test_exports_agree_with_the_model_at_any_batch_size(tmp_path, kind, inferenc
         answer = (
             graph.run([card["output"]["name"]], {"input": x[rows]})[0]
             if suffix == "onnx"
-            else graph(torch.tensor(x[rows]))
+            else graph(torch.tensor(x[rows])).detach()
         )
         np.testing.assert_allclose(answer, expected[rows].reshape(answer.shape), atol=2e-4)
 
@@ -112,7 +112,7 @@ def test_the_program_runs_without_ant_nas(tmp_path):
     )
     with Command(tmp_path, "./program.py") as program:
         program.finish()
-    np.testing.assert_allclose(torch.load(tmp_path / "y.pt"), model.predict_proba(images), atol=2e-4)
+    np.testing.assert_allclose(torch.load(tmp_path / "y.pt").detach(), model.predict_proba(images), atol=2e-4)
 
 
 def test_an_unknown_ending_or_a_missing_extra_says_what_to_do(tmp_path, monkeypatch):

@@ -61,7 +61,7 @@ def test_columns_may_be_reordered_respelled_or_extra_and_categories_new(model):
         (blobs_frame().drop(columns="b"), "lacks 1 column that the model needs: 'b'"),
         (blobs_frame().assign(a="tall"), "row 1, column 'a': 'tall' is not a number"),
         (np.zeros((4, 2)), "has 2 columns, but the model takes 3"),
-        (stripes()[0], "holds images, but the model is for tables"),
+        (stripes()[0], "is not a table, which is what the model is for"),
         (blobs_frame()[:0], "has no rows"),
     ],
 )

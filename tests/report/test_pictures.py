@@ -138,3 +138,8 @@ def test_svg_and_png_and_notebooks(tmp_path):
         assert png.width == 2 * int(svg.get("width"))
         assert len(png.getcolors(2**24)) > 100
     assert "root" in list(ElementTree.fromstring(model._repr_svg_()).itertext())
+
+
+def test_the_charts_of_a_search_tell_trials_from_final_refinements(table_run):
+    page = (table_run.out / "report.html").read_text().partition('<section id="search">')[2]
+    assert (page.count(">trial</text>"), page.count(">final refinement</text>")) == (2, 2)

@@ -134,10 +134,9 @@ class _Outcomes:
     @classmethod
     def of_quantities(cls, targets: Quantities, trace: Trace, rows: Rows) -> Self:
         name = targets.columns[0]
-        actual, predicted = (
-            targets.decode(values).reshape(len(rows), -1)[:, 0]
-            for values in (rows.y.cpu().numpy(), trace.answers)
-        )
+        assert rows.exact_y is not None
+        actual = rows.exact_y[:, 0]
+        predicted = targets.decode(trace.answers).reshape(len(rows), -1)[:, 0]
         edges = np.histogram_bin_edges(actual, N_BINS)
         fields = {"target": (name, edges[0], edges[-1]), "residuals": Residuals.of(name, predicted, actual)}
         return cls(np.digitize(actual, edges[1:-1]), N_BINS, fields, predicted)

@@ -154,6 +154,18 @@ def test_a_run_whose_teacher_was_dropped_goes_on_without_one(caplog):
     assert NEW_TEACHER not in caplog.text
 
 
+def test_a_taught_run_goes_on_when_its_options_are_spelled_otherwise():
+    assert resumed("killed-refit-run", study="plots.yaml", trials=1, teacher="auto").summary["teacher"]
+
+
+@pytest.mark.parametrize("out", ["killed-refit-run", "grouped-run"])
+def test_another_model_in_an_earlier_runs_best_is_not_adopted(out):
+    shutil.rmtree(f"{out}/best")
+    shutil.copytree("dropped-teacher-run/best", f"{out}/best")
+    with pytest.raises(ant_nas.InputError, match="a model that this run did not write"):
+        ant_nas.run_search(out=out, study="farms.yaml" if out == "grouped-run" else "plots.yaml", trials=1)
+
+
 def words_of(text):
     """Those with a decimal point as numbers, since compilers round differently."""
     return [float(word) if "." in word else word for word in text.split()]

@@ -87,7 +87,9 @@ class _Estimator(BaseEstimator):
         state = self.random_state
         seed = int(state if isinstance(state, Integral) else check_random_state(state).randint(2**31))
         defaults = {"inference": self.inference, "split": {"test": 0, "seed": seed}}
-        options = {name: value for name, value in self.get_params(deep=False).items() if name in OPTIONS}
+        # A subclass's `get_params` may list only some of these.
+        names = {*inspect.signature(_Estimator).parameters, "class_weight"}
+        options = {name: getattr(self, name) for name in names if name in OPTIONS}
         trials = options.pop("trials")
         if getattr(x, "ndim", 2) > 2 and self.study == "tabular":
             options["study"] = "images"

@@ -15,7 +15,7 @@ from ant_nas.common.errors import InputError
 from ant_nas.config.dimensions import Dimension
 from ant_nas.config.nesting import flatten
 from ant_nas.config.overrides import Overrides, collect_overrides
-from ant_nas.config.problem import load_space
+from ant_nas.config.problem import study_before_data
 from ant_nas.data.dataset import Dataset
 from ant_nas.growth.callbacks import Callback, RefinementStep
 from ant_nas.growth.checkpoint import Snapshot
@@ -60,7 +60,7 @@ def suggest(
     check_trial(trial)
     check_study(study)
     overrides = collect_overrides(set, {})
-    space = load_space(study, overrides, on_gpu=means_cuda(device))
+    space = study_before_data(study, overrides, on_gpu=means_cuda(device)).space
     drawn = {}
 
     def choose(dimension: Dimension) -> Any:

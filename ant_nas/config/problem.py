@@ -8,7 +8,6 @@ from typing import Any
 
 from ant_nas.common.errors import InputError
 from ant_nas.config.images import backbone_sizing
-from ant_nas.config.space import Space
 from ant_nas.config.study import StudyConfig, load_study
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.encoding import Encoding
@@ -59,9 +58,9 @@ class Problem:
         )
 
 
-def load_space(name: StudyName, overrides: dict[str, Any], *, on_gpu: bool = False) -> Space:
-    """A study's space, for a sampler that draws before any data is read. The data is taken for classes."""
-    return load_study(os.fspath(name or ""), overrides, on_gpu=on_gpu, traits={"classes"}).space
+def study_before_data(name: StudyName, overrides: dict[str, Any], *, on_gpu: bool = False) -> StudyConfig:
+    """Resolve a study for a sampler that draws before any data is read. The data is taken for classes."""
+    return load_study(os.fspath(name or ""), overrides, on_gpu=on_gpu, traits={"classes"})
 
 
 def load_problem(

@@ -47,7 +47,7 @@ def read_study(name: str, overrides: Mapping[str, Any]) -> Study:
         files = _with_pretrained(files)
     source = f"{name} with the options given" if overrides else name
     recipe = _recipe([*files.values(), own], source)
-    layers = [_for_recipe(layer, recipe, source) for layer in [*files.values(), own]]
+    layers = [for_recipe(layer, recipe, source) for layer in [*files.values(), own]]
     import_plugins(plugin for layer in layers for plugin in _as_list(layer.get("plugins")))
 
     space = _last(layers, "space")
@@ -137,7 +137,7 @@ def _recipe(layers: list[Layer], source: str) -> str:
     return recipe
 
 
-def _for_recipe(layer: Layer, recipe: str, source: str) -> Layer:
+def for_recipe(layer: Layer, recipe: str, source: str) -> Layer:
     """The layer with its settings for this recipe laid over the rest."""
     sections = layer.get("recipes") or {}
     if not isinstance(sections, dict) or not all(isinstance(section, dict) for section in sections.values()):

@@ -111,6 +111,12 @@ def weights_name(digest: str) -> str:
     return f"weights-{digest[:8]}.safetensors"
 
 
+def scored_digest(member: Member) -> str:
+    """Return the digest that this tree had as a model of its own, before any refit."""
+    own = member.before_refit or weights_of(member.tree)
+    return hashlib.sha256(safetensors.torch.save({f"0.{key}": own[key] for key in own})).hexdigest()
+
+
 def serialize(members: Sequence[Member], preprocessing: Preprocessing) -> tuple[Manifest, bytes]:
     tensors = {
         prefix + key: tensor

@@ -8,9 +8,17 @@ from pathlib import Path
 from ant_nas.common.errors import InputError
 from ant_nas.common.files import json_object_in, refuse_to_replace, write_file, write_json
 from ant_nas.data.preprocessing import Preprocessing
-from ant_nas.predictor.serialization import Manifest, Member, deserialize, parse_manifest, serialize
+from ant_nas.predictor.serialization import (
+    Manifest,
+    Member,
+    deserialize,
+    parse_manifest,
+    serialize,
+    weights_name,
+)
 
 MANIFEST = "model.json"
+_OPENING = b'{"format":0,"weights":"weights-'
 _REMEDY = "save the model in another folder"
 
 
@@ -80,6 +88,12 @@ def replaceable_manifest(folder: Path, remedy: str) -> Manifest | None:
 
 
 def _is_cut_short(path: Path) -> bool:
-    """Tell whether a file begins as a manifest does, and is no longer JSON."""
-    begins_as_ours = re.match(rb'\{\s*"format": \d+,\s*"weights": "weights-', path.read_bytes())
-    return bool(begins_as_ours) and not json_object_in(path)
+    """Tell whether a file begins as a manifest does, and is no longer JSON.
+
+    A power cut can leave too little of it to tell by, or only zeros. The weights beside it then show.
+    """
+    text = b"".join(path.read_bytes().rstrip(b"\0").split())
+    opening = re.sub(rb"\d+", b"0", text[: 2 * len(_OPENING)])
+    if _OPENING.startswith(opening):
+        return any(path.parent.glob(weights_name("*")))
+    return opening.startswith(_OPENING) and not json_object_in(path)

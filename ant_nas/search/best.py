@@ -9,7 +9,7 @@ from ant_nas.common.errors import InputError
 from ant_nas.config.settings import EnsembleSettings
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.predictor import store
-from ant_nas.predictor.serialization import Member, serialize, weights_name
+from ant_nas.predictor.serialization import Member, scored_digest, serialize, weights_name
 from ant_nas.search.policy.selection import choose
 from ant_nas.search.run.queue import TrialQueue
 from ant_nas.search.run.records import TrialResult
@@ -35,18 +35,18 @@ def publish_best(run: Run, ensemble: EnsembleSettings) -> list[TrialResult]:
                 log.warning(f"{error} Leaving {each.label} out of the choice.")
                 completed.remove(each)
         if len(members) == len(chosen):
-            run.outer.set("refit_share", 0.0)
-            save_best(run, members, preprocessing)
+            save_best(run, members, preprocessing, refit_share=0.0)
             run.outer.set("best", labels)
             break
     return chosen
 
 
-def save_best(run: Run, members: Sequence[Member], preprocessing: Preprocessing) -> None:
+def save_best(run: Run, members: Sequence[Member], preprocessing: Preprocessing, refit_share: float) -> None:
     """The digest is recorded first, so that after a crash the run still knows the model for its own."""
     manifest, weights = serialize(members, preprocessing)
     published = run.outer.get("published", [])
     run.outer.set("published", [*(each for each in published if each != manifest.sha256), manifest.sha256])
+    run.outer.set("refit_share", refit_share)
     store.write(run.folder.best, manifest, weights)
     for digest in set(published) - {manifest.sha256}:  # A damaged manifest no longer names its weights.
         (run.folder.best / weights_name(digest)).unlink(missing_ok=True)
@@ -57,7 +57,7 @@ def _is_intact(run: Run) -> bool:
     folder = run.folder.best
     published = run.outer.get("published", [])
     manifest = store.replaceable_manifest(folder, "give another --out")
-    if manifest and manifest.sha256 not in published:
+    if manifest and manifest.sha256 not in published and not _holds_own_trees(run):
         raise InputError(
             f"{folder} holds a model that this run did not write, and which would be replaced. "
             "Move it, and the same command will write the run's own again."
@@ -67,4 +67,16 @@ def _is_intact(run: Run) -> bool:
             if hashlib.sha256((file := folder / weights_name(digest)).read_bytes()).hexdigest() != digest:
                 log.warning(f"{file} is damaged, so it is written again.")
                 file.unlink()
-    return bool(manifest and manifest.sha256 == published[-1] and (folder / manifest.weights).exists())
+    return bool(manifest and [manifest.sha256] == published[-1:] and (folder / manifest.weights).exists())
+
+
+def _holds_own_trees(run: Run) -> bool:
+    """A database that was restored from a copy does not know of the later winners, but `models/` has them."""
+    scored = set()
+    for folder in run.folder.model("").glob("*"):
+        with suppress(InputError, OSError):
+            scored.add(store.read_manifest(folder).sha256)
+    with suppress(InputError):
+        members, _ = store.load(run.folder.best)
+        return {scored_digest(member) for member in members} <= scored
+    return False

@@ -39,5 +39,4 @@ def refit_best(run: Run, problem: Problem, budget: Budget) -> None:
         log.warning("No time was left to train on the validation rows too. The same command again will.")
     with run.database.lock():
         if share > done and run.outer.get("best") == [each.label for each in chosen]:
-            save_best(run, [each.member for each in refits], data.preprocessing)
-            run.outer.set("refit_share", share)
+            save_best(run, [each.member for each in refits], data.preprocessing, share)

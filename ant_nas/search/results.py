@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from optuna.trial import TrialState
 from pydantic import ConfigDict, Field
@@ -47,6 +47,14 @@ class _TestScores(Schema):
     missed: list[str] = Field(default_factory=list)
 
 
+class _Winner(NamedTuple):
+    """What `best/` held at one moment. Another host may change it once the lock is released."""
+
+    chosen: list[TrialResult]
+    model: Predictor
+    refit_share: float
+
+
 def write_results(run: Run, problem: Problem, budget: Budget) -> dict[str, Any]:
     """Write `result.json` and `trials.csv`. The test split is scored only if this model has not been yet."""
     study = problem.study
@@ -57,11 +65,12 @@ def write_results(run: Run, problem: Problem, budget: Budget) -> dict[str, Any]:
         entries = TrialQueue(run).entries()
         chosen = publish_best(run, study.settings.ensemble)
         model = Predictor(*store.load(run.folder.best)) if chosen else None
+        winner = _Winner(chosen, model, run.outer.get("refit_share", 0.0)) if model else None
     write_file(run.folder.table, to_csv(trials_table(entries, study.settings)))
     states = Counter(entry.state for entry in entries if entry.kind == "trial")
     metric = chosen_metric(study.settings.metric, data)
     baseline = baseline_scores(problem, metric)
-    best, cautions = _judge(run, chosen, model, problem, metric, baseline) if model else (None, [])
+    best, cautions = _judge(run, winner, problem, metric, baseline) if winner else (None, [])
     result = {
         "format": _FORMAT,
         "study": study.name,
@@ -91,18 +100,18 @@ def write_results(run: Run, problem: Problem, budget: Budget) -> dict[str, Any]:
 
 def _judge(
     run: Run,
-    chosen: list[TrialResult],
-    model: Predictor,
+    winner: _Winner,
     problem: Problem,
     metric: Metric | None,
     baseline: dict[str, Any],
 ) -> tuple[dict[str, Any], list[str]]:
     """The `best` and the `warnings` of `result.json`."""
     deployed = problem.study.settings.inference
-    best = _describe_best(run, chosen, model, problem.data, metric)
+    model = winner.model
+    best = _describe_best(run, winner, problem.data, metric)
     split = "test" if problem.test else "validation"
     if problem.test:
-        on_test = _on_test(run, chosen, model, problem, metric)
+        on_test = _on_test(run, winner, problem, metric)
         best |= {"test": on_test.scores, "confidence": on_test.confidence}
         missed = on_test.missed
     elif model.labels:
@@ -117,13 +126,12 @@ def _judge(
     ) + missed
 
 
-def _on_test(
-    run: Run, chosen: list[TrialResult], model: Predictor, problem: Problem, metric: Metric | None
-) -> _TestScores:
+def _on_test(run: Run, winner: _Winner, problem: Problem, metric: Metric | None) -> _TestScores:
+    chosen, model, refit_share = winner
     assert problem.test
     subject = {
         "labels": [each.label for each in chosen],
-        "refit_share": run.outer.get("refit_share", 0.0),
+        "refit_share": refit_share,
         "rows": problem.test.fingerprint(),
     }
     stored = run.outer.get("test_scores", {})
@@ -140,12 +148,11 @@ def _on_test(
     return _TestScores(**stored)
 
 
-def _describe_best(
-    run: Run, chosen: list[TrialResult], model: Predictor, data: Dataset, metric: Metric | None
-) -> dict[str, Any]:
+def _describe_best(run: Run, winner: _Winner, data: Dataset, metric: Metric | None) -> dict[str, Any]:
+    chosen, model, refit_share = winner
     first = chosen[0]
     labels = [each.label for each in chosen]
-    is_refitted = bool(run.outer.get("refit_share"))
+    is_refitted = bool(refit_share)
     validation = first.record.validation
     if validation is None or len(chosen) > 1:
         trees = (
@@ -181,7 +188,7 @@ def _store_validation(run: Run, labels: list[str], validation: dict[str, Scores]
         if run.outer.get("best") == labels:
             members, preprocessing = store.load(run.folder.best)
             members = [replace(member, validation=validation) for member in members]
-            save_best(run, members, preprocessing)
+            save_best(run, members, preprocessing, run.outer.get("refit_share", 0.0))
 
 
 def _describe_size(model: Predictor, data: Dataset) -> dict[str, int | None]:

@@ -84,7 +84,7 @@ def _teaching(
     if model is None:
         teacher = OwnTeacher(_stored_tree(run), device)
     else:
-        teacher = users_teacher(model, data.preprocessing, data.validation, record.prior_power)
+        teacher = users_teacher(model, data, record.prior_power)
     if record.is_comparable and not math.isclose(
         teacher.score(data.selection)["nll"], record.validation["nll"], rel_tol=_SAME_SCORE, abs_tol=1e-6
     ):

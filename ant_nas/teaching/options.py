@@ -35,7 +35,7 @@ def users_model(setting: str, data: Dataset, option: Any) -> Any | None:
         model = option if setting == OBJECT_TEACHER else Predictor._load(setting)
     except InputError as error:
         raise InputError(f"--teacher: {error}") from None
-    users_teacher(model, data.preprocessing, data.validation)
+    users_teacher(model, data)
     if data.is_validation_drawn:
         log.warning(
             "The validation and test rows are drawn from --data. If your teacher was trained on them, all "

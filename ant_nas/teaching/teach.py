@@ -58,7 +58,7 @@ def teach(
         return None
     budget = budget.share(settings.experimental.teacher_share)
     if model is not None:
-        teacher: Teacher = users_teacher(model, data.preprocessing, data.validation)
+        teacher: Teacher = users_teacher(model, data)
     else:
         log.info("Training a teacher, to label synthetic rows. --teacher none does without.")
         training = budget.share(_TRAINING_SHARE)

@@ -1,6 +1,5 @@
 """A model that the user has fitted, as a teacher. It gets the user's own values, in their own types."""
 
-import re
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -12,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 from ant_nas.common.errors import InputError
-from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.data.tables.table import Table
@@ -20,33 +19,41 @@ from ant_nas.data.targets import Classes, Quantities
 from ant_nas.predictor.metrics import METRICS
 from ant_nas.predictor.predictor import Predictor
 from ant_nas.predictor.scoring import likelihood_for, predictions_of_targets
+from ant_nas.teaching.cells import TrainingForm
 from ant_nas.teaching.teachers import Teacher
 from ant_nas.training.failures import describe_failure
 
 _LEAST_VARIANCE = 1e-5
 """A teacher that is never wrong must still have a finite NLL."""
+_CLEAR_Z_SCORE = 3
+"""It is above the usual 2, because the order is the best of many."""
 
 
-def users_teacher(
-    model: Any, preprocessing: Preprocessing, held_out: Rows, prior_power: float | None = None
-) -> Teacher:
-    """Wrap an object that has `predict_proba` or `predict`. `held_out` tells what its answers leave open."""
-    if isinstance(preprocessing.targets, Quantities):
-        return _Regressor(model, preprocessing, preprocessing.targets, held_out)
-    return _Classifier(model, preprocessing, preprocessing.targets, held_out, prior_power)
+def users_teacher(model: Any, data: Dataset, prior_power: float | None = None) -> Teacher:
+    """Wrap an object that has `predict_proba` or `predict`.
+
+    The validation rows tell what its answers leave open.
+    """
+    targets = data.preprocessing.targets
+    if isinstance(targets, Quantities):
+        return _Regressor(model, data, targets)
+    return _Classifier(model, data, targets, prior_power)
 
 
 class _Fitted(Teacher):
-    def __init__(self, model: Any, preprocessing: Preprocessing) -> None:
-        self.likelihood = likelihood_for(preprocessing)
+    def __init__(self, model: Any, data: Dataset) -> None:
+        self.likelihood = likelihood_for(data.preprocessing)
         self._model = model
-        self._encoding = preprocessing.inputs
+        self._form: TrainingForm | None = None
+        encoding = data.preprocessing.inputs
+        if isinstance(encoding, TableEncoding) and data.train.table is not None:
+            self._form = TrainingForm(data.train.table, encoding)
 
     def view(self, rows: Rows) -> Rows:
         """A file holds only text. Our models read that, and any other will have had it through pandas."""
-        if rows.table is None or isinstance(self._model, Predictor):
+        if rows.table is None or self._form is None or isinstance(self._model, Predictor):
             return rows
-        return replace(rows, table=rows.table.typed)
+        return replace(rows, table=self._form.typed(rows.table))
 
     def _ask(self, method: str, rows: Rows) -> np.ndarray:
         inputs = self._inputs(self.view(rows))
@@ -60,26 +67,17 @@ class _Fitted(Teacher):
             ) from error
 
     def _inputs(self, rows: Rows) -> pd.DataFrame | np.ndarray:
-        table = rows.table
-        if table is None or not isinstance(self._encoding, TableEncoding):
+        if rows.table is None or self._form is None:
             return rows.raw(torch.arange(len(rows))).numpy()
-        frame = table.frame.iloc[rows.index.numpy()].reset_index(drop=True)
-        if not table.named:
-            return frame.to_numpy()
-        # A model that knows its columns gets those alone, under its names. LightGBM writes a space as _.
-        underscored = {re.sub(r"\s", "_", name): name for name in table.names}
-        wanted = _feature_names(self._model)
-        found = [table.find(name) or underscored.get(name) for name in wanted]
-        if wanted and all(found):
-            return frame[found].set_axis(wanted, axis=1)
-        return frame[[name for name in map(table.find, self._encoding.order) if name]]
+        return self._form.inputs(rows.table, rows.index.numpy(), self._model)
 
 
 class _Regressor(_Fitted):
     """It gives no variance, so that is taken from its errors on held-out rows."""
 
-    def __init__(self, model: Any, preprocessing: Preprocessing, targets: Quantities, held_out: Rows) -> None:
-        super().__init__(model, preprocessing)
+    def __init__(self, model: Any, data: Dataset, targets: Quantities) -> None:
+        super().__init__(model, data)
+        held_out = data.validation
         self._targets = targets
         squares = (self._means(held_out) - held_out.y).square() * held_out.relative_weights().unsqueeze(1)
         self._variance = squares.mean(0).clamp(min=_LEAST_VARIANCE)
@@ -98,15 +96,9 @@ class _Classifier(_Fitted):
 
     PRIOR_POWERS = (0.0, 0.5, 1.0)
 
-    def __init__(
-        self,
-        model: Any,
-        preprocessing: Preprocessing,
-        classes: Classes,
-        held_out: Rows,
-        prior_power: float | None,
-    ) -> None:
-        super().__init__(model, preprocessing)
+    def __init__(self, model: Any, data: Dataset, classes: Classes, prior_power: float | None) -> None:
+        super().__init__(model, data)
+        held_out = data.validation
         self._classes = classes
         self._method = "predict_proba" if hasattr(model, "predict_proba") else "predict"
         answers = self._ask(self._method, held_out)
@@ -136,10 +128,8 @@ class _Classifier(_Fitted):
         n_classes = len(self._classes.labels)
         if self._classes.labels == tuple(range(n_classes)):
             return torch.arange(n_classes)
-        # Each column goes to the class whose rows it favours, and to the sorted order where none shows.
-        probabilities = _as_matrix(answers, len(held_out), n_classes)
-        lifts = (probabilities - probabilities.mean(0)).T @ self.likelihood.soften(held_out.y).numpy()
-        return torch.from_numpy(linear_sum_assignment(lifts + 1e-6 * np.eye(n_classes), maximize=True)[1])
+        order = _order_of_columns(_as_matrix(answers, len(held_out), n_classes), held_out.y.numpy())
+        return torch.from_numpy(order)
 
     def _class_numbers(self, labels: Any) -> Tensor:
         return torch.from_numpy(self._classes.encode(Table.of("The teacher's classes", list(labels))))
@@ -158,12 +148,14 @@ class _Classifier(_Fitted):
         return torch.nn.functional.normalize(probabilities * self._class_weights**power, p=1)
 
 
-def _feature_names(model: Any) -> list[str]:
-    """scikit-learn's estimators and LightGBM's Booster each have their own way to tell."""
-    names = (
-        model.feature_name() if hasattr(model, "feature_name") else getattr(model, "feature_names_in_", ())
-    )
-    return list(map(str, names))
+def _order_of_columns(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Give each column the class whose rows it favours, if that fits clearly better than the sorted order."""
+    n_rows, n_classes = probabilities.shape
+    lifts = (probabilities - probabilities.mean(0)).T @ np.eye(n_classes)[truth]
+    order = linear_sum_assignment(lifts, maximize=True)[1]
+    rows = np.arange(n_rows)
+    gains = probabilities[rows, order.argsort()[truth]] - probabilities[rows, truth]
+    return order if gains.mean() > _CLEAR_Z_SCORE * gains.std() / np.sqrt(n_rows) else np.arange(n_classes)
 
 
 def _are_probabilities(answers: np.ndarray, classes: Classes) -> bool:

@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import ant_nas
 from ant_nas import ANTClassifier, ANTRegressor
 from tests.support import data
-from tests.support.data import blobs_frame, folded
+from tests.support.data import TINY, blobs_frame, folded
 
 QUICK = data.QUICK | {"training.learning_rate": 0.03}
 BRIEF = data.QUICK_TAUGHT | {"training.learning_rate": 0.03}
@@ -85,3 +85,14 @@ def test_class_weights_are_found_for_labels_that_are_digits_as_text():
     assert weighted.predict_proba(x)[:, 1].mean() > plain.predict_proba(x)[:, 1].mean() + 0.1
     with pytest.raises(ant_nas.InputError, match="y has no label 1"):
         ANTClassifier(class_weight={1: 9}).fit(x, y)
+
+
+def test_a_subclass_that_offers_few_parameters_keeps_the_others():
+    class Capped(ant_nas.ANTClassifier):
+        def __init__(self, cap=60):
+            super().__init__(max_path_params=cap, set=TINY)
+            self.cap = cap
+
+    frame = blobs_frame()
+    model = Capped().fit(frame.drop(columns="kind"), frame.kind).model_
+    assert model.costs["n_params"]["max_path"] <= 60

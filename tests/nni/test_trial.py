@@ -33,6 +33,13 @@ def test_a_time_on_the_command_line_limits_the_tree(asked_of_fit, flags):
     assert asked_of_fit(*flags).seconds_left == pytest.approx(36_000, rel=0.1)
 
 
+def test_a_space_that_an_earlier_release_wrote_still_sets_the_trials(asked_of_fit, table, monkeypatch):
+    parameters = {"transformer.dense.dropout": 0.25, "transformer.dense.width": 50}
+    monkeypatch.setattr("ant_nas.nni.hpo.trials.listed_parameters", lambda: parameters)
+    asked = asked_of_fit("--study", "tabular", "--data", str(table), "--target", "kind")
+    assert asked.settings.modules.transformer.options == {"width": 50, "dropout": 0.25}
+
+
 def test_the_studys_own_time_does_not(asked_of_fit):
     assert asked_of_fit().seconds_left == math.inf
 

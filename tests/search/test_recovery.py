@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 import ant_nas
+from ant_nas.api.runs import opened
 from tests.support.data import QUICK_TAUGHT, TINY, Oracle, blobs_frame, waves
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -31,11 +32,19 @@ def run(finished, tmp_path):
     return shutil.copytree(finished.out, tmp_path / "run")
 
 
+DAMAGES = {
+    "lost": lambda file: file.unlink(),
+    "end cut": lambda file: file.write_bytes(file.read_bytes()[:-80]),
+    "only begun": lambda file: file.write_bytes(file.read_bytes()[:20]),
+    "zeros": lambda file: file.write_bytes(bytes(file.stat().st_size)),
+}
+
+
 @pytest.mark.parametrize("pattern", ["weights-*", "model.json"])
-@pytest.mark.parametrize("is_lost", [False, True])
-def test_a_damaged_best_model_is_written_and_refitted_again(finished, run, pattern, is_lost):
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_damaged_best_model_is_written_and_refitted_again(finished, run, pattern, damage):
     (file,) = (run / "best").glob(pattern)
-    file.unlink() if is_lost else file.write_bytes(file.read_bytes()[:-80])
+    DAMAGES[damage](file)
     assert search(run).summary["best"] == finished.summary["best"]
     assert finished.summary["best"]["refitted"]
     assert files_in(run / "best") == files_in(finished.out / "best")
@@ -69,3 +78,9 @@ def test_a_users_file_in_a_run_that_has_begun_stops_it_and_stays(run, name):
 def test_the_runs_own_later_trees_are_no_obstacle_after_its_database_is_restored(run):
     shutil.copytree(run / "models/trial-0", run / "models/trial-1")
     assert search(run, trials=2).summary["trials"]["complete"] == 2
+
+
+def test_a_restored_database_that_never_heard_of_the_winner_knows_it_for_the_runs_own(finished, run):
+    with opened(run, None) as stored:
+        stored.outer.set("published", [])
+    assert search(run).summary["best"] == finished.summary["best"]

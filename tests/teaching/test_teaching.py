@@ -198,7 +198,7 @@ def test_a_users_teacher_follows_the_class_weights_once(own_weights):
     y = random.random(4000) < expit(x[:, 0] - 3)
     data = load_problem(None, {"data": {"class_weight": "balanced"}, "teacher": OBJECT_TEACHER}, (x, y)).data
     model = LogisticRegression(class_weight=own_weights).fit(x, y)
-    rare = users_teacher(model, data.preprocessing, data.validation).label(data.train)[:, 1]
+    rare = users_teacher(model, data).label(data.train)[:, 1]
     assert data.train.mean(rare).item() == pytest.approx(0.5, abs=0.07)
 
 

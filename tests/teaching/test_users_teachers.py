@@ -5,6 +5,7 @@ from importlib.util import find_spec
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import softmax
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
@@ -55,7 +56,7 @@ class Spy:
 def taught(model, data, **options):
     """Return the problem, its teacher and the rows that this has labelled."""
     problem = SearchOptions(data=data, teacher=model, **options).problem()
-    teacher = users_teacher(model, problem.data.preprocessing, problem.data.validation)
+    teacher = users_teacher(model, problem.data)
     return problem, teacher, synthetic_rows(problem.data, teacher, 600)
 
 
@@ -82,6 +83,53 @@ def test_real_rows_arrive_unchanged_and_synthetic_ones_hold_only_cells_of_their_
     encoding = problem.data.preprocessing.inputs
     as_the_tree_sees_them = encoding.encode(Examples("new rows", Table.of("new rows", new)))
     np.testing.assert_array_equal(synthetic.inputs, as_the_tree_sees_them)
+
+
+class Recorder:
+    def predict(self, x):
+        self.first = getattr(self, "first", x)
+        return np.zeros(len(x))
+
+
+@pytest.mark.parametrize("training", ["frame", "csv"])
+@pytest.mark.parametrize("validation", ["array", "csv"])
+def test_validation_rows_without_types_of_their_own_get_those_of_the_training_rows(
+    training, validation, here
+):
+    x = pd.DataFrame({"kids": ["1", "2", "3+"] * 20, "age": np.arange(60) % 7, "cost": np.arange(60) / 2})
+    y = pd.Series(np.arange(60) / 7, name="y")
+    held = x[x.kids != "3+"].iloc[::2].reset_index(drop=True)
+    x.assign(y=y).to_csv("train.csv", index=False)
+    held.assign(y=y).to_csv("val.csv", index=False)
+    recorder = Recorder()
+    data = (x, y) if training == "frame" else "train.csv"
+    val_data = "val.csv" if validation == "csv" else (held.to_numpy(), y[: len(held)])
+    taught(recorder, data, target="y", val_data=val_data)
+    pd.testing.assert_frame_equal(recorder.first, held)
+
+
+def test_a_teacher_gets_the_container_and_the_labels_of_the_training_data():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), columns=[" a", "b  c ", 7])
+    y = frame.sum(axis=1)
+    taught(of_frames := Recorder(), (frame, y), val_data=(frame.to_numpy(), y))
+    pd.testing.assert_frame_equal(of_frames.first, frame)
+    taught(of_arrays := Recorder(), (frame.to_numpy(), y), val_data=(frame, y))
+    assert isinstance(of_arrays.first, np.ndarray)
+    np.testing.assert_array_equal(of_arrays.first, frame)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_noise_does_not_reorder_the_classes_of_a_teacher_that_names_none(seed):
+    class Truth:
+        def predict_proba(self, x):
+            return softmax(np.c_[x[:, 0], -x[:, 0], 0.3 * x[:, 1] - 2, -0.3 * x[:, 1] - 2], axis=1)
+
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(300, 2))
+    y = [random.choice(list("abcd"), p=row) for row in Truth().predict_proba(x)]
+    problem, teacher, _ = taught(Truth(), (x, y))
+    train = problem.data.train
+    np.testing.assert_allclose(teacher.label(train), Truth().predict_proba(x[train.index]), atol=1e-6)
 
 
 def pipeline(encoder, model):
@@ -159,13 +207,26 @@ def test_without_test_rows_a_regression_agrees_by_r2_on_the_validation_rows():
     assert result.summary["teacher"]["agreement"] == pytest.approx(r2, abs=1e-4)
 
 
-@pytest.mark.usefixtures("here", "no_report")
-def test_a_run_of_format_2_takes_its_teachers_scores_anew_once(caplog):
-    """That release gave a teacher other cells, so it recorded other scores."""
-    options = {"data": waves(), "target": "y", "set": QUICK_TAUGHT, "trials": 1, "out": "run"}
+def as_begun_in_format_2(data):
+    options = {"data": data, "target": "y", "set": QUICK_TAUGHT, "trials": 1, "out": "run"}
     ant_nas.run_search(**options, teacher=Oracle(shift=0.1))
     with opened("run", None) as run:
         run.outer.set("run", run.outer.get("run") | {"format": 2})
+    return options
+
+
+@pytest.mark.usefixtures("here", "no_report")
+def test_a_run_of_format_2_whose_cells_were_not_altered_still_knows_its_teacher():
+    options = as_begun_in_format_2(waves())
+    with pytest.raises(ant_nas.InputError, match="gives other answers"):
+        ant_nas.run_search(**options, teacher=Oracle())
+    assert ant_nas.run_search(**options, teacher=Oracle(shift=0.1)).summary["teacher"]
+
+
+@pytest.mark.usefixtures("here", "no_report")
+def test_a_run_of_format_2_takes_its_teachers_scores_anew_once(caplog):
+    """That release gave a teacher other cells, so it recorded other scores."""
+    options = as_begun_in_format_2(waves().assign(member=["yes", "no"] * 200))
     assert ant_nas.run_search(**options, teacher=Oracle()).summary["teacher"]["validation"]["rmse"] < 0.07
     assert "began under an earlier release" in caplog.text
     with pytest.raises(ant_nas.InputError, match="gives other answers"):

@@ -131,7 +131,7 @@ class TableEncoding(Encoding):
 
     def _encode(self, table: Table, origin: str) -> np.ndarray:
         """Return float32 [N, F], with NaN for missing numbers."""
-        matrix = self._matrix(self._by_name(table))
+        matrix = self._matrix(self.by_name(table))
         self._announce_other_units(origin, matrix)
         self._announce_empty_columns(origin, matrix)
         return matrix
@@ -148,7 +148,7 @@ class TableEncoding(Encoding):
             None if any(abs(value - center) > _FAR * scale for value, center, scale in moments) else features
         )
 
-    def _by_name(self, table: Table) -> Table:
+    def by_name(self, table: Table) -> Table:
         """Where the table or the training table had no names, columns are matched by position."""
         if set(table.names) == set(self.order):
             return table

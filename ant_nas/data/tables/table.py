@@ -48,6 +48,8 @@ class Table:
     """Whether each column's dates have been read day first. The pieces of one file share it."""
     is_text: bool = False
     """Whether it comes from a file that gives its cells no types, such as CSV."""
+    labels: dict[str, Any] = field(default_factory=dict)
+    """What a DataFrame called each column, before the names were tidied."""
 
     def __post_init__(self) -> None:
         if self.frame.shape[1] > MAX_COLUMNS:
@@ -60,11 +62,15 @@ class Table:
         """Wrap a DataFrame, a Series or an array of one or two dimensions."""
         frame = pd.DataFrame(values)
         named = names is not None or not all(isinstance(name, int) for name in frame.columns)
-        frame = frame.set_axis(distinct_names(names or list(frame.columns)), axis=1)
+        given = names or list(frame.columns)
+        frame = frame.set_axis(distinct_names(given), axis=1)
+        labels = dict(zip(frame.columns, given, strict=True))
         dtypes = {name: dtype for name, dtype in frame.dtypes.items() if isinstance(dtype, np.dtype)}
         if foreign := {name: dtype.newbyteorder("=") for name, dtype in dtypes.items() if not dtype.isnative}:
             frame = frame.astype(foreign)
-        return cls(origin, frame.set_axis(pd.RangeIndex(first_row, first_row + len(frame))), named)
+        return cls(
+            origin, frame.set_axis(pd.RangeIndex(first_row, first_row + len(frame))), named, labels=labels
+        )
 
     def __len__(self) -> int:
         return len(self.frame)

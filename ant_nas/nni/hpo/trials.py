@@ -2,7 +2,8 @@
 
 import logging
 import os
-from contextlib import nullcontext
+from collections.abc import Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,12 @@ from ant_nas.api.fitting import fit_model
 from ant_nas.api.options import SearchOptions
 from ant_nas.api.runs import joined
 from ant_nas.common.budget import Budget
+from ant_nas.common.errors import InputError
 from ant_nas.config.overrides import Overrides, collect_overrides
-from ant_nas.config.problem import StudyName, load_space
+from ant_nas.config.problem import StudyName, study_before_data
 from ant_nas.config.space import Space
+from ant_nas.config.study import StudyConfig
+from ant_nas.migrations.studies import as_bundled_before
 from ant_nas.model.torch_state import derive
 from ant_nas.nni.hpo.reporting import LABEL, RefinementReporter, report_result, run_entry
 from ant_nas.nni.hpo.spaces import from_nni_parameters, to_nni_space
@@ -39,7 +43,7 @@ def search_space(*, study: StudyName, set: Overrides = None) -> dict[str, Any]:
         >>> ant_nas.nni.search_space(study="digits")["router"]["_type"]
         'choice'
     """
-    return to_nni_space(load_space(study, collect_overrides(set, {})))
+    return to_nni_space(study_before_data(study, collect_overrides(set, {})).space)
 
 
 def run_trial(options: SearchOptions, budget: Budget) -> None:
@@ -54,10 +58,9 @@ def run_trial(options: SearchOptions, budget: Budget) -> None:
         return
     problem = options.problem(on_gpu=device.type == "cuda")
     study = problem.study
-    # NNI draws from the space that `search_space` gives for any device, and before a teacher is tried.
-    origin = load_space(options.study or study.name, options.overrides()).origin
-    space = Space.parse(origin.content, study.settings, origin.fixed, "the search space")
-    params = from_nni_parameters(space, parameters)
+    space, params = _drawn(
+        parameters, study_before_data(options.study or study.name, options.overrides()), study
+    )
     model, (fitted,) = fit_model(
         problem,
         options.teacher,
@@ -76,3 +79,24 @@ def run_trial(options: SearchOptions, budget: Budget) -> None:
     model.save(folder)
     log.info(f"Saved the model in {folder}")
     report_result(fitted.objective, TrialRecord.of_tree(fitted.member, scores))
+
+
+def _drawn(
+    parameters: Mapping[str, Any], offered: StudyConfig, study: StudyConfig
+) -> tuple[Space, dict[str, Any]]:
+    """Find the space that NNI drew from, which may have been written by an earlier release.
+
+    That is the one that `search_space` gives for any device, and before a teacher is tried.
+    """
+
+    def read(offered: StudyConfig) -> tuple[Space, dict[str, Any]]:
+        origin = offered.space.origin
+        space = Space.parse(origin.content, study.settings, origin.fixed, "the search space")
+        return space, from_nni_parameters(space, parameters)
+
+    try:
+        return read(offered)
+    except InputError:
+        with suppress(InputError):
+            return read(as_bundled_before(offered))
+        raise

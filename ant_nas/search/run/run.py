@@ -159,7 +159,7 @@ def _resume(outer: StoredStudy, folder: RunFolder, database: Database, problem: 
         raise NotTheSameSearch(f"{message} {_START_ANEW}", stored["data"])
     if stored["format"] < FORMAT:
         for key, value in migrations.attributes_of_format_3(
-            outer.get, study, bool(outer.trials()), folder.best
+            outer.get, study, problem.data, bool(outer.trials()), folder.root
         ).items():
             outer.set(key, value)
     if (record := stored | digests | {"format": FORMAT}) != stored:

@@ -7,8 +7,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding_bag, silu
+from torch.nn.functional import silu
 
+from ant_nas.model.modules.forests import Forest, Trees
 from ant_nas.model.modules.registry import Shape, register_solver
 
 TEACHER = "ant_nas.teacher"
@@ -82,37 +83,7 @@ class Networks(nn.Module):
         return self.GAIN * self.gate.abs().sum() / len(self.gate)
 
 
-class Forest(nn.Module):
-    """A sum of oblivious decision trees, [N, F] to [1, N, K]. Such a tree asks one question a level."""
-
-    TREES_AT_ONCE = 128
-
-    features: Tensor
-    thresholds: Tensor
-
-    def __init__(self, n_features: int, n_outputs: int, *, trees: int, depth: int) -> None:
-        super().__init__()
-        self.register_buffer("features", torch.zeros(depth, trees, dtype=torch.long))
-        self.register_buffer("thresholds", torch.zeros(depth, trees, 1))
-        self.values = nn.Parameter(torch.zeros(trees, 2**depth, n_outputs))
-        self.bias = nn.Parameter(torch.zeros(1, 1, n_outputs))
-
-    def forward(self, x: Tensor) -> Tensor:
-        columns = x.T.contiguous()
-        total: Tensor = self.bias
-        for start in range(0, len(self.values), self.TREES_AT_ONCE):
-            total = total + self._sum(columns, slice(start, start + self.TREES_AT_ONCE))
-        return total
-
-    def _sum(self, columns: Tensor, trees: slice) -> Tensor:
-        values = self.values[trees]
-        leaves = torch.arange(len(values), dtype=torch.int16, device=columns.device).unsqueeze(1)
-        for features, thresholds in zip(self.features[:, trees], self.thresholds[:, trees], strict=True):
-            leaves = 2 * leaves + (columns.index_select(0, features) > thresholds)
-        return embedding_bag(leaves.T.int().contiguous(), values.flatten(0, 1), mode="sum")
-
-
-_KINDS: dict[str, type[Networks | Forest]] = {"networks": Networks, "forest": Forest}
+_KINDS: dict[str, type[Networks | Trees | Forest]] = {"networks": Networks, "trees": Trees, "forest": Forest}
 
 
 class Blend(nn.Module):
@@ -135,7 +106,7 @@ class Blend(nn.Module):
 def teacher(
     shape: Shape, n_outputs: int, *, experts: Sequence[Mapping[str, Any]], classifies: bool
 ) -> nn.Module:
-    """Each of `experts` has a `kind` and that kind's `options`."""
+    """Each of `experts` has a `kind` and that kind's `options`, and may have the `recipe` that trained it."""
     return Blend(
         [_KINDS[each["kind"]](shape[0], n_outputs, **each["options"]) for each in experts], classifies
     )

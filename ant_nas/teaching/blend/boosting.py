@@ -1,163 +1,170 @@
-"""Gradient boosting of oblivious trees, as in CatBoost (Prokhorenkova et al., 2018), for all folds at once.
+"""Gradient boosting by LightGBM (Ke et al., 2017), which stops by its loss on the folds."""
 
-A library's booster would have to be pickled to be stored, and would not open after its next upgrade. These
-trees are a few tensors, which also label many rows quickly.
-"""
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
-from typing import NamedTuple
-
+import numpy as np
 import torch
-from torch import Tensor
 
 from ant_nas.common.budget import Budget
-from ant_nas.model.modules.experts import Forest
-from ant_nas.teaching.blend.folds import N_FOLDS, Expert, Folds
+from ant_nas.teaching.blend.decision_trees import DecisionTree, summed
+from ant_nas.teaching.blend.folds import N_FOLDS, Expert, Folds, Recipe, Sample
 
-_DEPTH = 5
-_RATE = 0.1
-_N_BINS = 64
-_L2 = 3.0
-"""The depth is small and the rate high for speed. The penalty is CatBoost's default."""
-_PATIENCE = 40
+_PATIENCE = 30
 """The folds' loss is noisy, so a few rounds without a gain mean nothing."""
-_FAR_BEHIND = 1.7
-"""With so many times the networks' loss, a forest would get no share of the blend."""
-_MAX_ROWS = 20_000
-_ROWS_A_TREE = 1_500
-"""A tree's questions are chosen on so many rows at most, and its leaves' values on all."""
-_FEATURES_A_LEVEL = 16
-"""Trying a sample of the features keeps a wide table's rounds short."""
-_SKETCH = 2
-"""Questions are chosen on this many random mixtures of the gradients (Iosipoi and Vakhrushev, 2022)."""
+_MAX_HIDDEN_SHARE = 0.3
+"""One booster leaves out several folds, unless that would take more of its rows than this."""
+_PARAMETERS = {
+    "learning_rate": 0.08,
+    "min_data_in_leaf": 10,
+    "bagging_fraction": 0.8,
+    "bagging_freq": 1,
+    "lambda_l2": 3,
+    "max_bin": 127,
+    # The features have no missing values, and `Trees` knows of none.
+    "use_missing": False,
+    # With more threads the sums would depend on their number, and on small tables they gain nothing.
+    "num_threads": 1,
+    "force_col_wise": True,
+    "verbose": -1,
+}
+"""LightGBM's defaults, with the sampling and the penalty that suit small tables."""
 
 
-class _Round(NamedTuple):
-    """One tree for each member."""
+@dataclass(frozen=True)
+class Boosting(Recipe):
+    leaves: int
+    feature_share: float
+    rounds: int
+    """At most so many are tried. The recipe of an expert has the number that was best."""
 
-    features: Tensor
-    """[depth, M]"""
-    bins: Tensor
-    """[depth, M]. A row goes right if its feature is in a higher bin."""
-    values: Tensor
-    """[M, leaves, K]"""
+    def fit(self, folds: Folds, budget: Budget) -> Expert:
+        """Choose the rounds on the folds. One booster then takes them all, since it labels rows faster."""
+        sample = folds.sample()
+        teams = _teams(folds)
+        learners = [folds.may_learn(sample.positions, N_FOLDS)[team].all(0).numpy() for team in teams]
+        trying = budget.share(len(teams) / (len(teams) + 1) if len(teams) > 1 else 1)
+        boosters = [
+            _Booster(self, sample.take(learns), folds.sample(folds.held[team].flatten()))
+            for team, learns in zip(teams, learners, strict=True)
+        ]
+        losses: list[float] = []
+        n_best = 0
+        while not losses or (len(losses) < min(self.rounds, n_best + _PATIENCE) and trying.left > 0):
+            for booster in boosters:
+                booster.add_round()
+            losses.append(sum(booster.held_out_loss() for booster in boosters))
+            n_best = int(np.argmin(losses)) + 1
+
+        outputs = np.concatenate([booster.held_outputs(n_best) for booster in boosters])
+        recipe = replace(self, rounds=n_best)
+        expert = boosters[0].expert(recipe) if len(teams) == 1 else recipe.fit_all(sample, budget.then(None))
+        return replace(expert, outputs=torch.from_numpy(outputs).float().unflatten(0, folds.held.shape))
+
+    def fit_all(self, sample: Sample, budget: Budget) -> Expert:
+        booster = _Booster(self, sample)
+        n_rounds = 0
+        while not n_rounds or (n_rounds < self.rounds and budget.left > 0):
+            booster.add_round()
+            n_rounds += 1
+        return booster.expert(replace(self, rounds=n_rounds))
+
+    def refit(self, expert: Expert, sample: Sample, budget: Budget) -> Expert:
+        """More rows support a few more rounds. If the time cuts those short, the old trees are better."""
+        again = replace(self, rounds=math.ceil(1.1 * self.rounds)).fit_all(sample, budget)
+        assert isinstance(again.recipe, Boosting)
+        return again if again.recipe.rounds >= self.rounds else expert
 
 
-def fit_forest(folds: Folds, n_rounds: int, budget: Budget, rival_loss: float) -> Expert:
-    """Stop by the loss on the folds, and join the members' trees into one forest.
-
-    Boosting that is far behind `rival_loss` after a quarter of its rounds or time ends there.
-    """
-    review = budget.share(1 / 4)
-    booster = _Booster(folds)
-    rounds: list[_Round] = []
-    losses: list[float] = []
-    best = booster.held_outputs
-    n_used = 0
-    while not rounds or (len(rounds) < min(n_rounds, n_used + _PATIENCE) and budget.left > 0):
-        rounds.append(booster.add_round())
-        losses.append(folds.loss(folds.answers(booster.held_outputs)))
-        if losses[-1] == min(losses):
-            best = booster.held_outputs
-            n_used = len(rounds)
-        is_reviewed = len(rounds) > n_rounds / 4 or review.left < 0
-        if is_reviewed and min(losses) > _FAR_BEHIND * rival_loss:
-            break
-    features, bins, values = zip(*rounds[:n_used], strict=True)
-    options = {"trees": n_used * N_FOLDS, "depth": _DEPTH}
-    forest = Forest(len(booster.edges), folds.n_outputs, **options)
-    weights = {
-        "features": torch.cat(features, dim=1),
-        "thresholds": booster.edges[torch.cat(features, dim=1), torch.cat(bins, dim=1)].unsqueeze(2),
-        "values": torch.cat(values) / N_FOLDS,
-        "bias": booster.bias.view(1, 1, -1),
-    }
-    forest.load_state_dict(weights)
-    return Expert("forest", options, forest, best)
+def _teams(folds: Folds) -> tuple[torch.Tensor, ...]:
+    """Return the folds that each booster leaves out. On a large table, one leaves out all."""
+    for n_teams in (1, 2, 4):
+        teams = torch.arange(N_FOLDS).chunk(n_teams)
+        if all(folds.is_hidden[team].any(0).float().mean() <= _MAX_HIDDEN_SHARE for team in teams):
+            return teams
+    return torch.arange(N_FOLDS).chunk(N_FOLDS)
 
 
 class _Booster:
-    def __init__(self, folds: Folds) -> None:
-        self._folds = folds
-        is_held = torch.isin(torch.arange(len(folds.rows)), folds.held)
-        others = (~is_held).nonzero().flatten()
-        positions = torch.cat([folds.held.flatten(), others[torch.randperm(len(others))[:_MAX_ROWS]]])
-        columns = folds.rows.x(positions).T.contiguous()
-        self.edges = _bin_edges(columns)
-        self._bins = torch.searchsorted(self.edges, columns)
-        self._targets = folds.targets(positions)
-        n_copies = torch.bincount(positions)[positions]  # A small fold repeats its rows.
-        own_weights = folds.rows.take(positions).relative_weights() / n_copies
-        self._weights = (folds.may_learn(positions, N_FOLDS) * own_weights).unsqueeze(2)
-        mean = (self._targets * own_weights.unsqueeze(1)).mean(0)
-        self.bias = mean.clamp(min=1e-6).log() if folds.classifies else mean
-        self._outputs = self.bias.repeat(N_FOLDS, len(positions), 1)
-        self._members = torch.arange(N_FOLDS)
+    """LightGBM takes one target at a time, so several quantities get a model each."""
 
-    @property
-    def held_outputs(self) -> Tensor:
-        held = self._folds.held
-        return self._outputs[:, : held.numel()].unflatten(1, held.shape)[self._members, self._members]
+    def __init__(self, recipe: Boosting, sample: Sample, held_out: Sample | None = None) -> None:
+        import lightgbm  # Only a table's teacher needs it.
 
-    def add_round(self) -> _Round:
-        answers = self._folds.answers(self._outputs)
-        residuals = (self._targets - answers) * self._weights
-        curvature = self._weights * (answers * (1 - answers) if self._folds.classifies else 1)
-        sample = torch.randperm(residuals.shape[1])[: min(_ROWS_A_TREE, residuals.shape[1] * 2 // 3)]
-        sketch = self._sketch(residuals[:, sample])
-        leaves = self._members.unsqueeze(1).expand(residuals.shape[:2])  # numbered through all members
-        features = []
-        bins = []
-        for level in range(_DEPTH):
-            feature, last_bin = self._best_split(sample, leaves[:, sample], sketch, 2**level)
-            leaves = 2 * leaves + (self._bins[feature] > last_bin.unsqueeze(1))
-            features.append(feature)
-            bins.append(last_bin)
-        values = _RATE * _sums(residuals, leaves) / (_sums(curvature, leaves) + _L2)
-        self._outputs += values.index_select(0, leaves.flatten()).view_as(self._outputs)
-        return _Round(torch.stack(features), torch.stack(bins), values.unflatten(0, (N_FOLDS, -1)))
+        self._sample = sample
+        self._held_out = held_out
+        n_outputs = sample.targets.shape[1]
+        parameters = _PARAMETERS | {"num_leaves": recipe.leaves, "feature_fraction": recipe.feature_share}
+        parameters["seed"] = int(torch.randint(2**30, ()))
+        parameters["feature_pre_filter"] = False  # It would raise if no column of a tiny table can be split.
+        if sample.classifies and n_outputs > 2:
+            parameters |= {"objective": "multiclass", "num_class": n_outputs}
+        else:
+            parameters["objective"] = "binary" if sample.classifies else "l2"
 
-    def _sketch(self, residuals: Tensor) -> Tensor:
-        if self._folds.classifies and self._folds.n_outputs == 2:
-            return residuals[..., :1]
-        if self._folds.n_outputs <= _SKETCH:
-            return residuals
-        return residuals @ torch.randn(self._folds.n_outputs, _SKETCH)
+        def dataset(rows: Sample, target: int, reference: lightgbm.Dataset | None) -> lightgbm.Dataset:
+            labels = rows.targets.argmax(1) if rows.classifies else rows.targets[:, target].copy()
+            return lightgbm.Dataset(rows.x, labels, reference, rows.weights, params=parameters)
 
-    def _best_split(
-        self, sample: Tensor, leaves: Tensor, sketch: Tensor, n_leaves: int
-    ) -> tuple[Tensor, Tensor]:
-        """For each member, the feature and the bin whose split of all its leaves explains the most."""
-        n_features = len(self._bins)
-        n_tried = min(max(_FEATURES_A_LEVEL, n_features // 8), max(1, round(0.7 * n_features)))
-        tried = torch.randperm(n_features)[:n_tried]
-        cells = self._bins[tried][:, sample] + _N_BINS * torch.arange(n_tried).unsqueeze(1)
-        cells = cells + (leaves * n_tried * _N_BINS).unsqueeze(1)
-        shape = (N_FOLDS, n_leaves, n_tried, _N_BINS)
+        self._models = []
+        for target in range(1 if sample.classifies else n_outputs):
+            training = dataset(sample, target, None)
+            model = lightgbm.Booster(parameters, training)
+            if held_out:
+                model.add_valid(dataset(held_out, target, training), "folds")
+            self._models.append(model)
 
-        def on_each_side(values: Tensor) -> tuple[Tensor, Tensor]:
-            spread = values.unsqueeze(1).expand_as(cells).flatten()
-            left = torch.bincount(cells.flatten(), spread, torch.Size(shape).numel()).view(shape).cumsum(3)
-            return left, left[..., -1:] - left
+    def add_round(self) -> None:
+        for model in self._models:
+            model.update()
 
-        n_left, n_right = on_each_side(self._weights[:, sample, 0])
-        gains = n_left.new_zeros(N_FOLDS, n_tried, _N_BINS)
-        for residuals in sketch.unbind(2):
-            left, right = on_each_side(residuals)
-            gains += (left.square() / (n_left + _L2) + right.square() / (n_right + _L2)).sum(1)
-        best = gains[..., :-1].flatten(1).argmax(1)
-        return tried[best // (_N_BINS - 1)], best % (_N_BINS - 1)
+    def held_out_loss(self) -> float:
+        return sum(model.eval_valid()[0][2] for model in self._models)
+
+    def held_outputs(self, n_rounds: int) -> np.ndarray:
+        assert self._held_out
+        x = self._held_out.x
+        scores = np.column_stack(
+            [
+                model.predict(x, num_iteration=n_rounds, raw_score=True, num_threads=1)
+                for model in self._models
+            ]
+        )
+        # Of two classes, the first has the logit 0.
+        return np.pad(scores, [(0, 0), (self._sample.targets.shape[1] - scores.shape[1], 0)])
+
+    def expert(self, recipe: Boosting) -> Expert:
+        options, module = summed(list(self._trees(recipe.rounds)), self._sample.x.shape[1], votes=False)
+        return Expert("trees", options, module, recipe)
+
+    def _trees(self, n_rounds: int) -> Iterator[DecisionTree]:
+        n_outputs = self._sample.targets.shape[1]
+        n_a_round = self._models[0].num_model_per_iteration()
+        first = n_outputs - n_a_round * len(self._models)
+        for target, model in enumerate(self._models):
+            for n, tree in enumerate(model.dump_model(n_rounds)["tree_info"]):
+                yield _decision_tree(
+                    tree["tree_structure"], np.eye(n_outputs)[first + target + n % n_a_round]
+                )
 
 
-def _bin_edges(columns: Tensor) -> Tensor:
-    """[F, bins - 1]: half-way from each quantile to the next larger value."""
-    ordered = columns.sort(1).values
-    n_rows = ordered.shape[1]
-    quantiles = ordered[:, torch.arange(1, _N_BINS) * n_rows // _N_BINS].contiguous()
-    following = torch.searchsorted(ordered, quantiles, right=True).clamp(max=n_rows - 1)
-    return (quantiles + ordered.gather(1, following)) / 2
+def _decision_tree(root: dict[str, Any], direction: np.ndarray) -> DecisionTree:
+    """Number LightGBM's nested nodes breadth-first. A leaf's value counts along `direction` [K]."""
+    nodes = [root]
+    lefts = []
+    for node in nodes:
+        lefts.append(len(nodes) if "left_child" in node else -1)
+        nodes += [node[side] for side in ("left_child", "right_child") if side in node]
 
+    def column(key: str) -> Sequence[float]:
+        return [node.get(key, 0) for node in nodes]
 
-def _sums(values: Tensor, leaves: Tensor) -> Tensor:
-    """The sum of `values` [M, N, K] in each leaf of each member."""
-    sums = values.new_zeros(N_FOLDS * 2**_DEPTH, values.shape[2])
-    return sums.index_add_(0, leaves.flatten(), values.flatten(0, 1))
+    return DecisionTree(
+        lefts=np.array(lefts),
+        rights=np.array(lefts) + 1,
+        features=np.array(column("split_feature")),
+        thresholds=np.array(column("threshold"), np.float64),
+        values=np.outer(column("leaf_value"), direction),
+    )

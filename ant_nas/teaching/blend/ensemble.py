@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import torch
 from torch import Tensor
@@ -17,30 +17,39 @@ from ant_nas.model.modules.spec import Spec
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import likelihood_for
 from ant_nas.predictor.signature import Signature
-from ant_nas.teaching.blend.boosting import fit_forest
-from ant_nas.teaching.blend.folds import N_FOLDS, Expert, Folds
-from ant_nas.teaching.blend.networks import NetworkRecipe, fit_networks
+from ant_nas.teaching.blend.boosting import Boosting
+from ant_nas.teaching.blend.extra_trees import ExtraTrees
+from ant_nas.teaching.blend.folds import N_FOLDS, Expert, Folds, Recipe, Sample
+from ant_nas.teaching.blend.networks import NetworkRecipe
+
+_RECIPES: dict[str, type[Recipe]] = {
+    "networks": NetworkRecipe,
+    "boosting": Boosting,
+    "extra_trees": ExtraTrees,
+}
+"""A stored teacher has these names."""
 
 _NARROW = NetworkRecipe(members=N_FOLDS, width=64, batch_size=128, learning_rate=0.02, weight_decay=0.1)
 _SMOOTH = replace(_NARROW, learning_rate=0.01, weight_decay=0.2)
-_RECIPES = (
-    _SMOOTH,
-    replace(_NARROW, frequency=3.0, dropout=0.15, sparsity=0.1),
-    replace(_NARROW, frequency=2.0, dropout=0.25, sparsity=0.3, weight_decay=0.3),
-)
-"""For a smooth function of all columns; for one with thresholds; and for noisy targets or idle columns."""
+_SHARP = replace(_NARROW, frequency=3.0, dropout=0.15, sparsity=0.1)
+"""One is for a smooth function of all columns, and the other for thresholds, noise or idle columns."""
 _WIDE = replace(_SMOOTH, members=4, width=256, batch_size=256, label_smoothing=0.01)
 """What `_SMOOTH` becomes for its long training, if there are rows enough to need the room."""
 _MIN_ROWS_FOR_WIDE = 2_000
 
-_RACE_SHARE = 0.08
+_USUAL_TREES = 64
+_USUAL_ROUNDS = 1000
+"""More would gain little, and would slow the labelling."""
+_FOREST_SHARE = 0.14
+"""The most of the teacher's time for each forest."""
+_MAX_FOREST_OUTPUTS = 100
+"""A round of boosting grows a tree for each output, and a node of an extra tree stores them all."""
+_RACE_SHARE = 0.1
 """The most of the teacher's time for each recipe's short training."""
-_BOOSTING_SHARE = 0.2
 _RACE_STEPS = 1 / 6
-_ROUNDS_A_STEP = 1 / 5
-"""These are shares of the long training's steps, so that all parts grow with the table."""
-_CLEARLY_WORSE = 1.1
-"""A short training's loss is too noisy to end the race for less."""
+"""This is a share of the long training's steps, so that it grows with the table."""
+_FAR_BEHIND = 1.3
+"""Networks with so many times the forests' loss gain less from a long training than the student does."""
 _N_PICKS = 10
 """Finer shares than tenths would fit the folds' noise."""
 _STEPS_A_ROW = 3
@@ -50,33 +59,59 @@ _MIN_EPOCHS = 10
 
 
 def fit_teacher(rows: Rows, preprocessing: Preprocessing, effort: float, budget: Budget) -> Tree:
-    """Train each recipe briefly and the best at length, boost, and blend those that help."""
+    """Fit the forests, train each recipe of networks briefly and the best at length, and blend."""
+    folds = Folds.draw(rows, likelihood_for(preprocessing).n_outputs)
+    forests = _forests(folds, effort, budget) if folds.n_outputs <= _MAX_FOREST_OUTPUTS else []
+
     by_epochs = _MIN_EPOCHS * (len(rows) // _WIDE.batch_size)
     n_steps = math.ceil(effort * max(by_epochs, min(_STEPS_A_ROW * len(rows), _USUAL_STEPS)))
-    folds = Folds.draw(rows, likelihood_for(preprocessing).n_outputs)
-    raced = _race(folds, math.ceil(_RACE_STEPS * n_steps), budget)
+    brief = math.ceil(_RACE_STEPS * n_steps)
+    raced = {
+        recipe: replace(recipe, steps=brief).fit(folds, budget.then(_RACE_SHARE * budget.seconds))
+        for recipe in (_SMOOTH, _SHARP)
+    }
     losses = {recipe: folds.tempered_loss(expert.outputs) for recipe, expert in raced.items()}
     winner = min(losses, key=losses.__getitem__)
-    n_rounds = math.ceil(_ROUNDS_A_STEP * n_steps)
-    forest = fit_forest(folds, n_rounds, budget.then(_BOOSTING_SHARE * budget.seconds), losses[winner])
-    if winner == _SMOOTH and len(rows) >= _MIN_ROWS_FOR_WIDE:
-        networks = fit_networks(folds, _WIDE, n_steps, budget)
-    else:
-        networks = fit_networks(folds, winner, math.ceil(n_steps / 2), budget)
-    return _blended([networks, forest, *raced.values()], folds, preprocessing)
+    experts = [*forests, *raced.values()]
+    if all(losses[winner] < _FAR_BEHIND * folds.tempered_loss(forest.outputs) for forest in forests):
+        is_wide = winner == _SMOOTH and len(rows) >= _MIN_ROWS_FOR_WIDE
+        long = replace(_WIDE, steps=n_steps) if is_wide else replace(winner, steps=math.ceil(n_steps / 2))
+        experts.append(long.fit(folds, budget))
+    return _blended(experts, folds, preprocessing)
 
 
-def _race(folds: Folds, n_steps: int, budget: Budget) -> dict[NetworkRecipe, Expert]:
-    """Each recipe is more regularised than the last, so the race ends once that has clearly done harm."""
-    raced = {}
-    lowest = math.inf
-    for recipe in _RECIPES:
-        raced[recipe] = fit_networks(folds, recipe, n_steps, budget.then(_RACE_SHARE * budget.seconds))
-        loss = folds.tempered_loss(raced[recipe].outputs)
-        if loss > _CLEARLY_WORSE * lowest:
-            break
-        lowest = min(lowest, loss)
-    return raced
+def _forests(folds: Folds, effort: float, budget: Budget) -> list[Expert]:
+    """Extra trees, large boosted trees and small ones each had the lowest loss on some tables."""
+    n_rounds = math.ceil(effort * _USUAL_ROUNDS)
+    recipes = (
+        ExtraTrees(trees=math.ceil(effort * _USUAL_TREES)),
+        Boosting(leaves=63, feature_share=0.6, rounds=n_rounds),
+        Boosting(leaves=8, feature_share=0.5, rounds=n_rounds),
+    )
+    return [recipe.fit(folds, budget.then(_FOREST_SHARE * budget.seconds)) for recipe in recipes]
+
+
+def refit_teacher(teacher: Tree, rows: Rows, preprocessing: Preprocessing, budget: Budget) -> Tree | None:
+    """Return a teacher whose experts have learned all these rows, in the shares that the folds chose.
+
+    A teacher that was stored without its recipes cannot be refitted.
+    """
+    leaf = teacher.leaves()[""]
+    blend = leaf.solver.module
+    described = leaf.solver.spec.options["experts"]
+    assert isinstance(blend, Blend)
+    if not all("recipe" in each for each in described):
+        return None
+    sample = Sample.of(rows, teacher.likelihood.n_outputs)
+    shares = blend.shares.detach().flatten()
+    experts = []
+    for n, (each, module) in enumerate(zip(described, blend.experts, strict=True)):
+        recipe = _RECIPES[each["recipe"]](**each["settings"])
+        expert = Expert(each["kind"], each["options"], module, recipe)
+        experts.append(recipe.refit(expert, sample, budget.share(float(shares[n] / shares[n:].sum()))))
+    tree = _tree_of(experts, shares, sample.classifies, preprocessing)
+    tree.leaves()[""].head.load_state_dict(leaf.head.state_dict())
+    return tree
 
 
 def _blended(experts: Sequence[Expert], folds: Folds, preprocessing: Preprocessing) -> Tree:
@@ -84,17 +119,31 @@ def _blended(experts: Sequence[Expert], folds: Folds, preprocessing: Preprocessi
     answers = torch.stack([folds.answers(expert.outputs[:n_folds]) for expert in experts])
     shares = _select(answers, folds)
     chosen = [expert for expert, share in zip(experts, shares, strict=True) if share]
-    described = [{"kind": expert.kind, "options": expert.options} for expert in chosen]
-    solver = Spec(name=TEACHER).with_options(experts=described, classifies=folds.classifies)
-    tree = Signature.of(preprocessing).new_tree(Architecture(solver=solver))
-    likelihood = tree.likelihood
-    leaf = tree.leaves()[""]
-    blend = Blend([expert.module for expert in chosen], folds.classifies)
-    blend.shares.data = shares[shares > 0].view(-1, 1, 1)
-    leaf.solver.module = blend
-    if isinstance(likelihood, Gaussian):
+    tree = _tree_of(chosen, shares[shares > 0], folds.classifies, preprocessing)
+    if isinstance(likelihood := tree.likelihood, Gaussian):
         residuals = torch.tensordot(shares, answers, dims=1) - folds.targets(folds.held[:n_folds])
-        likelihood.set_variance(leaf.head, folds.mean(residuals.square()))
+        likelihood.set_variance(tree.leaves()[""].head, folds.mean(residuals.square()))
+    return tree
+
+
+def _tree_of(
+    experts: Sequence[Expert], shares: Tensor, classifies: bool, preprocessing: Preprocessing
+) -> Tree:
+    names = {recipe: name for name, recipe in _RECIPES.items()}
+    described = [
+        {
+            "kind": expert.kind,
+            "options": expert.options,
+            "recipe": names[type(expert.recipe)],
+            "settings": asdict(expert.recipe),
+        }
+        for expert in experts
+    ]
+    solver = Spec(name=TEACHER).with_options(experts=described, classifies=classifies)
+    tree = Signature.of(preprocessing).new_tree(Architecture(solver=solver))
+    blend = Blend([expert.module for expert in experts], classifies)
+    blend.shares.data = shares.view(-1, 1, 1).clone()
+    tree.leaves()[""].solver.module = blend
     return tree.eval()
 
 

@@ -1,6 +1,7 @@
 """Cross-validation within the training rows, by which a teacher makes all its choices."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
+from ant_nas.common.budget import Budget
 from ant_nas.data.rows import Rows
 from ant_nas.data.splits import INDEPENDENT
 
@@ -15,6 +17,44 @@ N_FOLDS = 8
 _MAX_FOLD_ROWS = 400
 """Some 3,000 rows tell the recipes apart, and a large table trains on all its others."""
 _TEMPERATURES = (0.6, 0.8, 1.0, 1.3, 1.7, 2.3, 3.0)
+_MAX_SAMPLE_ROWS = 60_000
+_MAX_SAMPLE_VALUES = 2**23
+"""Decision trees need all their rows in memory, and must take their first round in about a second."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some of `rows`, as the arrays that a library takes."""
+
+    rows: Rows
+    positions: Tensor
+    x: np.ndarray
+    targets: np.ndarray
+    """One-hot classes or standardised quantities, [N, K]."""
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Rows, n_outputs: int, positions: Tensor | None = None) -> Self:
+        """Without `positions`, take all the rows, or as many as fit at random."""
+        if positions is None:
+            n_values = rows.inputs[0].numel() + n_outputs
+            positions = torch.randperm(len(rows))[: min(_MAX_SAMPLE_ROWS, _MAX_SAMPLE_VALUES // n_values)]
+        targets = targets_of(rows.y[positions], n_outputs)
+        weights = rows.relative_weights()[positions]
+        return cls(rows, positions, rows.x(positions).numpy(), targets.numpy(), weights.numpy())
+
+    @property
+    def classifies(self) -> bool:
+        return not self.rows.y.is_floating_point()
+
+    def take(self, is_chosen: np.ndarray) -> Self:
+        arrays = {name: getattr(self, name)[is_chosen] for name in ("positions", "x", "targets", "weights")}
+        return replace(self, **arrays)
+
+
+def targets_of(y: Tensor, n_outputs: int) -> Tensor:
+    """Return one-hot classes or standardised quantities, [..., K]."""
+    return y if y.is_floating_point() else one_hot(y, n_outputs).float()
 
 
 @dataclass(frozen=True)
@@ -51,9 +91,10 @@ class Folds:
         return ~self.is_hidden[:n_members, positions]
 
     def targets(self, positions: Tensor) -> Tensor:
-        """One-hot classes or standardised quantities, [..., K]."""
-        y = self.rows.y[positions]
-        return one_hot(y, self.n_outputs).float() if self.classifies else y
+        return targets_of(self.rows.y[positions], self.n_outputs)
+
+    def sample(self, positions: Tensor | None = None) -> Sample:
+        return Sample.of(self.rows, self.n_outputs, positions)
 
     def answers(self, outputs: Tensor) -> Tensor:
         return outputs.softmax(-1) if self.classifies else outputs
@@ -85,5 +126,19 @@ class Expert:
     options: dict[str, Any]
     """With `kind`, they rebuild the module."""
     module: nn.Module
-    outputs: Tensor
-    """Each member's outputs for the fold that it left out, [M, H, K]."""
+    recipe: "Recipe"
+    outputs: Tensor = field(default_factory=lambda: torch.empty(0))
+    """Each member's outputs for the fold that it left out, [M, H, K]. A refitted expert left out none."""
+
+
+@dataclass(frozen=True)
+class Recipe(ABC):
+    """How an expert is trained. It is stored with the expert as plain data."""
+
+    @abstractmethod
+    def fit(self, folds: Folds, budget: Budget) -> Expert:
+        """Train an expert, with outputs for the folds."""
+
+    @abstractmethod
+    def refit(self, expert: Expert, sample: Sample, budget: Budget) -> Expert:
+        """Return an expert like this one that has learned all the sample's rows, if the time allows."""

@@ -39,16 +39,35 @@ def confidence_intervals(
     return intervals
 
 
+def paired_margin(metric: Metric, one: Predictions, other: Predictions, splitter: Splitter) -> float | None:
+    """Give half the width of the 95% interval of the difference between two models' scores.
+
+    Both lose the same rows in each fold, so what is hard for both adds no doubt. It is None if the rows
+    are too few to tell.
+    """
+    error, n_folds = _jackknife_by_position(
+        lambda kept: metric(one.take(kept)) - metric(other.take(kept)), len(one), splitter
+    )
+    margin = float(stats.t.ppf((1 + _LEVEL) / 2, n_folds - 1) * error)
+    return margin if math.isfinite(margin) else None
+
+
 def jackknife(
     statistic: Callable[[Predictions], float], predictions: Predictions, splitter: Splitter
 ) -> tuple[float, int]:
     """Return a statistic's standard error, which is NaN for a single fold, and the number of folds."""
-    rows = np.arange(len(predictions))
+    return _jackknife_by_position(lambda kept: statistic(predictions.take(kept)), len(predictions), splitter)
+
+
+def _jackknife_by_position(
+    statistic: Callable[[np.ndarray], float], n_rows: int, splitter: Splitter
+) -> tuple[float, int]:
+    rows = np.arange(n_rows)
     shuffled = np.argsort(np.random.default_rng(0).permutation(rows) % _N_FOLDS)
     folds = splitter.folds(shuffled, _N_FOLDS)
     if len(folds) < 2:
         return math.nan, len(folds)
-    values = [statistic(predictions.take(np.delete(rows, fold))) for fold in folds]
+    values = [statistic(np.delete(rows, fold)) for fold in folds]
     return float(np.std(values)) * math.sqrt(len(folds) - 1), len(folds)
 
 

@@ -20,6 +20,7 @@ from ant_nas.report.figures import metric_noun
 from ant_nas.report.trade_off import TradeOff
 from ant_nas.report.tree.canvas import FAINT
 from ant_nas.report.tree.picture import CLASS_COLORS, ROUTER, SOLVER, TRANSFORMER
+from ant_nas.search.policy.selection import first_trial
 from ant_nas.search.run.records import TrialResult
 
 P = ParamSpec("P")
@@ -120,16 +121,18 @@ def learning_curve(axes: Axes, history: History) -> None:
 
 
 @_chart
-def best_over_time(
-    axes: Axes, results: Sequence[TrialResult], minutes: Mapping[str, float], metric: str
+def values_over_time(
+    axes: Axes, results: Sequence[TrialResult], minutes: Mapping[str, float], metric: str, noise: float | None
 ) -> None:
-    """Trials minimise the negative of a metric that is better high, as every scorer of scikit-learn is."""
+    """Draw each tree beside the first trial. A line of the best so far would fall by luck alone."""
+    # Trials minimise the negative of a metric that is better high, as every scorer of scikit-learn is.
     sign = -1 if metric not in METRICS or METRICS[metric].greater_is_better else 1
-    ordered = sorted(results, key=lambda result: minutes[result.label])
-    best = [sign * loss for loss in accumulate((result.values[0] for result in ordered), min)]
-    axes.step(
-        [minutes[result.label] for result in ordered], best, where="post", color=FAINT, label="best so far"
-    )
+    first = sign * (first_trial(results) or results[0]).values[0]
+    axes.axhline(first, color=FAINT, linestyle=":", label="first trial")
+    if noise:
+        axes.axhspan(
+            first - noise, first + noise, color=FAINT, alpha=0.15, linewidth=0, label="within chance"
+        )
     _scatter(axes, results, lambda result: (minutes[result.label], sign * result.values[0]))
     axes.set(xlabel="minutes of searching", xlim=(0, None))
     _score_axis(axes, [sign * result.values[0] for result in results], _name(metric_noun(metric)))
@@ -143,6 +146,8 @@ def error_against_cost(axes: Axes, results: Sequence[TrialResult], metric: str) 
         ylabel=f"validation {metric.replace('mse', 'MSE')}",
     )
     axes.set_xlim(0, 1.05 * max(1, *(_macs(result) for result in results)))
+    # From 0, since an axis that fits the points would blow the least difference up to its whole height.
+    axes.set_ylim(0, 1.15 * max(result.record.error or 0 for result in results) or None)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     if metric == "error":
         axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -37,6 +37,40 @@ def verdict(result: Mapping[str, Any]) -> list[str]:
     return [*sentences, cost + (" on average." if inference == "single" and best["leaves"] > 1 else ".")]
 
 
+def search_sentences(result: Mapping[str, Any]) -> list[str]:
+    """Say how the winner compares with the first trial. A run of an earlier release has nothing to say."""
+    search = result.get("search")
+    if not search:
+        return []
+    if search["outcome"] == "same":
+        return [f"The winner is the first trial's model, from trial {search['first_trial']}, unchanged."]
+    metric = search["metric"]
+    degree = {"better": "better than", "worse": "worse than", "unclear": "not clearly different from"}
+    difference = f"a difference of {_signed(metric, search['difference'])}"
+    if ends := search["confidence"]:
+        doubt = f"95% confidence: {_signed(metric, ends[0])} to {_signed(metric, ends[1])}"
+    else:
+        doubt = "the rows are too few for an interval"
+    sentences = [
+        f"On the {search['split']} rows, the winner is {degree[search['outcome']]} the first trial: "
+        f"{error_text(metric, search['winner'])} against {metric_value(metric, search['first'])}, "
+        f"{difference} ({doubt})."
+    ]
+    extras = {"refined": "a longer refinement", "refitted": "a refit on the validation rows"}
+    had = " and ".join(words for key, words in extras.items() if search[key])
+    if search["same_tree"]:
+        sentences.append(f"It is that trial's own tree after {had}.")
+    elif had:
+        sentences.append(f"It also had {had}, which the first trial did not.")
+    if search["split"] == "validation":
+        sentences.append("Those rows chose the winner, so they flatter it.")
+    return sentences
+
+
+def _signed(metric: str, difference: float) -> str:
+    return ("+" if difference > 0 else "") + metric_value(metric, difference)
+
+
 def headline_metric(result: Mapping[str, Any]) -> str:
     """The one that the user named or, failing that, the plainest that the best model's scores have."""
     best = result["best"]

@@ -41,7 +41,8 @@ from ant_nas.training.failures import describe_failure
 
 log = logging.getLogger(__name__)
 
-MIN_TRIALS_FOR_IMPORTANCE = 5
+MIN_TRIALS_FOR_IMPORTANCE = 30
+"""The ranking goes by the best three tenths of the trials, and under ten of those agree by chance."""
 _MIN_LEAVES_FOR_OUTLINE = 9
 
 
@@ -73,12 +74,14 @@ def write_report(run: Run) -> Path:
     profile = read_profile(folder, label)
     metric = member.tree.likelihood.metric
     minutes = _minutes_searched(entries)
+    noise = (result.get("search") or {}).get("noise")
     scores = {"test": best["test"], "validation": best["validation"]}
 
     page = _template().render(
         result=result,
         best=best,
         verdict=figures.verdict(result),
+        search_verdict=figures.search_sentences(result),
         positive=_positive_class(member, preprocessing),
         is_tuned=thresholds_of([member.tree]) is not None,
         is_weighted=preprocessing.weighting != Weighting(),
@@ -101,9 +104,10 @@ def write_report(run: Run) -> Path:
         steps=list(replay(history)),
         pruned=[path for refinement in history.refinements for path in refinement.pruned],
         learning_curve=charts.learning_curve(history),
-        best_over_time=charts.best_over_time(completed, minutes, result.get("metric") or "nll"),
+        values_over_time=charts.values_over_time(completed, minutes, result.get("metric") or "nll", noise),
+        noise=noise,
         error_against_cost=charts.error_against_cost(completed, metric),
-        importances=_importances(entries),
+        importances=_importances(entries, noise or 0),
         min_trials=MIN_TRIALS_FOR_IMPORTANCE,
     )
     write_file(report_path(folder), page)
@@ -160,8 +164,11 @@ def _minutes_searched(entries: Sequence[QueuedTrial]) -> dict[str, float]:
     return minutes
 
 
-def _importances(entries: Sequence[QueuedTrial]) -> dict[str, float]:
-    """Among the completed trials of the commonest budget, for the parameters that all of them have."""
+def _importances(entries: Sequence[QueuedTrial], noise: float) -> dict[str, float]:
+    """Rank the parameters that all the completed trials of the commonest budget have.
+
+    There is nothing to rank by if the trials are few, or if their values differ by no more than `noise`.
+    """
     complete = [entry for entry in outer_trials(entries) if entry.state == TrialState.COMPLETE]
     budget = statistics.mode(entry.record.budget for entry in complete)
     trials = [entry.trial for entry in complete if entry.record.budget == budget]
@@ -170,7 +177,8 @@ def _importances(entries: Sequence[QueuedTrial]) -> dict[str, float]:
         for name in trials[0].params
         if all(name in t.params for t in trials) and len({t.params[name] for t in trials}) > 1
     ]
-    if len(trials) < MIN_TRIALS_FOR_IMPORTANCE or not varied or len({t.values[0] for t in trials}) < 2:
+    values = [trial.values[0] for trial in trials]
+    if len(trials) < MIN_TRIALS_FOR_IMPORTANCE or not varied or max(values) - min(values) <= noise:
         return {}
     study = optuna.create_study(
         directions=["minimize"] * len(trials[0].values), sampler=optuna.samplers.RandomSampler()

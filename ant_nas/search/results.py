@@ -1,8 +1,9 @@
 """What a run leaves for its user: `result.json` and `trials.csv`."""
 
 from collections import Counter
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 from optuna.trial import TrialState
 from pydantic import ConfigDict, Field
@@ -14,11 +15,13 @@ from ant_nas.common.schema import Schema
 from ant_nas.common.spreadsheet import to_csv
 from ant_nas.config.problem import Problem
 from ant_nas.data.dataset import Dataset
+from ant_nas.data.rows import Rows
 from ant_nas.export.size import Size
 from ant_nas.model.costs import MEASURES
 from ant_nas.predictor import store
 from ant_nas.predictor.confidence import confidence_intervals
 from ant_nas.predictor.metrics import Metric, Scores, agreement, measure, plain_metric
+from ant_nas.predictor.predictions import Predictions
 from ant_nas.predictor.predictor import Predictor
 from ant_nas.predictor.scorers import chosen_metric
 from ant_nas.predictor.scoring import measure_both, predictions_of, predictions_of_both, score_both
@@ -29,6 +32,7 @@ from ant_nas.search.run.queue import TrialQueue, results_of
 from ant_nas.search.run.records import TrialResult
 from ant_nas.search.run.run import Run
 from ant_nas.search.trials_table import trials_table
+from ant_nas.search.verdict import Contest
 
 _FORMAT = 1
 """Of `result.json`, which users' programs read. It only ever gains keys."""
@@ -47,12 +51,20 @@ class _TestScores(Schema):
     missed: list[str] = Field(default_factory=list)
 
 
-class _Winner(NamedTuple):
+@dataclass(frozen=True)
+class _Winner:
     """What `best/` held at one moment. Another host may change it once the lock is released."""
 
     chosen: list[TrialResult]
     model: Predictor
     refit_share: float
+    test: Rows | None
+
+    @cached_property
+    def on_test(self) -> dict[str, Predictions]:
+        """Its answers in both inference modes, which the scores and the verdict share."""
+        assert self.test
+        return predictions_of_both(self.model.trees, self.test)
 
 
 def write_results(run: Run, problem: Problem, budget: Budget) -> dict[str, Any]:
@@ -65,7 +77,7 @@ def write_results(run: Run, problem: Problem, budget: Budget) -> dict[str, Any]:
         entries = TrialQueue(run).entries()
         chosen = publish_best(run, study.settings.ensemble)
         model = Predictor(*store.load(run.folder.best)) if chosen else None
-        winner = _Winner(chosen, model, run.outer.get("refit_share", 0.0)) if model else None
+        winner = _Winner(chosen, model, run.outer.get("refit_share", 0.0), test) if model else None
     write_file(run.folder.table, to_csv(trials_table(entries, study.settings)))
     states = Counter(entry.state for entry in entries if entry.kind == "trial")
     metric = chosen_metric(study.settings.metric, data)
@@ -88,6 +100,7 @@ def write_results(run: Run, problem: Problem, budget: Budget) -> dict[str, Any]:
         "metric": study.settings.metric,
         "weighted": data.train.weights is not None,
         "best": best,
+        "search": _verdict(run, winner, results_of(entries), problem, metric) if winner else None,
         "baseline": baseline,
         "teacher": _describe_teacher(run, model, problem, metric),
         "warnings": cautions,
@@ -126,18 +139,28 @@ def _judge(
     ) + missed
 
 
+def _verdict(
+    run: Run, winner: _Winner, results: list[TrialResult], problem: Problem, metric: Metric | None
+) -> dict[str, Any] | None:
+    deployed = problem.study.settings.inference
+    contest = Contest(
+        run, problem, metric, results, winner.chosen, winner.refit_share, lambda: winner.on_test[deployed]
+    )
+    return contest.verdict()
+
+
 def _on_test(run: Run, winner: _Winner, problem: Problem, metric: Metric | None) -> _TestScores:
-    chosen, model, refit_share = winner
+    model = winner.model
     assert problem.test
     subject = {
-        "labels": [each.label for each in chosen],
-        "refit_share": refit_share,
+        "labels": [each.label for each in winner.chosen],
+        "refit_share": winner.refit_share,
         "rows": problem.test.fingerprint(),
     }
     stored = run.outer.get("test_scores", {})
     stored = stored if subject.items() <= stored.items() else {}
     if "confidence" not in stored:
-        both = predictions_of_both(model.trees, problem.test)
+        both = winner.on_test
         deployed = both[problem.study.settings.inference]
         stored = subject | {
             "scores": stored.get("scores") or measure_both(both, metric),
@@ -149,10 +172,11 @@ def _on_test(run: Run, winner: _Winner, problem: Problem, metric: Metric | None)
 
 
 def _describe_best(run: Run, winner: _Winner, data: Dataset, metric: Metric | None) -> dict[str, Any]:
-    chosen, model, refit_share = winner
+    chosen = winner.chosen
+    model = winner.model
     first = chosen[0]
     labels = [each.label for each in chosen]
-    is_refitted = bool(refit_share)
+    is_refitted = bool(winner.refit_share)
     validation = first.record.validation
     if validation is None or len(chosen) > 1:
         trees = (

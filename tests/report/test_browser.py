@@ -50,7 +50,7 @@ def page(browser):
 @pytest.fixture(scope="module")
 def regression_run(tmp_path_factory):
     settings = LINEAR_LEAVES | {"growth.min_steps": 40, "refinement.min_steps": 20, "split.test": 0}
-    return ant_nas.run_search(data=folded(), trials=8, out=tmp_path_factory.mktemp("folded"), set=settings)
+    return ant_nas.run_search(data=folded(), trials=3, out=tmp_path_factory.mktemp("folded"), set=settings)
 
 
 def markup_frame():
@@ -94,7 +94,11 @@ def test_the_report_shows_the_run_offline(page, request, name):
     expect(page.locator("#paths tr")).to_have_count(best["leaves"] + 1)
     expect(page.locator(".chart svg")).to_have_count(5)
     assert (page.locator("#tree image").count() > 0) == (name == "image_run")
-    assert (page.locator("#search meter").count() > 0) == (name == "regression_run")
+    expect(page.locator("#search meter")).to_have_count(0)
+    expect(page.locator("#search-verdict")).to_contain_text("first trial")
+    assert (page.locator("#search svg text", has_text="within chance").count() > 0) == bool(
+        run.summary["search"]["noise"]
+    )
 
     for decision in json.loads((run.out / best["models"][0] / "history.json").read_text())["history"][
         "decisions"

@@ -13,6 +13,7 @@ from ant_nas.common.errors import count
 from ant_nas.common.secrets import hide_passwords
 from ant_nas.report.figures import (
     headline_metric,
+    search_sentences,
     size_sentence,
     teacher_sentence,
     thresholds_sentence,
@@ -44,6 +45,7 @@ def _summary(result: SearchResult, plugins: list[str]) -> str:
     lines = [
         f"\nSearched for {format_duration(summary['seconds'])}. Trials: {trials}.",
         *verdict(summary),
+        *search_sentences(summary),
         *(f"Warning: {sentence}" for sentence in summary["warnings"]),
         f"\nThe best model is {subject}, with {count(best['leaves'], 'leaf', 'leaves')}:\n",
         f"{result.model!r}\n",

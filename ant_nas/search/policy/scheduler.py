@@ -114,7 +114,8 @@ class Scheduler:
         else:
             allowance = throughput.allowance(seconds, self._settings.experimental.trial_share)
             scoring = throughput.scoring_seconds(len(data.validation) + 3 * len(data.selection))
-            scoring += throughput.cpu_scoring_seconds(self._job.n_test_rows * self._settings.ensemble.size)
+            n_tested = self._settings.ensemble.size + 1  # The verdict scores the first trial too.
+            scoring += throughput.cpu_scoring_seconds(self._job.n_test_rows * n_tested + len(data.selection))
             scoring += throughput.refit_seconds(data, seconds) * self._settings.ensemble.size
             scoring += _CLOSING_BUILDS * throughput.build_seconds
         return allowance, budget.less(min(seconds / 3, _CLOSING_SECONDS + scoring))

@@ -14,6 +14,12 @@ def best_of_each_tree(results: Iterable[TrialResult]) -> list[TrialResult]:
     return list(best.values())
 
 
+def first_trial(results: Iterable[TrialResult]) -> TrialResult | None:
+    """Return the earliest trial that gave a feasible tree, which is what the search has to beat."""
+    trials = [result for result in results if result.kind == "trial" and result.is_feasible]
+    return min(trials, key=lambda result: result.tree, default=None)
+
+
 def pareto_front(results: Iterable[TrialResult]) -> list[TrialResult]:
     """Those that no other matches on both objectives, from the most accurate to the cheapest."""
     front: list[TrialResult] = []

@@ -14,7 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from ant_nas.api.growing import grow
-from ant_nas.api.model import Model
+from ant_nas.api.model import Model, load
 from ant_nas.api.options import OPTIONS
 from ant_nas.api.searching import run_search
 from ant_nas.common.errors import InputError, listing
@@ -32,8 +32,10 @@ from ant_nas.predictor.scoring import thresholds_of
 
 class _Estimator(BaseEstimator):
     model_: Model
+    frontier_: list[dict[str, Any]]
     # These defaults are for estimators that were pickled before there were such parameters.
     max_bytes: int | str | None = None
+    frontier: str | None = None
     precision: Precision | None = None
     teacher: Any = None
     max_mean_macs: int | None = None
@@ -52,6 +54,7 @@ class _Estimator(BaseEstimator):
         max_path_macs: int | None = None,
         max_mean_macs: int | None = None,
         max_bytes: int | str | None = None,
+        frontier: str | None = None,
         precision: Precision | None = None,
         device: str = "auto",
         teacher: Any = None,
@@ -68,6 +71,7 @@ class _Estimator(BaseEstimator):
         self.max_path_macs = max_path_macs
         self.max_mean_macs = max_mean_macs
         self.max_bytes = max_bytes
+        self.frontier = frontier
         self.precision = precision
         self.device = device
         self.teacher = teacher
@@ -98,12 +102,20 @@ class _Estimator(BaseEstimator):
             own = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight)
             options.update(class_weight=None, weight=own * _weights_of_labels(self.class_weight, y))
         options["set"] = merge(defaults, collect_overrides(self.set, {}))
+        if hasattr(self, "frontier_"):  # It is of an earlier fit.
+            del self.frontier_
         if trials is None and self.time is None:
+            if options.pop("frontier"):
+                raise InputError("frontier compares the trees of a search, so it needs trials or time.")
             self.model_ = grow(**options)
             return
         with tempfile.TemporaryDirectory() as out:
             storage = f"sqlite:///{out}/optuna.db"
-            self.model_ = run_search(**options, trials=trials, out=out, storage=storage).model
+            result = run_search(**options, trials=trials, out=out, storage=storage)
+            self.model_ = result.model
+            if "frontier" in result.summary:  # The folder is about to go, so the models are loaded.
+                points = result.summary["pareto"]
+                self.frontier_ = [each | {"model": load(result.out / each["model"])} for each in points]
 
     def _inputs(self, x: Any, *, reset: bool = False) -> Any:
         """Tables go through as they are, so that text, dates and categories keep their meaning."""
@@ -158,7 +170,8 @@ def _from_one_hot(y: Any) -> Any:
 class ANTClassifier(ClassifierMixin, _Estimator):
     """A classifier that grows one tree or, given `trials` or `time`, searches for the best.
 
-    After `fit`, `model_` is the `ant_nas.Model`. A search runs in a temporary folder.
+    After `fit`, `model_` is the `ant_nas.Model`. A search runs in a temporary folder. With `frontier`,
+    `frontier_` has the entries of the search's `pareto`, each with an `ant_nas.Model` as its `model`.
 
     Args:
         study: A bundled study's name, or a study file.
@@ -169,6 +182,8 @@ class ANTClassifier(ClassifierMixin, _Estimator):
         max_path_macs: A cap on the multiply-accumulates of every path.
         max_mean_macs: A cap on the mean multiply-accumulates of the validation inputs' paths.
         max_bytes: A cap on all the constants of the model as C, in bytes or as text such as "64KB".
+        frontier: "macs", "n_params" or "bytes", to search that cap too, up to the one given. The estimator is
+            the most accurate tree, and `frontier_` has them all. It needs `trials` or `time`.
         precision: What the model is trained, scored and sized for: "float32", the default, or "int8".
         device: "auto", "cpu", "cuda", "cuda:0,1" or "mps".
         teacher: For tables: "auto" trains one, "none" does without, and a saved model's folder or a fitted
@@ -199,6 +214,7 @@ class ANTClassifier(ClassifierMixin, _Estimator):
         max_path_macs: int | None = None,
         max_mean_macs: int | None = None,
         max_bytes: int | str | None = None,
+        frontier: str | None = None,
         precision: Precision | None = None,
         device: str = "auto",
         teacher: Any = None,
@@ -276,6 +292,8 @@ class ANTRegressor(RegressorMixin, _Estimator):
         max_path_macs: A cap on the multiply-accumulates of every path.
         max_mean_macs: A cap on the mean multiply-accumulates of the validation inputs' paths.
         max_bytes: A cap on all the constants of the model as C, in bytes or as text such as "64KB".
+        frontier: "macs", "n_params" or "bytes", to search that cap too, up to the one given. The estimator is
+            the most accurate tree, and `frontier_` has them all. It needs `trials` or `time`.
         precision: What the model is trained, scored and sized for: "float32", the default, or "int8".
         device: "auto", "cpu", "cuda", "cuda:0,1" or "mps".
         teacher: For tables: "auto" trains one, "none" does without, and a saved model's folder or a fitted

@@ -99,8 +99,9 @@ def grow(
         first = first_device(device)
         problem = options.tree_problem(on_gpu=first.type == "cuda")
         settings = problem.study.settings
-        if settings.second_objective:
-            raise InputError("second_objective compares the trees of a search, so it needs run_search.")
+        for key in ("second_objective", "frontier"):
+            if getattr(settings, key):
+                raise InputError(f"{key} compares the trees of a search, so it needs run_search.")
         seeds = [derive(settings.seed, n) for n in range(settings.ensemble.size)]
         recorder = partial(recorded_in, running, bars)
         model, _ = fit_model(problem, teacher, seeds, budget.limited_to(settings.time), first, recorder)

@@ -25,7 +25,7 @@ _KEYS = {
     "target": "data.target",
     "task": "data.task",
     "class_weight": "data.class_weight",
-    **{name: name for name in ("trials", "time", "seed", "precision", "backbone", *CAPS)},
+    **{name: name for name in ("trials", "time", "seed", "precision", "backbone", "frontier", *CAPS)},
 }
 """The options that stand for a key of the study."""
 
@@ -53,6 +53,7 @@ class SearchOptions:
     max_path_macs: int | None = None
     max_mean_macs: int | None = None
     max_bytes: int | str | None = None
+    frontier: str | None = None
     precision: Precision | None = None
     teacher: Any = None
     backbone: str | os.PathLike[str] | None = None

@@ -56,6 +56,10 @@ def joined(
         raise InputError(
             "Optuna cannot prune trials with two objectives. Leave out pruner or second_objective."
         )
+    if (steering.sampler or steering.pruner) and problem.study.settings.frontier:
+        raise InputError(
+            "A sampler or a pruner would compare trials under different caps. Leave it out, or frontier."
+        )
     name = problem.default_name if options.name is None else options.name
     if not name.strip(". ") or len(name) > 200 or any(character in name for character in "/\\\0\n"):
         raise InputError(f"--name {name!r} cannot name a run. Use a short name without slashes.")

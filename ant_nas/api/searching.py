@@ -92,6 +92,7 @@ def run_search(
     max_path_macs: int | None = None,
     max_mean_macs: int | None = None,
     max_bytes: int | str | None = None,
+    frontier: str | None = None,
     precision: Precision | None = None,
     teacher: Any = None,
     backbone: str | os.PathLike[str] | None = None,
@@ -126,6 +127,8 @@ def run_search(
         max_path_macs: A cap on the multiply-accumulates of every path.
         max_mean_macs: A cap on the mean multiply-accumulates of the validation inputs' paths.
         max_bytes: A cap on all the constants of the model as C, in bytes or as text such as "64KB".
+        frontier: "macs", "n_params" or "bytes", to search that cap too, up to the one given. The summary's
+            `pareto` then lists a saved model for each cost that is worth paying.
         precision: What the model is trained, scored and sized for: "float32", the default, or "int8".
         teacher: "auto" trains one, "none" does without, and a saved model's folder or a fitted
             object with `predict_proba` or `predict` is your own. By default "auto" for a table only.

@@ -10,6 +10,7 @@ from ant_nas.common.schema import Schema, one_of
 from ant_nas.data.kinds import KINDS
 from ant_nas.data.settings import DataSettings, Names, SplitSettings
 from ant_nas.growth.actions import ACTIONS
+from ant_nas.growth.limits.axes import AXES
 from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.costs import MEASURES
 
@@ -32,6 +33,7 @@ class StudySettings(TreeSettings):
     trials: int | None = Field(None, ge=1)
     seed: int = 0
     second_objective: Annotated[str, AfterValidator(one_of(MEASURES))] | None = None
+    frontier: Annotated[str, AfterValidator(one_of(AXES))] | None = None
     ensemble: EnsembleSettings = EnsembleSettings()
 
     @model_validator(mode="after")
@@ -50,4 +52,16 @@ class StudySettings(TreeSettings):
     def _one_tree_has_the_bytes(self) -> Self:
         if self.max_bytes and self.ensemble.size > 1:
             raise ValueError("max_bytes is spent on one tree, so it cannot go with an ensemble.")
+        return self
+
+    @model_validator(mode="after")
+    def _a_frontier_is_of_single_trees(self) -> Self:
+        if self.frontier and self.second_objective:
+            raise ValueError(
+                "frontier and second_objective are two ways to search the cost. Give one of them."
+            )
+        if self.frontier and self.ensemble.size > 1:
+            raise ValueError("Each point of a frontier is one tree, so it cannot go with an ensemble.")
+        if self.frontier and self.grow_from:
+            raise ValueError("A frontier sizes its trees to its caps, so it cannot go with grow_from.")
         return self

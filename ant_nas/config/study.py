@@ -13,8 +13,9 @@ from ant_nas.config.study_files import Layer, Study, read_study
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.kinds import KINDS
 from ant_nas.growth.limits import CAPS
+from ant_nas.growth.limits.axes import AXES
 from ant_nas.growth.plan import Plan
-from ant_nas.growth.settings import NO_TEACHER
+from ant_nas.growth.settings import NO_TEACHER, TreeSettings
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,15 @@ class StudyConfig:
         """Resolve the same study under other facts."""
         return resolve(self.written, replace(self.facts, **facts))
 
-    def plan(self, data: Dataset, params: Mapping[str, Any] | None = None) -> Plan:
-        """Return what a tree with these parameters runs with, or else the study's own configuration."""
-        return Plan.of(self.space.configure(self.space.start() if params is None else params), data)
+    def plan(self, data: Dataset, params: Mapping[str, Any] | None = None, cap: int | None = None) -> Plan:
+        """Return what a tree with these parameters runs with, or else the study's own configuration.
+
+        `cap` is a rung of the study's frontier.
+        """
+        settings = self.space.configure(self.space.start() if params is None else params)
+        if cap and (frontier := self.settings.frontier):
+            settings = TreeSettings.parse(settings.model_dump() | {AXES[frontier].cap: cap}, "the frontier")
+        return Plan.of(settings, data)
 
 
 def load_study(
@@ -66,7 +73,7 @@ def resolve(study: Study, facts: Facts) -> StudyConfig:
     conditions = {
         **{trait: trait in facts.traits for kind in KINDS.values() for trait in kind.sections},
         "on_gpu": facts.on_gpu,
-        "capped": any(map(study.last, CAPS)),
+        "capped": any(map(study.last, [*CAPS, "frontier"])),
         "with_exits": bool(study.last("max_mean_macs")) and "classes" in facts.traits,
     }
     is_taught = facts.has_teacher and study.last("teacher") not in (None, NO_TEACHER)

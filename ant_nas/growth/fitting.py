@@ -78,6 +78,7 @@ def fit_tree(
     budget: Budget = UNLIMITED,
     final: bool = False,
     start: Snapshot | None = None,
+    origin: Tree | None = None,
     callbacks: Sequence[Callback] = (),
     remote: RemoteEvaluator | None = None,
 ) -> FittedTree:
@@ -91,11 +92,12 @@ def fit_tree(
         budget: Schedules are compressed to end within it.
         final: Whether the refinement is the long one.
         start: A tree to go on from, in place of a new one.
+        origin: A tree for the first step of growth to train, in place of the layout's root.
         callbacks: They are called in order.
         remote: What trains the candidates, if this process should not.
     """
     settings = plan.settings
-    growth = Growth(plan, data, seed, effort, (start.tree, start.history) if start else None)
+    growth = Growth(plan, data, seed, effort, (start.tree, start.history) if start else None, origin)
     _grow(growth, budget.share(_GROWTH_SHARE), callbacks, remote)
     tree = growth.tree
     history = growth.history

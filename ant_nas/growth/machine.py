@@ -42,11 +42,13 @@ class Growth:
         seed: int,
         effort: float = 1.0,
         state: tuple[Tree, History] | None = None,
+        origin: Tree | None = None,
     ) -> None:
         self._plan = plan
         self._settings = settings = plan.settings
         self._data = data
         self._seed = seed
+        self._origin = origin
         self._trainer: CandidateTrainer | None = None
         self.schedule = settings.candidate_schedule(data.n_training_rows, effort)
         cache_frozen_features(settings, data)
@@ -110,7 +112,7 @@ class Growth:
         self.history = self.history.model_copy(update={"queue": ()})
 
     def _root_proposal(self) -> Proposal:
-        if origin := load_origin(self._settings, self._data.preprocessing):
+        if origin := self._origin or load_origin(self._settings, self._data.preprocessing):
             return Proposal(0, "", KEEP, Architecture.of(origin.root), origin.root.state_dict())
         root = self._plan.layout.root()
         return Proposal(0, "", DEEPEN if root.edge else KEEP, root)

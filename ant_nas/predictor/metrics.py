@@ -122,6 +122,11 @@ def plain_metric(task: str) -> Metric:
     return METRICS["error" if task == "classification" else "mse"]
 
 
+def shown_metric(chosen: Metric | None, task: str) -> Metric:
+    """Return the metric that models are compared by for a reader: the user's, or one in plain units."""
+    return chosen or METRICS["error" if task == "classification" else "rmse"]
+
+
 def usual_metrics(predictions: Predictions, chosen: Metric | None, max_ranked_classes: int) -> list[Metric]:
     """Those of the task, and the `chosen` one. AUC and average precision take a pass for each class."""
     usual = metrics_for("classification" if predictions.classifies else "regression")

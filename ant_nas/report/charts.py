@@ -16,7 +16,8 @@ from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, PercentFo
 from ant_nas.growth.history import History
 from ant_nas.predictor.metrics import METRICS
 from ant_nas.report.curves import Calibration, PrecisionRecall, Residuals
-from ant_nas.report.figures import metric_noun
+from ant_nas.report.figures import PERCENTAGES, metric_noun
+from ant_nas.report.frontier import Frontier, Point
 from ant_nas.report.trade_off import TradeOff
 from ant_nas.report.tree.canvas import FAINT
 from ant_nas.report.tree.picture import CLASS_COLORS, ROUTER, SOLVER, TRANSFORMER
@@ -150,6 +151,29 @@ def error_against_cost(axes: Axes, results: Sequence[TrialResult], metric: str) 
     axes.set_ylim(0, 1.15 * max(result.record.error or 0 for result in results) or None)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     if metric == "error":
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend()
+
+
+@_chart
+def metric_against_cost(axes: Axes, frontier: Frontier) -> None:
+    split = frontier.splits[-1]
+
+    def plot(points: Sequence[Point], style: str, color: str, label: str) -> None:
+        if drawn := [(each.cost, each.scores[split]) for each in points if each.scores[split] is not None]:
+            axes.plot(*zip(*drawn, strict=True), style, color=color, markersize=5, label=label)
+
+    plot(frontier.trees, "o-", TRANSFORMER, "trees")
+    if frontier.linear and frontier.linear.cost:
+        plot([frontier.linear], "s", ROUTER, frontier.linear.name)
+    if frontier.teacher and (score := frontier.teacher.scores[split]) is not None:
+        axes.axhline(score, color=SOLVER, linestyle="--", label=frontier.teacher.name)
+    axes.set(xscale="log", xlabel=frontier.noun, ylabel=f"{split} {_name(metric_noun(frontier.metric))}")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    if frontier.metric in PERCENTAGES:
+        axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.legend()
 

@@ -9,7 +9,7 @@ from ant_nas.predictor.metrics import METRICS
 
 Figures = Mapping[str, Mapping[str, float]]
 
-_PERCENTAGES = ("error", "balanced_error")
+PERCENTAGES = ("error", "balanced_error")
 _IN_OWN_UNITS = ("mse", "rmse", "mae")
 
 
@@ -62,6 +62,8 @@ def search_sentences(result: Mapping[str, Any]) -> list[str]:
         sentences.append(f"It is that trial's own tree after {had}.")
     elif had:
         sentences.append(f"It also had {had}, which the first trial did not.")
+    if result.get("frontier"):
+        sentences.append("Both are under the same cap.")
     if search["split"] == "validation":
         sentences.append("Those rows chose the winner, so they flatter it.")
     return sentences
@@ -84,7 +86,7 @@ def metric_noun(metric: str) -> str:
 
 
 def metric_value(metric: str, value: float) -> str:
-    if metric in _PERCENTAGES:
+    if metric in PERCENTAGES:
         return f"{value:.2%}"
     if metric in _IN_OWN_UNITS:
         return f"{value:,.0f}" if 1_000 <= abs(value) < 1e9 else f"{value:.4g}"

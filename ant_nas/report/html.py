@@ -29,6 +29,7 @@ from ant_nas.predictor.trace import node_name
 from ant_nas.report import charts, figures
 from ant_nas.report.comparison import Comparison
 from ant_nas.report.files import read_profile, refuse_other_report, report_path
+from ant_nas.report.frontier import Frontier
 from ant_nas.report.tree.folding import FoldedTree
 from ant_nas.report.tree.growth import replay
 from ant_nas.report.tree.outline import Outline
@@ -68,6 +69,8 @@ def write_report(run: Run) -> Path:
     entries = TrialQueue(run).entries()
     label = Path(best["models"][0]).name
     completed = results_of(entries)
+    cap = next((each.record.cap for each in completed if each.label == label), None)
+    rivals = [each for each in entries if each.record.cap == cap]  # Trees compare only under one cap.
     is_current = run.outer.get("best", [None])[0] == label  # not if a resumed search has found a better one
     (member, *_), preprocessing = store.load(folder.best if is_current else folder.model(label))
     history = folder.read_history(label)
@@ -82,6 +85,8 @@ def write_report(run: Run) -> Path:
         best=best,
         verdict=figures.verdict(result),
         search_verdict=figures.search_sentences(result),
+        frontier=Frontier.of(result),
+        cap=cap,
         positive=_positive_class(member, preprocessing),
         is_tuned=thresholds_of([member.tree]) is not None,
         is_weighted=preprocessing.weighting != Weighting(),
@@ -101,13 +106,16 @@ def write_report(run: Run) -> Path:
             (rule for rule in exact_rules(member.tree, preprocessing).values() if rule.is_exit), None
         ),
         max_mean_macs=run.outer.get("run")["settings"].get("max_mean_macs"),
+        is_inherited=history.origin is not None,
         steps=list(replay(history)),
         pruned=[path for refinement in history.refinements for path in refinement.pruned],
         learning_curve=charts.learning_curve(history),
-        values_over_time=charts.values_over_time(completed, minutes, result.get("metric") or "nll", noise),
+        values_over_time=charts.values_over_time(
+            results_of(rivals), minutes, result.get("metric") or "nll", noise
+        ),
         noise=noise,
         error_against_cost=charts.error_against_cost(completed, metric),
-        importances=_importances(entries, noise or 0),
+        importances=_importances(rivals, noise or 0),
         min_trials=MIN_TRIALS_FOR_IMPORTANCE,
     )
     write_file(report_path(folder), page)

@@ -11,6 +11,7 @@ from optuna.trial import TrialState
 from ant_nas.common.durations import format_duration
 from ant_nas.common.errors import SearchError, count
 from ant_nas.config.settings import StudySettings
+from ant_nas.search.policy.selection import best_of_each_cap
 from ant_nas.search.run.queue import QueuedTrial, TrialQueue, outer_trials, results_of
 from ant_nas.search.run.run import Run
 from ant_nas.search.workers.heartbeat import Heartbeat
@@ -76,7 +77,7 @@ def reporting_progress(
 
 
 def _seconds_left(entries: list[QueuedTrial], job: Job, elapsed: float) -> float | None:
-    """The time limit or, if it is nearer, an estimate for the remaining trials and one final refinement."""
+    """The time limit or, if it is nearer, an estimate for the remaining trials and the final refinements."""
     settings = job.study.settings
     estimates = []
     if settings.time:
@@ -89,7 +90,8 @@ def _seconds_left(entries: list[QueuedTrial], job: Job, elapsed: float) -> float
         idle = job.budget.clock() - max(
             job.budget.started, *(entry.record.finished or 0 for entry in entries)
         )
-        guess = remaining + min(screened, key=lambda result: result.values).final_seconds - idle
+        finals = sum(result.final_seconds for result in best_of_each_cap(screened).values())
+        guess = remaining + finals - idle
         estimates += [guess] if guess >= 1 else []
     return max(0, min(estimates)) if estimates else None
 
@@ -97,6 +99,8 @@ def _seconds_left(entries: list[QueuedTrial], job: Job, elapsed: float) -> float
 def _describe(entry: QueuedTrial, settings: StudySettings) -> str:
     record = entry.record
     subject = f"{entry.label} (tree {entry.tree})" if entry.kind != "trial" else entry.label
+    if record.cap:
+        subject += f" under a cap of {record.cap:,}"
     if entry.state == TrialState.PRUNED:
         return f"{subject}: pruned"
     if entry.state == TrialState.FAIL:

@@ -9,15 +9,12 @@ from optuna.trial import TrialState
 from pydantic import ConfigDict, Field
 
 from ant_nas.common.budget import Budget
-from ant_nas.common.errors import InputError
 from ant_nas.common.files import write_file, write_json
 from ant_nas.common.schema import Schema
 from ant_nas.common.spreadsheet import to_csv
 from ant_nas.config.problem import Problem
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
-from ant_nas.export.size import Size
-from ant_nas.model.costs import MEASURES
 from ant_nas.predictor import store
 from ant_nas.predictor.confidence import confidence_intervals
 from ant_nas.predictor.metrics import Metric, Scores, agreement, measure, plain_metric
@@ -27,7 +24,7 @@ from ant_nas.predictor.scorers import chosen_metric
 from ant_nas.predictor.scoring import measure_both, predictions_of, predictions_of_both, score_both
 from ant_nas.search.best import publish_best, save_best
 from ant_nas.search.context import baseline_scores, never_predicted, no_better_than_baseline
-from ant_nas.search.policy.selection import pareto_front
+from ant_nas.search.front import Front, describe_size
 from ant_nas.search.run.queue import TrialQueue, results_of
 from ant_nas.search.run.records import TrialResult
 from ant_nas.search.run.run import Run
@@ -105,8 +102,7 @@ def write_results(run: Run, problem: Problem, budget: Budget) -> dict[str, Any]:
         "teacher": _describe_teacher(run, model, problem, metric),
         "warnings": cautions,
     }
-    if study.settings.second_objective:
-        result["pareto"] = [_describe_pareto_point(each) for each in pareto_front(results_of(entries))]
+    result |= Front(run, problem, metric, results_of(entries)).describe()
     write_json(run.folder.result, result)
     return result
 
@@ -143,8 +139,9 @@ def _verdict(
     run: Run, winner: _Winner, results: list[TrialResult], problem: Problem, metric: Metric | None
 ) -> dict[str, Any] | None:
     deployed = problem.study.settings.inference
+    rivals = [each for each in results if each.record.cap == winner.chosen[0].record.cap]
     contest = Contest(
-        run, problem, metric, results, winner.chosen, winner.refit_share, lambda: winner.on_test[deployed]
+        run, problem, metric, rivals, winner.chosen, winner.refit_share, lambda: winner.on_test[deployed]
     )
     return contest.verdict()
 
@@ -202,7 +199,7 @@ def _describe_best(run: Run, winner: _Winner, data: Dataset, metric: Metric | No
         "refitted": is_refitted,
         **model.costs,
         "precision": model.trees[0].root.precision,
-        **_describe_size(model, data),
+        **describe_size(model.trees, data.preprocessing),
     }
 
 
@@ -213,14 +210,6 @@ def _store_validation(run: Run, labels: list[str], validation: dict[str, Scores]
             members, preprocessing = store.load(run.folder.best)
             members = [replace(member, validation=validation) for member in members]
             save_best(run, members, preprocessing, run.outer.get("refit_share", 0.0))
-
-
-def _describe_size(model: Predictor, data: Dataset) -> dict[str, int | None]:
-    try:
-        size = Size.of(model.trees, data.preprocessing)
-    except InputError:  # a user's module that C cannot hold
-        return {"bytes": None, "working_bytes": None}
-    return {"bytes": size.constants, "working_bytes": size.working}
 
 
 def _describe_teacher(
@@ -236,13 +225,4 @@ def _describe_teacher(
         "test": measure(teachers, metric) if problem.test else None,
         "agreement": agreement(own, teachers) if own else None,
         "synthetic_rows": len(problem.data.synthetic or ()),
-    }
-
-
-def _describe_pareto_point(each: TrialResult) -> dict[str, Any]:
-    return {
-        "trial": each.tree.trial,
-        "model": f"models/{each.label}",
-        "val_nll": each.nll,
-        **{cost: each.record.path_cost(cost) for cost in MEASURES},
     }

@@ -3,16 +3,17 @@
 import logging
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ant_nas.common.errors import InputError
 from ant_nas.common.schema import Schema
 from ant_nas.config.problem import Problem
 from ant_nas.data.rows import Rows
+from ant_nas.model.tree import Tree
 from ant_nas.predictor import store
 from ant_nas.predictor.confidence import paired_margin
-from ant_nas.predictor.metrics import METRICS, Metric
+from ant_nas.predictor.metrics import METRICS, Metric, shown_metric
 from ant_nas.predictor.predictions import Predictions
 from ant_nas.predictor.scoring import predictions_of
 from ant_nas.search.policy.selection import first_trial
@@ -53,6 +54,8 @@ class Contest:
     chosen: Sequence[TrialResult]
     refit_share: float
     winner_on_test: Callable[[], Predictions]
+    _trees: dict[str, Tree] = field(default_factory=dict)
+    """Each is loaded once, since hundreds of leaves take a second to build."""
 
     def verdict(self) -> dict[str, Any] | None:
         """Compare the two, unless the run already has for these models and rows.
@@ -71,22 +74,16 @@ class Contest:
         }
         # An interrupted search is judged on the validation rows, which must not make it forget the test's.
         key = "test_verdict" if self.problem.test else "validation_verdict"
-        stored = self.run.outer.get(key, {})
-        if not subject.items() <= stored.items():
-            try:
-                verdict = self._compare(first, best_other)
-            except InputError as error:
-                log.warning(f"{error} The winner is not compared with the first trial.")
-                return None
-            stored = subject | {"verdict": verdict and verdict.model_dump()}
-            self.run.outer.set(key, stored)
-        return stored["verdict"]
+        try:
+            return self.run.outer.remembered(key, subject, lambda: self._compare(first, best_other))
+        except InputError as error:
+            log.warning(f"{error} The winner is not compared with the first trial.")
+            return None
 
-    def _compare(self, first: TrialResult, best_other: TrialResult | None) -> Verdict | None:
+    def _compare(self, first: TrialResult, best_other: TrialResult | None) -> dict[str, Any] | None:
         test = self.problem.test
         rows = test or self.problem.data.selection
-        classifies = self.problem.data.preprocessing.targets.task == "classification"
-        metric = self.metric or METRICS["error" if classifies else "rmse"]
+        metric = shown_metric(self.metric, self.problem.data.preprocessing.targets.task)
         # A refit has trained on the validation rows, so those score the trees from before it.
         winners = self.winner_on_test() if test else self._predictions(self.chosen, rows)
         is_refitted = bool(test and self.refit_share)
@@ -111,7 +108,7 @@ class Contest:
             refined=any(each.kind != "trial" for each in self.chosen),
             refitted=is_refitted,
             noise=self._noise(first, best_other) if best_other else None,
-        )
+        ).model_dump()
 
     def _noise(self, first: TrialResult, other: TrialResult) -> float | None:
         """Return the gap between two trees' values that the rows which rank them could give by chance."""
@@ -121,7 +118,10 @@ class Contest:
         return paired_margin(self.metric or METRICS["nll"], firsts, others, rows.splitter())
 
     def _predictions(self, members: Sequence[TrialResult], rows: Rows) -> Predictions:
-        trees = [store.load(self.run.folder.model(each.label))[0][0].tree for each in members]
+        for label in {each.label for each in members} - self._trees.keys():
+            (member,), _ = store.load(self.run.folder.model(label))
+            self._trees[label] = member.tree
+        trees = [self._trees[each.label] for each in members]
         return predictions_of(trees, rows, self.problem.study.settings.inference)
 
 

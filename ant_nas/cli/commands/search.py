@@ -1,5 +1,6 @@
 """`ant-nas search`."""
 
+import os
 import shlex
 from argparse import Namespace
 from collections.abc import Callable
@@ -7,7 +8,7 @@ from collections.abc import Callable
 from ant_nas.api.options import SearchOptions
 from ant_nas.api.searching import SearchResult, search
 from ant_nas.cli.display import display
-from ant_nas.cli.tables import figures_table
+from ant_nas.cli.tables import aligned, figures_table
 from ant_nas.common.durations import format_duration
 from ant_nas.common.errors import count
 from ant_nas.common.secrets import hide_passwords
@@ -19,6 +20,7 @@ from ant_nas.report.figures import (
     thresholds_sentence,
     verdict,
 )
+from ant_nas.report.frontier import Frontier
 
 
 def run(arguments: Namespace) -> None:
@@ -59,7 +61,10 @@ def _summary(result: SearchResult, plugins: list[str]) -> str:
         lines.append("\nAfter it was chosen and validated, the model was trained on the validation rows too.")
     if summary["teacher"]:
         lines.append("\n" + teacher_sentence(summary["teacher"], headline_metric(summary)))
-    if "pareto" in summary:
+    if frontier := Frontier.of(summary):
+        table = aligned(frontier.table(f"{result.out}{os.sep}"))
+        lines += ["\nThe frontier:", table, *frontier.notes()]
+    elif "pareto" in summary:
         lines.append("\nThe Pareto front (validation NLL, then parameters and multiply-accumulates a path):")
         lines += [
             f"  {point['val_nll']:8.4f}{point['n_params']:>12,}{point['macs']:>14,}"

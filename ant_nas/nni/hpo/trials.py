@@ -58,6 +58,10 @@ def run_trial(options: SearchOptions, budget: Budget) -> None:
         return
     problem = options.problem(on_gpu=device.type == "cuda")
     study = problem.study
+    if study.settings.frontier:
+        raise InputError(
+            "--frontier compares the trees of a search, so it needs `ant-nas nni` or OptunaTuner."
+        )
     space, params = _drawn(
         parameters, study_before_data(options.study or study.name, options.overrides()), study
     )

@@ -28,6 +28,14 @@ class NewTrial:
 
 
 @dataclass(frozen=True)
+class Placement:
+    """A new trial's cap, if that is searched, and the label of a finished tree for it to start from."""
+
+    cap: int | None = None
+    parent: str | None = None
+
+
+@dataclass(frozen=True)
 class NewFinal:
     tree: TreeKey
     seconds: float
@@ -84,6 +92,9 @@ class Planner:
         pending = self._pending_finals(entries, results, seconds_left, n_workers)
         return seconds_left > self._needed_for_a_trial(results, pending, n_workers)
 
+    def placement(self, entries: Sequence[QueuedTrial]) -> Placement:
+        return Placement()
+
     def _needed_for_a_trial(
         self, results: Sequence[TrialResult], pending: list[tuple[TreeKey, TrialResult]], n_workers: int
     ) -> float:
@@ -100,7 +111,11 @@ class Planner:
     def _set_aside(self, pending: list[tuple[TreeKey, TrialResult]], n_workers: int) -> float:
         n_turns = math.ceil(len(pending) / n_workers)
         wanted = n_turns * max((source.final_seconds for _, source in pending), default=0)
-        return min(wanted, self.settings.experimental.final_share * (self.settings.time or math.inf))
+        return min(wanted, self._final_share * (self.settings.time or math.inf))
+
+    @property
+    def _final_share(self) -> float:
+        return self.settings.experimental.final_share
 
     @property
     def _halves(self) -> bool:
@@ -142,16 +157,9 @@ class Planner:
         """The trees that deserve a final refinement and lack one, each with the trial that it stems from."""
         ranked = self._race(entries, results, n_workers).ranked
         ensemble = self.settings.ensemble
-        is_timed = self.settings.time is not None
-        if self.settings.second_objective:
-            front = pareto_front(ranked)
-            n_chosen = min(len(front), max(_MAX_TIMED_FRONT, n_workers)) if is_timed else len(front)
-            chosen = [front[round(n * (len(front) - 1) / max(1, n_chosen - 1))] for n in range(n_chosen)]
-        else:
-            chosen = ranked[: self._n_winners(n_workers)]
         deserving = [
             (result.tree, result)
-            for result in chosen
+            for result in self._finalists(ranked, n_workers)
             if min(seconds_left, result.final_seconds) > _MIN_FINAL_GAIN * result.refinement_seconds
         ]
         # A member can be hurried, and the last of several equal slots is a little short.
@@ -161,6 +169,15 @@ class Planner:
             ]
         served = {entry.tree for entry in entries if entry.kind == "final" and self._is_enough(entry)}
         return [(tree, source) for tree, source in deserving if tree not in served]
+
+    def _finalists(self, ranked: Sequence[TrialResult], n_workers: int) -> list[TrialResult]:
+        """Choose the trees to refine at length, in the order in which they are to begin."""
+        if not self.settings.second_objective:
+            return list(ranked[: self._n_winners(n_workers)])
+        front = pareto_front(ranked)
+        is_timed = self.settings.time is not None
+        n_chosen = min(len(front), max(_MAX_TIMED_FRONT, n_workers)) if is_timed else len(front)
+        return [front[round(n * (len(front) - 1) / max(1, n_chosen - 1))] for n in range(n_chosen)]
 
     def _is_enough(self, final: QueuedTrial) -> bool:
         """A final that the clock cut short is continued by the next invocation."""

@@ -3,7 +3,8 @@
 import logging
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
+from typing import Any
 
 import optuna
 from optuna.distributions import IntDistribution
@@ -14,7 +15,10 @@ from ant_nas.common.errors import SearchError
 from ant_nas.data.dataset import Dataset
 from ant_nas.growth.throughput import Allowance, Throughput
 from ant_nas.model.torch_state import derive
+from ant_nas.search.linear import LINEAR_SECONDS
 from ant_nas.search.policy.aborting import abort_reason
+from ant_nas.search.policy.frontier import FrontierPlanner
+from ant_nas.search.policy.ladder import choose_caps
 from ant_nas.search.policy.planner import NewFinal, NewTrial, Planner, Wait
 from ant_nas.search.policy.steering import SteeredStudy
 from ant_nas.search.policy.tuner import Tuner, suggest_value
@@ -34,6 +38,10 @@ _CLOSING_SECONDS = 2.0
 """For writing the results, besides scoring."""
 _CLOSING_BUILDS = 12
 """Saving, drawing and reopening the last tree take about as long as building it this often."""
+_FIRST_ROUND_SHARE = 0.6
+"""However slow they are, a frontier's first trials on all rungs end within this share of the time."""
+_SEARCHES_A_FRONTIER = 2
+"""A frontier's trials are as long as those of a plain search with this much less time."""
 _ANY = IntDistribution(0, 1_000_000)
 
 
@@ -47,9 +55,12 @@ class Scheduler:
         self._queue = TrialQueue(run)
         self._steered = SteeredStudy(run, job.steering, job.supervisor)
         self._settings = job.study.settings
+        self._caps = self._agree_on_caps(data) if self._settings.frontier else ()
         wanted, self.budget = self._plan_time(data)
         self._allowance = self._agree_on(wanted)
         self._planner = Planner(self._settings, self._allowance, job.budget.started)
+        if self._caps:
+            self._planner = FrontierPlanner(self._settings, self._allowance, job.budget.started, self._caps)
 
     def claim(self, heartbeat: Heartbeat) -> tuple[QueuedTrial, Budget] | Wait | None:
         """Return a worker's next task with its time, or None if the search is over."""
@@ -70,10 +81,10 @@ class Scheduler:
                 move = enqueued[0] if enqueued else self._add_trial(entries)
             elif isinstance(move, NewFinal):
                 budget = budget.then(move.seconds)
-                move = self._add_final(move)
+                move = self._add_final(move, entries)
             self._queue.claim(move, heartbeat.token)
             if not move.is_drawn:
-                move = self._draw(move)
+                move = self._draw(move, entries)
         return move, budget
 
     def offer_trial(self) -> QueuedTrial | None:
@@ -105,20 +116,40 @@ class Scheduler:
         seconds = self._settings.time
         if not seconds:
             return Allowance(), budget
+        n_rungs = max(1, len(self._caps))
         try:
             throughput = Throughput.measure(self._job.study.plan(data), data, budget)
         except Exception as error:  # the trials will record it, and smaller trees may work
             log.warning(f"The training speed could not be measured: {describe_failure(error)}")
-            allowance = Allowance(seconds=round(seconds / 4, 1))
+            allowance = Allowance(seconds=round(seconds / 4 / n_rungs, 1))
             scoring = 0.05 * seconds
         else:
-            allowance = throughput.allowance(seconds, self._settings.experimental.trial_share)
+            allowance = self._trial_allowance(throughput, seconds)
             scoring = throughput.scoring_seconds(len(data.validation) + 3 * len(data.selection))
-            n_tested = self._settings.ensemble.size + 1  # The verdict scores the first trial too.
+            n_trees = self._settings.ensemble.size * n_rungs
+            n_tested = n_trees + 1  # The verdict scores the first trial too.
             scoring += throughput.cpu_scoring_seconds(self._job.n_test_rows * n_tested + len(data.selection))
-            scoring += throughput.refit_seconds(data, seconds) * self._settings.ensemble.size
+            scoring += throughput.refit_seconds(data, seconds) * n_trees
             scoring += _CLOSING_BUILDS * throughput.build_seconds
+            scoring += LINEAR_SECONDS if self._caps else 0
         return allowance, budget.less(min(seconds / 3, _CLOSING_SECONDS + scoring))
+
+    def _trial_allowance(self, throughput: Throughput, seconds: float) -> Allowance:
+        share = self._settings.experimental.trial_share
+        if len(self._caps) < 2:
+            return throughput.allowance(seconds, share)
+        limit = _FIRST_ROUND_SHARE * max(1, self._job.budget.left) / len(self._caps)
+        aim = share * seconds / _SEARCHES_A_FRONTIER
+        return throughput.allowance(limit, min(1, aim / limit))
+
+    def _agree_on_caps(self, data: Dataset) -> tuple[int, ...]:
+        """A run keeps the ladder that it began with, whatever a later release would choose."""
+        outer = self._run.outer
+        caps = outer.get("caps") or choose_caps(self._job.study, data)
+        with self._run.database.lock():
+            if not outer.get("caps"):
+                outer.set("caps", caps)
+            return tuple(outer.get("caps"))
 
     def _agree_on(self, wanted: Allowance) -> Allowance:
         """Keep an earlier allowance if it is near enough or no trial is left, so that trials compare."""
@@ -141,12 +172,16 @@ class Scheduler:
         trials = outer_trials(entries)
         space = self._job.study.space
         seed = derive(self._settings.seed, len(trials))
-        params = Tuner(trials, self._allowance, len(self._run.outer.study.directions)).propose(space, seed)
-        return self._queue.add(
-            "trial", params, space.distributions(params), TrialRecord(budget=self._allowance, seed=seed)
-        )
+        record = self._new_record(entries, seed)
+        peers = [each for each in trials if each.record.cap == record.cap]
+        params = Tuner(peers, self._allowance, len(self._run.outer.study.directions)).propose(space, seed)
+        return self._queue.add("trial", params, space.distributions(params), record)
 
-    def _draw(self, entry: QueuedTrial) -> QueuedTrial:
+    def _new_record(self, entries: Sequence[QueuedTrial], seed: int) -> TrialRecord:
+        placement = asdict(self._planner.placement(entries))
+        return TrialRecord(budget=self._allowance, seed=seed, **_given(placement))
+
+    def _draw(self, entry: QueuedTrial, entries: Sequence[QueuedTrial]) -> QueuedTrial:
         """Samplers keep notes on their trials and in the study, so this happens in the real one."""
         seed = derive(self._settings.seed, entry.trial.number)
         study = self._steered.study()
@@ -160,11 +195,19 @@ class Scheduler:
             reason = f"its parameters could not be drawn: {describe_failure(error)}"
             self._queue.fail(entry, reason)
             raise SearchError(f"{entry.label} failed, as {reason}") from error
-        return self._queue.annotate(entry, TrialRecord(budget=self._allowance, seed=seed))
+        return self._queue.annotate(entry, self._new_record(entries, seed))
 
-    def _add_final(self, move: NewFinal) -> QueuedTrial:
+    def _add_final(self, move: NewFinal, entries: Sequence[QueuedTrial]) -> QueuedTrial:
         params = move.tree._asdict()
         seed = derive(self._settings.seed, *move.tree)
         allowance = move.rung or Allowance(effort=self._allowance.effort)
-        record = TrialRecord(budget=allowance, seed=seed, tree=move.tree)
+        (origin,) = (each for each in outer_trials(entries) if each.trial.number == move.tree.trial)
+        record = TrialRecord(
+            budget=allowance, seed=seed, tree=move.tree, **_given({"cap": origin.record.cap})
+        )
         return self._queue.add("round" if move.rung else "final", params, dict.fromkeys(params, _ANY), record)
+
+
+def _given(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Leave out what a trial does not have, which the dashboard would show as an empty column."""
+    return {key: value for key, value in attributes.items() if value is not None}

@@ -1,6 +1,6 @@
 """The finished trees of a run, and the choice among them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from ant_nas.config.settings import EnsembleSettings
 from ant_nas.search.run.records import TreeKey, TrialResult
@@ -20,13 +20,28 @@ def first_trial(results: Iterable[TrialResult]) -> TrialResult | None:
     return min(trials, key=lambda result: result.tree, default=None)
 
 
-def pareto_front(results: Iterable[TrialResult]) -> list[TrialResult]:
-    """Those that no other matches on both objectives, from the most accurate to the cheapest."""
+def best_of_each_cap(results: Iterable[TrialResult]) -> dict[int | None, TrialResult]:
+    """Return the winner of each rung of a frontier."""
+    best: dict[int | None, TrialResult] = {}
+    for result in _ranked(results):
+        best.setdefault(result.record.cap, result)
+    return best
+
+
+def pareto_front(
+    results: Iterable[TrialResult], cost: Callable[[TrialResult], float] = lambda result: result.values[-1]
+) -> list[TrialResult]:
+    """Those that no other matches in both value and cost, from the most accurate to the cheapest."""
     front: list[TrialResult] = []
     for result in _ranked(results):
-        if not front or result.values[-1] < front[-1].values[-1]:
+        if not front or cost(result) < cost(front[-1]):
             front.append(result)
     return front
+
+
+def frontier_points(results: Iterable[TrialResult]) -> list[TrialResult]:
+    """Return the rungs' winners that are worth their cost, from the most accurate to the cheapest."""
+    return pareto_front(best_of_each_cap(results).values(), lambda result: result.record.cost or 0)
 
 
 def choose(results: Sequence[TrialResult], ensemble: EnsembleSettings) -> list[TrialResult]:

@@ -44,6 +44,10 @@ class TrialRecord(Schema):
     seed: int = 0
     tree: TreeKey | None = None
     """Which tree a final refinement is of."""
+    cap: int | None = None
+    """In a frontier, this is its rung. It is compared only with the others there."""
+    parent: str | None = None
+    """This is the label of the finished tree whose weights it starts from."""
 
     # From when it runs:
     settings: dict[str, Any] | None = None
@@ -63,6 +67,8 @@ class TrialRecord(Schema):
     val_mse: float | None = None
     leaves: int = 0
     depth: int = 0
+    cost: int | None = None
+    """In a frontier, this is how much of its cap the tree uses."""
     validation: dict[str, Scores] | None = None
     steps: int = 0
     """Of its refinement."""

@@ -1,7 +1,7 @@
 """One Optuna study of a run, through Optuna's public interface."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -62,6 +62,14 @@ class StoredStudy:
 
     def set(self, key: str, value: Any) -> None:
         self._storage.set_study_system_attr(self.id, f"ant_nas:{key}", value)
+
+    def remembered(self, key: str, subject: Mapping[str, Any], compute: Callable[[], Any]) -> Any:
+        """Return what `compute` gives, and call it again only once the `subject` has changed."""
+        stored = self.get(key, {})
+        if stored.get("subject") != subject:
+            stored = {"subject": subject, "value": compute()}
+            self.set(key, stored)
+        return stored["value"]
 
     @cached_property
     def _cached(self) -> optuna.Study:

@@ -17,7 +17,10 @@ from ant_nas.growth.callbacks import Callback, RefinementStep
 from ant_nas.growth.candidates import Proposal
 from ant_nas.growth.checkpoint import Snapshot
 from ant_nas.growth.fitting import FittedTree, fit_tree
+from ant_nas.growth.inheritance import inherited
+from ant_nas.growth.limits.axes import AXES
 from ant_nas.model.torch_state import derive
+from ant_nas.model.tree import Tree
 from ant_nas.predictor import store
 from ant_nas.search.policy.selection import best_of_each_tree
 from ant_nas.search.policy.steering import SteeredStudy
@@ -65,9 +68,10 @@ class TrialRunner(Callback):
         self._entry = entry
         self._run = context.run
         self._saved_at = self._verified_at = time.time()
-        trials = outer_trials(context.queue.entries())
+        cap = entry.record.cap
+        trials = [each for each in outer_trials(context.queue.entries()) if each.record.cap == cap]
         (origin,) = (each.trial for each in trials if each.trial.number == entry.tree.trial)
-        self._plan = context.job.study.plan(context.data, origin.params)
+        self._plan = context.job.study.plan(context.data, origin.params, cap)
         self._settings = self._plan.settings
         self._allowance = entry.record.budget
         self._is_hurried = budget.left < (self._allowance.seconds or math.inf)
@@ -84,6 +88,7 @@ class TrialRunner(Callback):
         context = self._context
         entry = self._entry
         context.queue.annotate(entry, TrialRecord(settings=self._plan.summary()))
+        seed = derive(entry.record.seed, entry.label)
         start = self._starting_point()
         if start and start.refinement:
             self._first_step = start.refinement.n_steps
@@ -94,11 +99,12 @@ class TrialRunner(Callback):
             fitted = fit_tree(
                 self._plan,
                 context.data,
-                derive(entry.record.seed, entry.label),
+                seed,
                 effort=self._allowance.effort,
                 budget=self._budget,
                 final=entry.kind == "final" and self._settings.refinement.final_factor >= 1,
                 start=start,
+                origin=None if start else self._inherited(seed),
                 callbacks=[*context.callbacks, self, growth_study],
             )
         except _Pruned as pruned:
@@ -171,6 +177,21 @@ class TrialRunner(Callback):
             optuna.delete_study(study_name=name, storage=self._run.database.storage)
         return None
 
+    def _inherited(self, seed: int) -> Tree | None:
+        """Return the tree that this trial grows on from, if it has a parent with weights that suit it."""
+        if (parent := self._entry.record.parent) is None:
+            return None
+        origin = None
+        try:
+            (member,), _ = store.load(self._run.folder.model(parent))
+        except InputError as error:
+            log.warning(f"{error} Growing {self._entry.label} from nothing.")
+        else:
+            origin = inherited(member.tree, self._plan.layout, self._context.data, seed)
+        if origin is None:
+            self._context.queue.annotate(self._entry, TrialRecord(parent=None))
+        return origin
+
     def _prune(self, snapshot: Snapshot) -> None:
         """As in Optuna, its value is the last one reported, unless the study's values are of a metric."""
         context = self._context
@@ -199,6 +220,11 @@ class TrialRunner(Callback):
             validation=fitted.validation,
             seconds=self._seconds,
         )
+        if frontier := context.job.study.settings.frontier:
+            cost = AXES[frontier].cost(
+                fitted.tree.root, self._plan.layout.signature, self._settings.precision
+            )
+            record = record.model_copy(update={"cost": cost})
         values = [fitted.objective]
         if second := context.job.study.settings.second_objective:
             values.append(fitted.tree.costs(fitted.member.shares)[second]["max_path"])

@@ -1,0 +1,161 @@
+"""The models that trade accuracy against cost: `pareto` and `frontier` of `result.json`."""
+
+import logging
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ant_nas.common.budget import Budget
+from ant_nas.common.errors import InputError
+from ant_nas.config.problem import Problem
+from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.data.rows import Rows
+from ant_nas.export.size import Size
+from ant_nas.model.costs import MEASURES
+from ant_nas.model.tree import Tree
+from ant_nas.predictor import store
+from ant_nas.predictor.metrics import Metric, shown_metric
+from ant_nas.predictor.scoring import predictions_of
+from ant_nas.search.linear import LINEAR_SECONDS, fit_linear
+from ant_nas.search.policy.selection import frontier_points, pareto_front
+from ant_nas.search.run.queue import TrialQueue
+from ant_nas.search.run.records import TrialResult
+from ant_nas.search.run.run import Run
+from ant_nas.training.refit import n_refit_steps, refit
+
+log = logging.getLogger(__name__)
+
+_CLOSING_SECONDS = 2
+"""This is left for writing the results."""
+_WHOLE_REFIT = 0.9
+"""A refit that took less than this share of its steps is tried again when the run is next resumed."""
+
+
+def refit_cheaper_points(run: Run, problem: Problem, budget: Budget) -> None:
+    """Train a frontier's other models on the validation rows too, and leave `best/` its share of the time."""
+    study = problem.study
+    data = problem.data
+    if not study.settings.frontier or not n_refit_steps(data, study.settings):
+        return
+    budget = budget.less(_CLOSING_SECONDS + LINEAR_SECONDS)
+    cheaper = frontier_points(TrialQueue(run).results())[1:]
+    due = [each for each in cheaper if run.outer.get("refitted_points", {}).get(each.label, 0) < _WHOLE_REFIT]
+    for n, each in enumerate(due):
+        try:
+            (member,), _ = store.load(run.folder.model(each.label))
+        except InputError:  # The results will say that it is left out.
+            continue
+        settings = study.plan(data, run.outer.trials()[each.tree.trial].params, each.record.cap).settings
+        refitted = refit(member, data, settings, study.settings.seed, budget.share(1 / (len(due) - n + 1)))
+        with run.database.lock():
+            shares = run.outer.get("refitted_points", {})
+            if refitted.share > shares.get(each.label, 0):
+                store.save(run.folder.root / _refitted_path(each), [refitted.member], data.preprocessing)
+                run.outer.set("refitted_points", shares | {each.label: refitted.share})
+
+
+def describe_size(trees: Sequence[Tree], preprocessing: Preprocessing) -> dict[str, int | None]:
+    try:
+        size = Size.of(trees, preprocessing)
+    except InputError:  # a user's module that C cannot hold
+        return {"bytes": None, "working_bytes": None}
+    return {"bytes": size.constants, "working_bytes": size.working}
+
+
+@dataclass(frozen=True)
+class Front:
+    """A run's finished trees, seen as a choice between accuracy and cost."""
+
+    run: Run
+    problem: Problem
+    metric: Metric | None
+    """The user's, if there is one."""
+    results: Sequence[TrialResult]
+
+    def describe(self) -> dict[str, Any]:
+        """Return the keys that this kind of search adds to `result.json`."""
+        settings = self.problem.study.settings
+        if settings.second_objective:
+            # Such a front may have dozens of models, and no time is set aside for testing them.
+            points = [self._point(each, test=None) for each in pareto_front(self.results)]
+            return {"pareto": list(filter(None, points))}
+        if not settings.frontier:
+            return {}
+        points = [self._point(each, self.problem.test) for each in frontier_points(self.results)]
+        frontier = {
+            "measure": settings.frontier,
+            "caps": self.run.outer.get("caps", []),
+            "linear": self._once("linear", self.problem.test, 0, self._linear) if self.results else None,
+        }
+        return {"pareto": list(filter(None, points)), "frontier": frontier}
+
+    def _point(self, result: TrialResult, test: Rows | None) -> dict[str, Any] | None:
+        path, refit_share = self._saved_at(result)
+        record = result.record
+        metric = self._shown
+
+        def measure() -> dict[str, Any]:
+            (member,), preprocessing = store.load(self.run.folder.root / path)
+            return {
+                "test_metric": self._score(member.tree, test),
+                **describe_size([member.tree], preprocessing),
+            }
+
+        try:
+            measured = self._once(result.label, test, refit_share, measure)
+        except InputError as error:
+            log.warning(f"{error} Leaving {result.label} out of the front.")
+            return None
+        validation = (record.validation or {}).get(self.problem.study.settings.inference, {})
+        return {
+            "trial": result.tree.trial,
+            "model": path,
+            "cap": record.cap,
+            "refitted": bool(refit_share),
+            "val_nll": result.nll,
+            "metric": metric.name,
+            "val_metric": validation.get(metric.name),
+            **{cost: record.path_cost(cost) for cost in MEASURES},
+            **measured,
+        }
+
+    def _saved_at(self, result: TrialResult) -> tuple[str, float]:
+        """Return the folder of a point's model within the run, and how much of a refit that has had."""
+        outer = self.run.outer
+        if self.problem.study.settings.frontier and outer.get("best") == [result.label]:
+            path, share = "best", outer.get("refit_share", 0.0)
+        else:
+            path, share = _refitted_path(result), outer.get("refitted_points", {}).get(result.label, 0.0)
+        return (path, share) if share else (f"models/{result.label}", 0.0)
+
+    def _linear(self) -> dict[str, Any] | None:
+        data = self.problem.data
+        tree = fit_linear(data, self.metric)
+        if tree is None:
+            return None
+        tree.root.set_precision(self.problem.study.settings.precision)
+        return {
+            "val_metric": self._score(tree, data.selection),
+            "test_metric": self._score(tree, self.problem.test),
+            **{name: costs["max_path"] for name, costs in tree.costs([1.0]).items()},
+            **describe_size([tree], data.preprocessing),
+        }
+
+    @property
+    def _shown(self) -> Metric:
+        return shown_metric(self.metric, self.problem.data.preprocessing.targets.task)
+
+    def _score(self, tree: Tree, rows: Rows | None) -> float | None:
+        if not rows:
+            return None
+        value = self._shown(predictions_of([tree], rows, self.problem.study.settings.inference))
+        return value if math.isfinite(value) else None
+
+    def _once(self, name: str, test: Rows | None, refit_share: float, measure: Callable[[], Any]) -> Any:
+        subject = {"refit_share": refit_share, "rows": test.fingerprint() if test else None}
+        return self.run.outer.remembered(f"{'tested' if test else 'measured'}:{name}", subject, measure)
+
+
+def _refitted_path(result: TrialResult) -> str:
+    return f"models/{result.label}-refitted"

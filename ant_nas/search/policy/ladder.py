@@ -1,0 +1,54 @@
+"""The caps at which a frontier is searched."""
+
+import math
+
+from ant_nas.common.errors import InputError
+from ant_nas.config.study import StudyConfig
+from ant_nas.data.dataset import Dataset
+from ant_nas.growth.layouts.feasibility import check_feasible
+from ant_nas.growth.limits.axes import AXES
+
+_N_RUNGS = 4
+"""Fewer would not show where the curve bends, and with more each tree would be starved of steps."""
+_MAX_RATIO = 4.0
+"""Rungs that are further apart would leave a user with a cap between them too far from either."""
+_MIN_RATIO = 1.25
+"""Rungs that are closer would give trees that differ by less than chance."""
+_DIGITS = 2
+"""A cap that the user did not give is rounded to so many significant digits, to be easy to read."""
+
+
+def choose_caps(study: StudyConfig, data: Dataset) -> list[int]:
+    """Return rising caps, evenly spaced in their logarithms, under each of which a tree can grow.
+
+    The last is the user's own, or else one that leaves the study's tree all its width.
+    """
+    settings = study.settings
+    assert settings.frontier
+    axis = AXES[settings.frontier]
+    layout = study.plan(data).layout
+    narrowest = layout.trunk.transformer(0, scale=0)
+    smallest = layout.build(layout.leaf(*filter(None, [narrowest])))
+    least = max(1, axis.cost(smallest, layout.signature, settings.precision))
+    top = getattr(settings, axis.cap)
+    if top is None:
+        usual = axis.cost(layout.build(layout.chain()), layout.signature, settings.precision)
+        # A tree without transformers is all routers, and those are what its costlier rungs add.
+        wanted = max(usual, least) if narrowest else least * _MAX_RATIO**2
+        top = _rounded_up(wanted / (1 - settings.experimental.router_share))
+    ratio = min(_MAX_RATIO, max(_MIN_RATIO, (top / least) ** (1 / _N_RUNGS)))
+    lower = {_rounded_up(top / ratio**n) for n in range(1, _N_RUNGS)}
+
+    def is_feasible(cap: int) -> bool:
+        try:
+            check_feasible(study.plan(data, cap=cap).layout)
+        except InputError:
+            return False
+        return True
+
+    return [*(cap for cap in sorted(lower) if least <= cap < top and is_feasible(cap)), int(top)]
+
+
+def _rounded_up(value: float) -> int:
+    unit = 10 ** max(0, math.floor(math.log10(value)) + 1 - _DIGITS)
+    return unit * math.ceil(value / unit)

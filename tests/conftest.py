@@ -11,7 +11,7 @@ import pytest
 import ant_nas
 from ant_nas.config import yaml_files
 from ant_nas.config.recipes import RECIPES
-from tests.support.data import QUICK, TINY, blobs_frame, stripes
+from tests.support.data import FRONTIER, QUICK, TINY, blobs_frame, stripes
 from tests.support.services import PostgreSQL, skip_sqlite_syncs
 
 gc.set_threshold(50_000)  # sweeping the objects of torch and the other libraries is slow
@@ -63,6 +63,11 @@ def table_run(tmp_path_factory):
 def image_run(tmp_path_factory):
     out = tmp_path_factory.mktemp("images") / "run"
     return ant_nas.run_search(data=stripes(), trials=1, out=out, set=QUICK)
+
+
+@pytest.fixture(scope="session")
+def frontier_run(tmp_path_factory):
+    return ant_nas.run_search(out=tmp_path_factory.mktemp("frontier") / "run", **FRONTIER)
 
 
 @pytest.fixture(scope="session")

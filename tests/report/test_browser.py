@@ -109,6 +109,17 @@ def test_the_report_shows_the_run_offline(page, request, name):
             expect(page.locator(".step:visible")).to_contain_text(f"{attempt['nll']:.4f}")
 
 
+def test_the_report_shows_a_frontier_beside_a_linear_model_and_the_teacher(page, frontier_run):
+    page.goto((frontier_run.out / "report.html").as_uri())
+    points = frontier_run.summary["pareto"][::-1]
+    names = [*(point["model"] for point in points), "a linear model", "the teacher"]
+    expect(page.locator("#frontier td:first-child")).to_have_text(names)
+    expect(page.locator("#frontier td:last-child").first).to_have_text(f"{points[0]['test_metric']:.4g}")
+    for text in ("test MAE", "parameters a path", "a linear model", "the teacher"):
+        expect(page.locator("#frontier svg text", has_text=text)).to_be_visible()
+    assert fits_a_phone(page)
+
+
 def test_users_text_stays_text_in_a_report_written_again(page, markup_run):
     (markup_run.out / "report.html").unlink()
     assert main(["report", str(markup_run.out)]) == 0

@@ -108,3 +108,9 @@ class Oracle:
 
     def predict(self, frame):
         return truth(frame) + self.shift
+
+
+FRONTIER = {"data": waves(), "target": "y", "teacher": Oracle(), "metric": "mae", "trials": 4}
+FRONTIER |= {"frontier": "n_params", "max_path_params": 150}
+FRONTIER["set"] = QUICK_TAUGHT | {"modules.transformer.width": 32, "refinement.min_steps": 30}
+"""A search with one trial under each of four caps, all of which narrow the tree."""

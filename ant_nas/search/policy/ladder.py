@@ -7,6 +7,7 @@ from ant_nas.config.study import StudyConfig
 from ant_nas.data.dataset import Dataset
 from ant_nas.growth.layouts.feasibility import check_feasible
 from ant_nas.growth.limits.axes import AXES
+from ant_nas.model.architecture import Architecture
 
 _N_RUNGS = 4
 """Fewer would not show where the curve bends, and with more each tree would be starved of steps."""
@@ -14,6 +15,8 @@ _MAX_RATIO = 4.0
 """Rungs that are further apart would leave a user with a cap between them too far from either."""
 _MIN_RATIO = 1.25
 """Rungs that are closer would give trees that differ by less than chance."""
+_LEAST_SPAN = 8.0
+"""Under a tight cap, the ladder still goes down so far, which is by halves."""
 _DIGITS = 2
 """A cap that the user did not give is rounded to so many significant digits, to be easy to read."""
 
@@ -27,16 +30,21 @@ def choose_caps(study: StudyConfig, data: Dataset) -> list[int]:
     assert settings.frontier
     axis = AXES[settings.frontier]
     layout = study.plan(data).layout
+
+    def cost_of(architecture: Architecture) -> int:
+        return max(1, axis.cost(layout.build(architecture), layout.signature, settings.precision))
+
     narrowest = layout.trunk.transformer(0, scale=0)
-    smallest = layout.build(layout.leaf(*filter(None, [narrowest])))
-    least = max(1, axis.cost(smallest, layout.signature, settings.precision))
+    least = cost_of(layout.leaf(narrowest) if narrowest else layout.leaf())
     top = getattr(settings, axis.cap)
     if top is None:
-        usual = axis.cost(layout.build(layout.chain()), layout.signature, settings.precision)
         # A tree without transformers is all routers, and those are what its costlier rungs add.
-        wanted = max(usual, least) if narrowest else least * _MAX_RATIO**2
+        wanted = cost_of(layout.chain()) if narrowest else least * _MAX_RATIO**2
         top = _rounded_up(wanted / (1 - settings.experimental.router_share))
-    ratio = min(_MAX_RATIO, max(_MIN_RATIO, (top / least) ** (1 / _N_RUNGS)))
+    ratio = (top / least) ** (1 / _N_RUNGS)
+    # Under the cost of a solver alone, a tree's first layer is a bottleneck of very few units.
+    span = max(_LEAST_SPAN, top / cost_of(layout.leaf()))
+    ratio = max(_MIN_RATIO, min(ratio, span ** (1 / (_N_RUNGS - 1)), _MAX_RATIO))
     lower = {_rounded_up(top / ratio**n) for n in range(1, _N_RUNGS)}
 
     def is_feasible(cap: int) -> bool:

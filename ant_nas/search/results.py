@@ -87,7 +87,7 @@ def write_results(run: Run, problem: Problem, budget: Budget) -> dict[str, Any]:
         "task": data.preprocessing.targets.task,
         "recipe": study.settings.recipe,
         "inference": study.settings.inference,
-        "seconds": round(budget.elapsed, 1),
+        "seconds": None,  # It keeps this place in the file, and is known last.
         "rows": {"train": len(data.train), "validation": data.n_held_out, "test": len(test or ())},
         "trials": {
             "complete": states[TrialState.COMPLETE],
@@ -103,6 +103,7 @@ def write_results(run: Run, problem: Problem, budget: Budget) -> dict[str, Any]:
         "warnings": cautions,
     }
     result |= Front(run, problem, metric, results_of(entries)).describe()
+    result["seconds"] = round(budget.elapsed, 1)
     write_json(run.folder.result, result)
     return result
 

@@ -54,6 +54,7 @@ def test_every_rung_gets_a_trial_and_then_its_winner_a_share_of_the_time():
     trials.append(entry(0, 0.1, kind="final", tree=[3, 0], cap=100))
     assert policy.next_move(trials, 50, 1) == NewFinal(TreeKey(1), 25)
     assert policy.next_move(trials, 50, 2) == NewFinal(TreeKey(1), 50)
+    assert policy.next_move(trials, 6, 1) == NewFinal(TreeKey(1), 3)
 
 
 def test_refinement_waits_for_a_rung_at_work_but_not_for_one_that_has_failed():

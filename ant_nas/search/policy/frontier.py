@@ -14,6 +14,9 @@ from ant_nas.search.run.records import TrialResult
 
 _FINAL_SHARE = 0.7
 """Several trees share the time of the final refinements, so at least this much of --time may go to those."""
+_LEAST_FINAL = 0.5
+"""A rung's share may be shorter than its trial's refinement. Down to this part of that, it is still taken,
+or the cheaper rungs would have theirs and the costlier ones none."""
 
 
 @dataclass(frozen=True)
@@ -63,3 +66,7 @@ class FrontierPlanner(Planner):
         """The cheapest go first, so that the time which they do not need passes to the others."""
         winners = best_of_each_cap(ranked)
         return [winners[cap] for cap in self.caps if cap in winners]
+
+    def _is_worth_refining(self, result: TrialResult, seconds_left: float) -> bool:
+        has_time = seconds_left > _LEAST_FINAL * result.refinement_seconds
+        return has_time and super()._is_worth_refining(result, math.inf)

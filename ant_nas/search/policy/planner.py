@@ -160,7 +160,7 @@ class Planner:
         deserving = [
             (result.tree, result)
             for result in self._finalists(ranked, n_workers)
-            if min(seconds_left, result.final_seconds) > _MIN_FINAL_GAIN * result.refinement_seconds
+            if self._is_worth_refining(result, seconds_left)
         ]
         # A member can be hurried, and the last of several equal slots is a little short.
         if ensemble.of == "seeds" and ranked and seconds_left > ranked[0].seconds / 2:
@@ -178,6 +178,9 @@ class Planner:
         is_timed = self.settings.time is not None
         n_chosen = min(len(front), max(_MAX_TIMED_FRONT, n_workers)) if is_timed else len(front)
         return [front[round(n * (len(front) - 1) / max(1, n_chosen - 1))] for n in range(n_chosen)]
+
+    def _is_worth_refining(self, result: TrialResult, seconds_left: float) -> bool:
+        return min(seconds_left, result.final_seconds) > _MIN_FINAL_GAIN * result.refinement_seconds
 
     def _is_enough(self, final: QueuedTrial) -> bool:
         """A final that the clock cut short is continued by the next invocation."""

@@ -117,8 +117,10 @@ class Scheduler:
         if not seconds:
             return Allowance(), budget
         n_rungs = max(1, len(self._caps))
+        # The highest cap may leave a tree without the many routers that make the others slow to save.
+        cap = self._caps[-2] if n_rungs > 1 else None
         try:
-            throughput = Throughput.measure(self._job.study.plan(data), data, budget)
+            throughput = Throughput.measure(self._job.study.plan(data, cap=cap), data, budget)
         except Exception as error:  # the trials will record it, and smaller trees may work
             log.warning(f"The training speed could not be measured: {describe_failure(error)}")
             allowance = Allowance(seconds=round(seconds / 4 / n_rungs, 1))
@@ -130,7 +132,7 @@ class Scheduler:
             n_tested = n_trees + 1  # The verdict scores the first trial too.
             scoring += throughput.cpu_scoring_seconds(self._job.n_test_rows * n_tested + len(data.selection))
             scoring += throughput.refit_seconds(data, seconds) * n_trees
-            scoring += _CLOSING_BUILDS * throughput.build_seconds
+            scoring += (_CLOSING_BUILDS + len(self._caps)) * throughput.build_seconds
             scoring += LINEAR_SECONDS if self._caps else 0
         return allowance, budget.less(min(seconds / 3, _CLOSING_SECONDS + scoring))
 

@@ -1,34 +1,35 @@
 """What a run leaves for its user: `result.json` and `trials.csv`."""
 
 from collections import Counter
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 from optuna.trial import TrialState
 from pydantic import ConfigDict, Field
 
 from ant_nas.common.budget import Budget
-from ant_nas.common.errors import InputError
 from ant_nas.common.files import write_file, write_json
 from ant_nas.common.schema import Schema
 from ant_nas.common.spreadsheet import to_csv
 from ant_nas.config.problem import Problem
 from ant_nas.data.dataset import Dataset
-from ant_nas.export.size import Size
-from ant_nas.model.costs import MEASURES
+from ant_nas.data.rows import Rows
 from ant_nas.predictor import store
 from ant_nas.predictor.confidence import confidence_intervals
 from ant_nas.predictor.metrics import Metric, Scores, agreement, measure, plain_metric
+from ant_nas.predictor.predictions import Predictions
 from ant_nas.predictor.predictor import Predictor
 from ant_nas.predictor.scorers import chosen_metric
 from ant_nas.predictor.scoring import measure_both, predictions_of, predictions_of_both, score_both
 from ant_nas.search.best import publish_best, save_best
 from ant_nas.search.context import baseline_scores, never_predicted, no_better_than_baseline
-from ant_nas.search.policy.selection import pareto_front
+from ant_nas.search.front import Front, describe_size
 from ant_nas.search.run.queue import TrialQueue, results_of
 from ant_nas.search.run.records import TrialResult
 from ant_nas.search.run.run import Run
 from ant_nas.search.trials_table import trials_table
+from ant_nas.search.verdict import Contest
 
 _FORMAT = 1
 """Of `result.json`, which users' programs read. It only ever gains keys."""
@@ -47,12 +48,20 @@ class _TestScores(Schema):
     missed: list[str] = Field(default_factory=list)
 
 
-class _Winner(NamedTuple):
+@dataclass(frozen=True)
+class _Winner:
     """What `best/` held at one moment. Another host may change it once the lock is released."""
 
     chosen: list[TrialResult]
     model: Predictor
     refit_share: float
+    test: Rows | None
+
+    @cached_property
+    def on_test(self) -> dict[str, Predictions]:
+        """Its answers in both inference modes, which the scores and the verdict share."""
+        assert self.test
+        return predictions_of_both(self.model.trees, self.test)
 
 
 def write_results(run: Run, problem: Problem, budget: Budget) -> dict[str, Any]:
@@ -65,7 +74,7 @@ def write_results(run: Run, problem: Problem, budget: Budget) -> dict[str, Any]:
         entries = TrialQueue(run).entries()
         chosen = publish_best(run, study.settings.ensemble)
         model = Predictor(*store.load(run.folder.best)) if chosen else None
-        winner = _Winner(chosen, model, run.outer.get("refit_share", 0.0)) if model else None
+        winner = _Winner(chosen, model, run.outer.get("refit_share", 0.0), test) if model else None
     write_file(run.folder.table, to_csv(trials_table(entries, study.settings)))
     states = Counter(entry.state for entry in entries if entry.kind == "trial")
     metric = chosen_metric(study.settings.metric, data)
@@ -78,7 +87,7 @@ def write_results(run: Run, problem: Problem, budget: Budget) -> dict[str, Any]:
         "task": data.preprocessing.targets.task,
         "recipe": study.settings.recipe,
         "inference": study.settings.inference,
-        "seconds": round(budget.elapsed, 1),
+        "seconds": None,  # It keeps this place in the file, and is known last.
         "rows": {"train": len(data.train), "validation": data.n_held_out, "test": len(test or ())},
         "trials": {
             "complete": states[TrialState.COMPLETE],
@@ -88,12 +97,13 @@ def write_results(run: Run, problem: Problem, budget: Budget) -> dict[str, Any]:
         "metric": study.settings.metric,
         "weighted": data.train.weights is not None,
         "best": best,
+        "search": _verdict(run, winner, results_of(entries), problem, metric) if winner else None,
         "baseline": baseline,
         "teacher": _describe_teacher(run, model, problem, metric),
         "warnings": cautions,
     }
-    if study.settings.second_objective:
-        result["pareto"] = [_describe_pareto_point(each) for each in pareto_front(results_of(entries))]
+    result |= Front(run, problem, metric, results_of(entries)).describe()
+    result["seconds"] = round(budget.elapsed, 1)
     write_json(run.folder.result, result)
     return result
 
@@ -126,18 +136,29 @@ def _judge(
     ) + missed
 
 
+def _verdict(
+    run: Run, winner: _Winner, results: list[TrialResult], problem: Problem, metric: Metric | None
+) -> dict[str, Any] | None:
+    deployed = problem.study.settings.inference
+    rivals = [each for each in results if each.record.cap == winner.chosen[0].record.cap]
+    contest = Contest(
+        run, problem, metric, rivals, winner.chosen, winner.refit_share, lambda: winner.on_test[deployed]
+    )
+    return contest.verdict()
+
+
 def _on_test(run: Run, winner: _Winner, problem: Problem, metric: Metric | None) -> _TestScores:
-    chosen, model, refit_share = winner
+    model = winner.model
     assert problem.test
     subject = {
-        "labels": [each.label for each in chosen],
-        "refit_share": refit_share,
+        "labels": [each.label for each in winner.chosen],
+        "refit_share": winner.refit_share,
         "rows": problem.test.fingerprint(),
     }
     stored = run.outer.get("test_scores", {})
     stored = stored if subject.items() <= stored.items() else {}
     if "confidence" not in stored:
-        both = predictions_of_both(model.trees, problem.test)
+        both = winner.on_test
         deployed = both[problem.study.settings.inference]
         stored = subject | {
             "scores": stored.get("scores") or measure_both(both, metric),
@@ -149,10 +170,11 @@ def _on_test(run: Run, winner: _Winner, problem: Problem, metric: Metric | None)
 
 
 def _describe_best(run: Run, winner: _Winner, data: Dataset, metric: Metric | None) -> dict[str, Any]:
-    chosen, model, refit_share = winner
+    chosen = winner.chosen
+    model = winner.model
     first = chosen[0]
     labels = [each.label for each in chosen]
-    is_refitted = bool(refit_share)
+    is_refitted = bool(winner.refit_share)
     validation = first.record.validation
     if validation is None or len(chosen) > 1:
         trees = (
@@ -178,7 +200,7 @@ def _describe_best(run: Run, winner: _Winner, data: Dataset, metric: Metric | No
         "refitted": is_refitted,
         **model.costs,
         "precision": model.trees[0].root.precision,
-        **_describe_size(model, data),
+        **describe_size(model.trees, data.preprocessing),
     }
 
 
@@ -189,14 +211,6 @@ def _store_validation(run: Run, labels: list[str], validation: dict[str, Scores]
             members, preprocessing = store.load(run.folder.best)
             members = [replace(member, validation=validation) for member in members]
             save_best(run, members, preprocessing, run.outer.get("refit_share", 0.0))
-
-
-def _describe_size(model: Predictor, data: Dataset) -> dict[str, int | None]:
-    try:
-        size = Size.of(model.trees, data.preprocessing)
-    except InputError:  # a user's module that C cannot hold
-        return {"bytes": None, "working_bytes": None}
-    return {"bytes": size.constants, "working_bytes": size.working}
 
 
 def _describe_teacher(
@@ -212,13 +226,4 @@ def _describe_teacher(
         "test": measure(teachers, metric) if problem.test else None,
         "agreement": agreement(own, teachers) if own else None,
         "synthetic_rows": len(problem.data.synthetic or ()),
-    }
-
-
-def _describe_pareto_point(each: TrialResult) -> dict[str, Any]:
-    return {
-        "trial": each.tree.trial,
-        "model": f"models/{each.label}",
-        "val_nll": each.nll,
-        **{cost: each.record.path_cost(cost) for cost in MEASURES},
     }

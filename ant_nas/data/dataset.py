@@ -66,6 +66,12 @@ class Dataset:
     def n_held_out(self) -> int:
         return len(self.validation) + (0 if self.selection is self.validation else len(self.selection))
 
+    @property
+    def real_rows(self) -> Rows:
+        """Return the training rows, and then the held-out ones, which must have been drawn from the data."""
+        rows = self.train.joined(self.validation)
+        return rows if self.selection is self.validation else rows.joined(self.selection)
+
     def fingerprint(self) -> str:
         labels = repr(getattr(self.preprocessing.targets, "labels", None))
         splits = [rows.fingerprint() for rows in (self.train, self.validation, self.selection)]

@@ -11,7 +11,6 @@ from typing import Any, Literal
 
 from ant_nas.data.encoding import Encoding
 from ant_nas.data.images.encoding import ImageEncoding
-from ant_nas.data.kinds import entry_for
 from ant_nas.data.tables.columns import CategoryColumn, Column, NumberColumn
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.data.tables.numbers import BOOLEANS
@@ -48,7 +47,7 @@ class Entry:
 
 
 def input_entries(encoding: Encoding, *, exact: bool) -> list[Entry]:
-    entries = entry_for(encoding, _INPUTS, "export")(encoding)
+    entries = _INPUTS.get(encoding.kind, _of_an_array)(encoding)
     return entries if exact else _without_origins(entries)
 
 
@@ -61,6 +60,11 @@ def output_entries(targets: Classes | Quantities, *, exact: bool) -> list[Entry]
         entry = Entry(place, name, "number", origin=origin, minimum=0.0 if is_bounded else None)
         entries.append(_in_unit(entry, targets.units[place] if targets.units else ""))
     return entries if exact else _without_origins(entries)
+
+
+def _of_an_array(encoding: Encoding) -> list[Entry]:
+    """Every kind's front end takes an array of numbers, which is all that can be said without an entry."""
+    return [Entry(0, encoding.kind, "number", unit="values as in training")]
 
 
 def _of_images(encoding: ImageEncoding) -> list[Entry]:

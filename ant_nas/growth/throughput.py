@@ -33,7 +33,9 @@ _MIN_EFFORT_WITH_HALVING = 0.04
 _MAX_EFFORT = 8.0
 """Past this, more trials use the time better than longer ones."""
 _MAX_REFIT_SHARE = 0.04
-"""A refit gains little beside the final refinement, whose time it takes."""
+"""A brief refit gains little beside the final refinement, whose time it takes."""
+_RETEACHING_FACTOR = 2
+"""In a long refit, the teacher takes about as long as the tree."""
 _CACHING_SHARE = 0.5
 """Computing a backbone's features must leave time to train on them."""
 _CANDIDATE_COST = 0.3
@@ -110,8 +112,12 @@ class Throughput:
         n_rows *= 2 if self.settings.max_mean_macs else 1  # the exits' thresholds are swept too
         return n_rows * self.step_seconds / min(self.n_rows, self.settings.training.batch_size) / 2
 
-    def refit_seconds(self, data: Dataset, limit: float) -> float:
-        return min(_MAX_REFIT_SHARE * limit, n_refit_steps(data, self.settings) * self.step_seconds)
+    def refit_seconds(self, data: Dataset, limit: float, n_trees: int = 1) -> float:
+        """Return the time to keep for refitting so many trees, out of `limit`."""
+        training = n_trees * n_refit_steps(data, self.settings) * self.step_seconds
+        if share := self.settings.experimental.refit_share:
+            return min(share * limit, _RETEACHING_FACTOR * training)
+        return min(n_trees * _MAX_REFIT_SHARE * limit, training)
 
     def cpu_scoring_seconds(self, n_rows: int) -> float:
         """For both inference modes, or for a tree that is twice as costly as the expected one."""

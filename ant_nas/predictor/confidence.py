@@ -39,7 +39,9 @@ def confidence_intervals(
     return intervals
 
 
-def paired_margin(metric: Metric, one: Predictions, other: Predictions, splitter: Splitter) -> float | None:
+def paired_margin(
+    metric: Callable[[Predictions], float], one: Predictions, other: Predictions, splitter: Splitter
+) -> float | None:
     """Give half the width of the 95% interval of the difference between two models' scores.
 
     Both lose the same rows in each fold, so what is hard for both adds no doubt. It is None if the rows

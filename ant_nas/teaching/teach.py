@@ -1,9 +1,10 @@
 """Getting a teacher, and finding out whether trees have anything to learn from it."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 
 from ant_nas.common.budget import Budget
@@ -14,9 +15,11 @@ from ant_nas.data.rows import Rows
 from ant_nas.growth.fitting import fit_tree
 from ant_nas.growth.plan import Plan
 from ant_nas.growth.settings import NO_TEACHER, OWN_TEACHER, TreeSettings
-from ant_nas.model.torch_state import derive
+from ant_nas.model.torch_state import derive, seeded
+from ant_nas.predictor.confidence import paired_margin
+from ant_nas.predictor.predictions import Predictions
 from ant_nas.predictor.scorers import chosen_metric
-from ant_nas.predictor.scoring import scan
+from ant_nas.predictor.scoring import predictions_of
 from ant_nas.teaching.built_in import BUILT_IN, BuiltIn
 from ant_nas.teaching.labelling import synthetic_rows
 from ant_nas.teaching.teachers import OwnTeacher, Teacher
@@ -31,6 +34,9 @@ _RIVAL_SHARE = 0.06
 """Of the teacher's time. The rest is for labelling."""
 _RIVAL_EFFORT = 0.3
 """The rival is as brief as the teacher's time allows, so only a plainly useless teacher loses to it."""
+_REFITTING_SHARE = 0.25
+_RELABELLING_SHARE = 0.3
+"""The teacher takes at most these shares of what is left of a refit's time, and the trees have the rest."""
 
 
 @dataclass(frozen=True)
@@ -65,9 +71,9 @@ def teach(
         teacher = OwnTeacher(
             _built_in(data).fit(settings, data, derive(seed, "teacher"), training, device), device
         )
-    if not _beats_a_tree(teacher, settings, data, seed, budget.then(_RIVAL_SHARE * budget.seconds), device):
+    if _loses_to_a_tree(teacher, settings, data, seed, budget.then(_RIVAL_SHARE * budget.seconds), device):
         log.warning(
-            "The teacher is no better on the validation rows than a tree without one, so it is dropped."
+            "The teacher is clearly worse on the validation rows than a tree without one, so it is dropped."
         )
         return None
     teacher.tune(data.validation, chosen_metric(settings.metric, data))
@@ -76,27 +82,49 @@ def teach(
     return Teaching(teacher, synthetic)
 
 
+def retaught(
+    data: Dataset, teacher: Teacher | None, settings: TreeSettings, seed: int, budget: Budget
+) -> Dataset:
+    """Return the data for a refit, with synthetic rows from a teacher that has learned the held-out rows too.
+
+    No score may come from that teacher, so it is not kept. One that cannot be refitted leaves the data as it is.
+    """
+    if not teacher or not data.synthetic or not settings.experimental.refit_share or budget.left <= 0:
+        return data
+    rows = data.real_rows
+    with seeded(derive(seed, "teacher's refit")):
+        refitted = teacher.refitted(rows, data.preprocessing, budget.share(_REFITTING_SHARE))
+    if refitted is None:
+        return data
+    labelling = budget.share(_RELABELLING_SHARE)
+    return replace(
+        data, synthetic=synthetic_rows(replace(data, train=rows), refitted, len(data.synthetic), labelling)
+    )
+
+
 def _built_in(data: Dataset) -> BuiltIn:
     return entry_for(data.preprocessing.inputs, BUILT_IN, "teacher of its own")
 
 
-def _beats_a_tree(
+def _loses_to_a_tree(
     teacher: Teacher, settings: TreeSettings, data: Dataset, seed: int, budget: Budget, device: torch.device
 ) -> bool:
-    """Compare the squared errors of the means or probabilities, which also suits bare labels."""
-    rows = data.validation
-    labels = teacher.label(rows)
+    """Tell whether it is worse by more than chance, since a small validation split often flatters a tree."""
     try:
         plan = Plan.of(settings, data)
         rival = fit_tree(plan, data.to(device), derive(seed, "rival"), effort=_RIVAL_EFFORT, budget=budget)
     except (SearchError, RuntimeError, MemoryError) as error:  # the trials will record it
         log.debug(f"No tree to compare the teacher with: {describe_failure(error)}")
-        return True
-    tree = rival.tree.cpu()
-    likelihood = tree.likelihood
-    (answers,) = scan([tree], rows, lambda x, _: [likelihood.soft_targets(tree(x, "single").outputs[:, 0])])
-    truth = likelihood.soften(rows.y)
-    teachers, trees = (
-        rows.mean((each - truth)[:, : likelihood.n_outputs].square().mean(1)) for each in (labels, answers)
-    )
-    return bool(teachers < trees)
+        return False
+    rows = data.validation
+    teachers = teacher.predictions(rows)
+    trees = predictions_of([rival.tree.cpu()], rows, "single")
+    units = 1.0 if trees.classifies else np.maximum(trees.truth.std(0), np.finfo(float).tiny)
+
+    def squared_error(each: Predictions) -> float:
+        """Unlike the NLL, this also suits a teacher that gives bare labels."""
+        truth = each.truth[:, None] == np.arange(each.answers.shape[1]) if each.classifies else each.truth
+        return each.mean(np.square((each.answers - truth) / units).mean(1))
+
+    margin = paired_margin(squared_error, teachers, trees, rows.splitter()) or 0.0
+    return squared_error(teachers) > squared_error(trees) + margin

@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
+from ant_nas.common.budget import Budget
+from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.rows import Rows
 from ant_nas.model.likelihoods import Categorical, Likelihood
 from ant_nas.model.tree import Tree
@@ -13,6 +15,7 @@ from ant_nas.predictor.metrics import Metric, Scores, measure
 from ant_nas.predictor.predictions import Predictions
 from ant_nas.predictor.scoring import predictions_of_targets
 from ant_nas.predictor.tuning import tune, tuned_thresholds
+from ant_nas.teaching.blend.ensemble import refit_teacher
 
 _ROWS_AT_ONCE = 512
 """All the members of an ensemble run side by side, so a chunk must be small to stay in the cache."""
@@ -30,6 +33,10 @@ class Teacher(ABC):
     def view(self, rows: Rows) -> Rows:
         """Return the rows with their cells as this teacher reads them."""
         return rows
+
+    def refitted(self, rows: Rows, preprocessing: Preprocessing, budget: Budget) -> "Teacher | None":
+        """Return a teacher that has learned all these rows, if this one can be trained again."""
+        return None
 
     def predictions(self, rows: Rows) -> Predictions:
         return predictions_of_targets(self.likelihood, rows, self.label(rows))
@@ -55,6 +62,10 @@ class OwnTeacher(Teacher):
 
     def tune(self, held_out: Rows, metric: Metric | None) -> None:
         tune(self.tree, held_out, "single", metric)
+
+    def refitted(self, rows: Rows, preprocessing: Preprocessing, budget: Budget) -> Teacher | None:
+        tree = refit_teacher(self.tree, rows, preprocessing, budget)
+        return OwnTeacher(tree, self._device) if tree else None
 
     @torch.no_grad()
     def label(self, rows: Rows) -> Tensor:

@@ -18,41 +18,52 @@ from ant_nas.training.refinement import training_source, tree_loss
 from ant_nas.training.schedule import Schedule
 from ant_nas.training.settings import FitSettings
 
-_RATE = 0.3
-"""A refit takes this share of the tree's learning rate, so that it stays near the validated tree."""
-
-
+_BRIEF_RATE = 0.3
+"""A brief refit takes this share of the tree's learning rate, so that it stays near the validated tree."""
+_LONG_RATE = 0.6
+"""A long one has a better teacher to move towards, and the steps to settle again."""
+_LONG_STEPS = 0.5
+"""A long refit has this share of a final refinement's steps."""
 _LEAST_SHARE = 0.1
-"""With less than this share of its steps, a refit has hardly seen the new rows, and is thrown away."""
+"""With less than this share of `refit_steps`, a refit has hardly seen the new rows, and is thrown away."""
+_LEAST_NEW_ROWS = 0.05
+"""Held-out rows that would add less than this share to the training rows are not worth a refit's time."""
 
 
 class Refit(NamedTuple):
     member: Member
     share: float
-    """The clock let it take this share of its steps. At 0, `member` is the tree as it was."""
+    """The clock let it take this share of `refit_steps`, or all. At 0, `member` is the tree as it was."""
 
 
 def n_refit_steps(data: Dataset, settings: FitSettings) -> int:
     """Nothing is left to stop a refit, so it needs synthetic rows to keep it from overfitting.
 
-    Validation rows that the user gave apart stay apart, and a large table has no need of its own.
+    Validation rows that the user gave apart stay apart.
     """
-    is_small = data.selection is data.validation
-    return settings.refinement.refit_steps if data.synthetic and data.is_validation_drawn and is_small else 0
+    steps = settings.refinement.refit_steps
+    if not steps or not data.synthetic or not data.is_validation_drawn:
+        return 0
+    if not settings.experimental.refit_share:
+        return steps if data.selection is data.validation else 0
+    if data.n_held_out < _LEAST_NEW_ROWS * len(data.train):
+        return 0
+    final = Schedule.for_refinement(settings, data.n_training_rows, effort=1, final=True)
+    return max(steps, round(_LONG_STEPS * final.n_steps))
 
 
 def refit(
     member: Member, data: Dataset, settings: FitSettings, seed: int, budget: Budget = UNLIMITED
 ) -> Refit:
-    """Train a copy of the tree briefly on all the real rows. It keeps its calibration."""
+    """Train a copy of the tree on all the real rows. It keeps its calibration."""
     tree = copy.deepcopy(member.tree)
     place(tree, data.train.device)
-    real = data.train.joined(data.validation)
-    training = settings.training.model_copy(update={"learning_rate": _RATE * settings.training.learning_rate})
-    schedule = Schedule(settings.refinement.refit_steps, n_checks=1)
+    rate = _LONG_RATE if settings.experimental.refit_share else _BRIEF_RATE
+    training = settings.training.model_copy(update={"learning_rate": rate * settings.training.learning_rate})
+    schedule = Schedule(max(settings.refinement.refit_steps, n_refit_steps(data, settings)), n_checks=1)
     with trainable_tree(tree, settings) as trained, seeded(derive(seed, "refit"), data.train.device):
         loss = tree_loss(trained, data.n_training_rows, settings)
-        source = training_source(replace(data, train=real), settings)
+        source = training_source(replace(data, train=data.real_rows), settings)
         state = train(
             trained,
             source,
@@ -62,7 +73,7 @@ def refit(
             schedule,
             budget=budget,
         )
-    share = state.n_steps / schedule.n_steps
+    share = min(1.0, state.n_steps / settings.refinement.refit_steps)
     if share < _LEAST_SHARE:
         return Refit(member, 0.0)
     tie_routers(tree.root)

@@ -81,6 +81,8 @@ class ExperimentalSettings(Schema):
     """Against the clock, choose the tree for the final refinement by successive halving."""
     teacher_share: float = Field(0.33, gt=0, lt=1)
     """The most of --time for training a teacher and for its labelling."""
+    refit_share: float = Field(0, ge=0, lt=0.6)
+    """The most of --time for refitting the teacher too, and the tree at length. At 0 the refit is brief."""
     teacher_effort: float = Field(1, gt=0)
     """A factor on the lengths of the built-in teacher's trainings."""
     min_rows_to_teach: int = Field(80, ge=16)

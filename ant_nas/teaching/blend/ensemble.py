@@ -94,13 +94,12 @@ def _forests(folds: Folds, effort: float, budget: Budget) -> list[Expert]:
 def refit_teacher(teacher: Tree, rows: Rows, preprocessing: Preprocessing, budget: Budget) -> Tree | None:
     """Return a teacher whose experts have learned all these rows, in the shares that the folds chose.
 
-    A teacher that was stored without its recipes cannot be refitted.
+    Only a blend that was stored with its recipes can be refitted.
     """
-    leaf = teacher.leaves()[""]
+    leaf = next(iter(teacher.leaves().values()))
     blend = leaf.solver.module
-    described = leaf.solver.spec.options["experts"]
-    assert isinstance(blend, Blend)
-    if not all("recipe" in each for each in described):
+    described = leaf.solver.spec.options.get("experts", ())
+    if not isinstance(blend, Blend) or not all("recipe" in each for each in described):
         return None
     sample = Sample.of(rows, teacher.likelihood.n_outputs)
     shares = blend.shares.detach().flatten()

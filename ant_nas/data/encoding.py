@@ -14,6 +14,7 @@ from ant_nas.data.readers.options import ReadOptions
 from ant_nas.data.rows import Rows
 from ant_nas.data.settings import AugmentSettings, DataSettings
 from ant_nas.model.lowered.front_end import FrontEnd
+from ant_nas.model.modules.lookup import FeatureLayout
 
 Augmentation = Callable[[Tensor], Tensor]
 
@@ -65,6 +66,10 @@ class Encoding(Schema, ABC):
     @abstractmethod
     def front_end(self) -> FrontEnd:
         """Lower the rest of the preprocessing, which runs on each batch and inside every export."""
+
+    def feature_layout(self) -> FeatureLayout | None:
+        """Return where the categories and the flags lie among the front end's outputs, if there are any."""
+        return None
 
     def read_options(self, options: ReadOptions) -> ReadOptions:
         """Add what the readers must know to read new data as they read the training data."""

@@ -89,10 +89,10 @@ class Tree(nn.Module):
         whole = self.input_cost + Cost.total(node.own_cost for _, node in self.root.walk())
         paths = [self.input_cost + cost for cost in self.root.path_costs().values()]
         return {
-            measure: {
-                "multi": whole[measure],
-                "single": sum(s * cost[measure] for s, cost in zip(shares, paths, strict=True)),
-                "max_path": max(cost[measure] for cost in paths),
+            name: {
+                "multi": whole[name] + measure.off_path(self.root),
+                "single": sum(s * cost[name] for s, cost in zip(shares, paths, strict=True)),
+                "max_path": max(cost[name] for cost in paths),
             }
-            for measure in MEASURES
+            for name, measure in MEASURES.items()
         }

@@ -10,7 +10,7 @@ from torch import Tensor
 from ant_nas.model.exits import exits_of
 from ant_nas.model.likelihoods import Likelihood
 from ant_nas.model.mixture import Mixture
-from ant_nas.model.modules.embeddings import Ramps
+from ant_nas.model.modules.embeddings import Gated
 from ant_nas.model.nodes import Node
 from ant_nas.model.packing import Pack
 from ant_nas.model.tree import Tree
@@ -45,7 +45,7 @@ class Objective:
         self.likelihood = likelihood
         self.smoothing = smoothing
         self.sparsity = settings.training.sparsity / math.sqrt(n_rows)
-        self.gated = [module for module in node.modules() if isinstance(module, Ramps) and self.sparsity]
+        self.gated = [module for module in node.modules() if isinstance(module, Gated) and self.sparsity]
         self.hardens = settings.growth_inference == "single"
         self.has_exits = bool(exits_of(node))
         self.balance = 0 if self.pack else settings.experimental.balance

@@ -66,16 +66,18 @@ def module(name, **options):
 DENSE = module("dense", width=7, layers=2, batch_norm=True, activation="gelu", dropout=0.1)
 RAMPS = module("ramps", width=50)
 WAVES = module("periodic", width=30, activation="tanh")
+LOOKUP = {"lookup": "auto"}
 MLP = module("mlp", width=5)
 CONV = module("conv", width=5, downsample=True)
 SEPARABLE = CONV | {"layers": 2, "residual": True, "separable": True, "pool_first": True}
 MARGIN = module("exit_margin", solver=module("gap", grid=1))
 TABLE_TREES = {
     "chain": balanced(0, None, MLP, [WAVES, DENSE]),
-    "pack": balanced(4, "linear", "linear", [RAMPS]),
+    "pack": balanced(4, "linear", "linear", [RAMPS | LOOKUP]),
     "mlps": balanced(3, MLP, MLP, [DENSE]) | {"right": balanced(0, None, MLP)},
     "stumps": balanced(2, "axis", "constant"),
-    "edges": balanced(1, "gap", "gap", [DENSE]) | {"left": balanced(1, "axis", "linear", [RAMPS, WAVES])},
+    "edges": balanced(1, "gap", "gap", [DENSE | LOOKUP])
+    | {"left": balanced(1, "axis", "linear", [RAMPS, WAVES])},
 }
 IMAGE_TREES = {
     "trunk": balanced(
@@ -127,6 +129,9 @@ def _tree(architecture, x, preprocessing):
     likelihood = likelihood_for(preprocessing)
     likelihood.spread.fill_(0.7)
     shape = preprocessing.inputs.shape
+    layout = str(preprocessing.inputs.feature_layout())
+    edge = [each | {"lookup": layout} if "lookup" in each else each for each in architecture["edge"]]
+    architecture = architecture | {"edge": edge}
     tree = Tree(shape, Architecture(**architecture).build(shape, likelihood), likelihood)
     for parameter in tree.parameters():
         parameter += 0.1 * torch.randn_like(parameter)

@@ -21,6 +21,7 @@ from ant_nas.data.tables.synthetic import Interpolator
 from ant_nas.data.tables.table import Table
 from ant_nas.model.lowered.front_end import FrontEnd, as_floats
 from ant_nas.model.lowered.operations import Standardise
+from ant_nas.model.modules.lookup import CATEGORY, FLAGS, NUMBERS, FeatureLayout, Run
 
 log = logging.getLogger(__name__)
 
@@ -109,6 +110,10 @@ class TableEncoding(Encoding):
     def front_end(self) -> FrontEnd:
         standardise = Standardise(as_floats(self.center), as_floats(self.scale), self.LIMIT)
         return FrontEnd(self.shape, [standardise])
+
+    def feature_layout(self) -> FeatureLayout | None:
+        layout = FeatureLayout.of(run for column in self.columns for run in _runs(column))
+        return None if layout.has_only_numbers else layout
 
     def read_options(self, options: ReadOptions) -> ReadOptions:
         texts = [column.name for column in self.columns if column.kind != "number" or column.missing]
@@ -203,6 +208,15 @@ class TableEncoding(Encoding):
             start += features.shape[1]
             table.forget()
         return matrix
+
+
+def _runs(column: Column) -> list[Run]:
+    if column.kind == "category":
+        return [(CATEGORY, len(column.features))]
+    if column.kind != "number":
+        return [(NUMBERS, len(column.features))]
+    value = (FLAGS if column.is_boolean else NUMBERS, 1)
+    return [value, (FLAGS, 1)] if column.flag_missing else [value]
 
 
 def _least_scales(column: Column) -> list[float]:

@@ -12,13 +12,15 @@ from ant_nas.export.c.inputs import Arrays, c_input
 from ant_nas.export.c.ways import ways_in
 from ant_nas.export.ends import Decoding
 from ant_nas.model.likelihoods import CompressedGaussian
-from ant_nas.model.lowered.operations import Operation, Product, Stump
+from ant_nas.model.lowered.operations import Lookup, Operation, Product, Stump
 from ant_nas.model.lowered.program import Kernel
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import thresholds_of
 
 STEP = np.uint16
 """The type of a step's number."""
+_FEATURE = np.uint16
+"""It holds a feature's position, since a table has at most 20,000."""
 
 
 def kernel_arrays(kernel: Kernel) -> Arrays:
@@ -64,6 +66,8 @@ def names(preprocessing: Preprocessing) -> dict[str, list[str]]:
 def operation_arrays(operation: Operation) -> Arrays:
     if isinstance(operation, Product):
         return _product_arrays(operation)
+    if isinstance(operation, Lookup):
+        return _lookup_arrays(operation)
     arrays = {name: tensor.numpy(force=True) for name, tensor in operation.constants.items()}
     if isinstance(operation, Stump):
         arrays["feature"] = arrays["feature"].astype(np.int32)
@@ -81,6 +85,19 @@ def _product_arrays(product: Product) -> Arrays:
         "scale": _upper_half(product.scale),
         "bias": _upper_half(product.bias),
     }
+
+
+def _lookup_arrays(lookup: Lookup) -> Arrays:
+    positions = {"features": lookup.features, "numbers": lookup.numbers}
+    arrays = {
+        name: values.numpy(force=True).astype(_FEATURE)
+        for name, values in positions.items()
+        if values is not None
+    }
+    if lookup.scale is None:
+        return arrays | {"table": lookup.table.numpy(force=True)}
+    table = (lookup.table / lookup.scale.unsqueeze(1)).round().to(torch.int8)
+    return arrays | {"table": table.numpy(force=True), "scale": _upper_half(lookup.scale)}
 
 
 def _upper_half(values: Tensor) -> np.ndarray:

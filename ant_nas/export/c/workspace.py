@@ -13,7 +13,7 @@ FEATURES = "features"
 """Holds the encoded input, then what each transformer gives, and at last a solver's outputs."""
 _SPARES = ("first", "second")
 _KEPT = "kept"
-"""Holds the input of a residual connection."""
+"""Holds the input of a residual connection, or the sum of a lookup's rows."""
 _IN_PLACE = (Activation, Affine, Add, Standardise)
 FLOAT_BYTES = 4
 
@@ -47,7 +47,8 @@ def place(kernel: Kernel) -> list[Placed]:
     for operation, in_shape, out_shape in zip(
         kernel.operations, kernel.shapes, kernel.shapes[1:], strict=False
     ):
-        stays = isinstance(operation, Keep) or (isinstance(operation, _IN_PLACE) and source in writable)
+        passes_on = isinstance(operation, Keep) and in_shape == out_shape
+        stays = passes_on or (isinstance(operation, _IN_PLACE) and source in writable)
         target = source if stays else next(buffer for buffer in writable if buffer != source)
         placed.append(Placed(operation, in_shape, out_shape, source, target, reads_features=not placed))
         source = target
@@ -74,7 +75,7 @@ class Workspace:
             )
             for each in place(kernel):
                 floats[each.target] = max(floats.get(each.target, 0), each.n_out)
-                if isinstance(each.operation, Keep):
+                if isinstance(each.operation, Add):
                     floats[_KEPT] = max(floats.get(_KEPT, 0), each.n_in)
                 if isinstance(each.operation, Product):
                     sums = max(sums, each.out_shape[0])

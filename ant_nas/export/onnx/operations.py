@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from onnx import TensorProto
 from torch import Tensor
 
 from ant_nas.export.onnx.builder import ML, Builder, Operand, Value
@@ -10,7 +11,7 @@ from ant_nas.model.lowered import operations as ops
 from ant_nas.model.lowered.program import Kernel
 from ant_nas.model.quantisation import LEVELS, ROUNDING_SHIFT, SMALLEST_RANGE
 
-FOR_ONE_STEP = (ops.Convolution, ops.Depthwise, ops.Affine, ops.Ramps, ops.Waves)
+FOR_ONE_STEP = (ops.Convolution, ops.Depthwise, ops.Affine, ops.Ramps, ops.Waves, ops.Lookup)
 """These cannot take each row's constants from another step."""
 
 
@@ -26,7 +27,10 @@ class KernelWriter:
         for operation, shape in zip(self.kernel.operations[:n_operations], self.kernel.shapes, strict=False):
             if isinstance(operation, ops.Product) and operation.scale is not None:
                 x = rounded(self.op, x, len(shape))
-            if isinstance(operation, ops.Keep):
+            if isinstance(operation, ops.Lookup):
+                kept = self._looked_up(operation, x)
+                x = x if operation.numbers is None else self.op("Gather", x, operation.numbers[0], axis=1)
+            elif isinstance(operation, ops.Keep):
                 kept = x
             elif isinstance(operation, ops.Add):
                 x = self.op("Add", x, kept)
@@ -100,6 +104,17 @@ class KernelWriter:
             case ops.Constant(answer):
                 return op("Expand", self._own(answer), op("Concat", op("Shape", x, end=1), [1], axis=0))
         raise NotImplementedError(operation.kind)
+
+    def _looked_up(self, lookup: ops.Lookup, x: Value) -> Value:
+        """Sum the rows by one product, which takes fewer operators than finding and gathering them."""
+        op = self.op
+        flags, values = lookup.features[0].tensor_split([lookup.n_flags])
+        factors = [op("Gather", x, flags, axis=1)] if len(flags) else []
+        if len(values):
+            is_set = op("Greater", op("Gather", x, values, axis=1), 0.0)
+            factors.append(op("Cast", is_set, to=TensorProto.FLOAT))
+        joined = op("Concat", *factors, axis=1) if len(factors) > 1 else factors[0]
+        return op("MatMul", joined, lookup.table[0])
 
     def _by_feature(self, x: Value) -> Value:
         """[N, F] to [F, 1, N]."""

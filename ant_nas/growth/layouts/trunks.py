@@ -1,9 +1,13 @@
 """A trunk supplies the transformers of a path, at any of the sizes that a cap may call for."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
+from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.growth.settings import TreeSettings
+from ant_nas.model.lowered.front_end import as_floats
 from ant_nas.model.modules import registry
+from ant_nas.model.modules.lookup import AUTO, LookupLayer
 from ant_nas.model.modules.spec import Spec
 from ant_nas.model.nodes import Node
 from ant_nas.predictor.signature import Signature
@@ -46,6 +50,9 @@ class Trunk:
         if spec is None or index >= self.settings.growth.max_transformers:
             return None
         spec = spec.completed("transformer")
+        if spec.options.get("lookup") == AUTO:
+            # Only a path's first transformer sees the table's own features.
+            spec = spec.with_options(lookup=None if index else self._lookup)
         if isinstance(width := spec.options.get("width"), int) and width > 0:
             spec = spec.with_options(width=max(1, round(width * scale * modules.widen**index)))
             if scale < 1 and isinstance(dropout := spec.options.get("dropout"), float):
@@ -64,6 +71,16 @@ class Trunk:
 
     def initialise(self, subtree: Node) -> None:
         """Give a new subtree's transformers their first weights, unless those are random."""
+        encoding = self.signature.preprocessing and self.signature.preprocessing.inputs
+        for layer in subtree.modules():
+            if isinstance(layer, LookupLayer) and isinstance(encoding, TableEncoding):
+                layer.set_shares(as_floats(encoding.center))
+
+    @cached_property
+    def _lookup(self) -> str | None:
+        preprocessing = self.signature.preprocessing
+        layout = preprocessing.inputs.feature_layout() if preprocessing else None
+        return str(layout) if layout else None
 
 
 class PackTrunk(Trunk):

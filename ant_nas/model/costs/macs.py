@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils.flop_counter import FlopCounterMode
 
-from ant_nas.model.costs.measure import Measure
+from ant_nas.model.costs.measure import Measure, PartlyRead
 
 _PLAIN_LAYERS = {
     *(nn.Sequential, nn.ModuleList, nn.Identity, nn.Flatten, nn.Dropout, nn.Linear, nn.Conv2d),
@@ -27,6 +27,10 @@ class MultiplyAccumulates(Measure):
     attribute = "path_macs"
 
     def count(self, module: nn.Module, example: Tensor) -> int:
+        skipped = sum(layer.n_skipped_products for layer in PartlyRead.within(module))
+        return self._count_in_torch(module, example) - skipped
+
+    def _count_in_torch(self, module: nn.Module, example: Tensor) -> int:
         if all(map(_is_plain, module.modules())):
             with _ProductCounter() as products:
                 module(example)

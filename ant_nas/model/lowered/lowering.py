@@ -8,6 +8,7 @@ from torch import nn
 from ant_nas.model.lowered import operations as ops
 from ant_nas.model.lowered.operations import Operation
 from ant_nas.model.modules.layers import ACTIVATIONS, GlobalAverage, Residual
+from ant_nas.model.modules.lookup import LookupLayer
 
 _FUNCTIONS: dict[type, Any] = {layer: name for name, layer in ACTIVATIONS.items()}
 _PLAIN_OPTIONS: dict[type, dict[str, tuple[object, ...]]] = {
@@ -57,6 +58,8 @@ def _operations_of(layer: Any, has_map: bool) -> list[Operation]:
     if isinstance(layer, ops.Lowerable):
         operation = layer.lowered()
         return [operation] if isinstance(operation, ops.Constant) else [*flatten, operation]
+    if kind is LookupLayer:
+        return [*flatten, *layer.lowered()]
     if kind is Residual:
         return [ops.Keep(), *lower(layer.branch, takes_maps=has_map), ops.Add()]
     if kind is nn.Flatten:

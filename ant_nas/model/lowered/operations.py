@@ -110,10 +110,44 @@ class Keep(Operation):
     def __call__(self, x: Tensor) -> Tensor:
         return x
 
+    def aside(self, x: Tensor) -> Tensor:
+        return x
+
+
+@dataclass(frozen=True)
+class Lookup(Keep):
+    """Sets a sum of a table's rows aside for the next `Add`, and passes the numbers among the features on.
+
+    A flag's row counts times the flag. A value's row counts if its feature is above 0, which after centring
+    only the one that is set can be. So an unseen value adds nothing.
+    """
+
+    table: Tensor
+    """[rows, outputs]"""
+    features: Tensor
+    """The feature of each row. The flags come first."""
+    n_flags: int
+    numbers: Tensor | None
+    """These features are passed on. If there are none, the input is, and only its length in rows matters."""
+    scale: Tensor | None = None
+    """In int8, the value of one step of each output. The features are not rounded."""
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return x if self.numbers is None else x.index_select(1, self.numbers)
+
+    def aside(self, x: Tensor) -> Tensor:
+        factors = x.index_select(1, self.features)
+        factors[:, self.n_flags :].gt_(0)
+        return functional.linear(factors, self.table.t())
+
+    def quantised(self) -> Self:
+        scale = weight_scales(self.table.t())
+        return replace(self, table=round_weight(self.table.t(), scale).t(), scale=scale)
+
 
 @dataclass(frozen=True)
 class Add(Operation):
-    """The end of a residual connection. `run` gives it the sum."""
+    """The end of a residual connection or of a lookup. `run` gives it the sum."""
 
     def __call__(self, x: Tensor) -> Tensor:
         return x
@@ -258,6 +292,6 @@ class Constant(Operation):
 def run(operations: Sequence[Operation], x: Tensor) -> Tensor:
     kept = x
     for operation in operations:
-        kept = x if isinstance(operation, Keep) else kept
+        kept = operation.aside(x) if isinstance(operation, Keep) else kept
         x = x + kept if isinstance(operation, Add) else operation(x)
     return x

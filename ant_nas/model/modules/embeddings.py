@@ -1,6 +1,6 @@
 """Learned curves of single features, with which a small network can draw sharp thresholds.
 
-Each maps [N, F] to [N, F × (size + 1)].
+Each kind of curve maps [N, F] to [N, F × (size + 1)].
 """
 
 import math
@@ -11,13 +11,35 @@ from torch import Tensor, nn
 from ant_nas.model.lowered import operations
 
 
-class Ramps(nn.Module, operations.Lowerable):
+class Gated(nn.Module):
+    """It has a gate for each feature, on which the loss puts a price."""
+
+    GAIN = 3.0
+    """Lets a gate close within a short schedule."""
+
+    gate: nn.Parameter
+
+    def openness(self) -> Tensor:
+        """The sum of the gates, which starts as the number of features."""
+        return self.GAIN * self.gate.abs().sum()
+
+
+class Gates(Gated):
+    """Scales the weights [F, width] of features that have no curves."""
+
+    def __init__(self, n_features: int) -> None:
+        super().__init__()
+        self.gate = nn.Parameter(torch.full((n_features, 1), 1 / self.GAIN))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return rows * (self.GAIN * self.gate)
+
+
+class Ramps(Gated, operations.Lowerable):
     """Each curve is a weighted sum of soft steps, and each feature has a gate that can shut it out."""
 
     N_STEPS = 8
     SLOPE = 3.0
-    GAIN = 3.0
-    """Lets a gate close within a short schedule."""
 
     def __init__(self, n_features: int, size: int) -> None:
         super().__init__()
@@ -32,10 +54,6 @@ class Ramps(nn.Module, operations.Lowerable):
 
     def lowered(self) -> operations.Operation:
         return operations.Ramps(self.GAIN * self.gate, self.slope, self.offset, self.mix)
-
-    def openness(self) -> Tensor:
-        """The sum of the gates, which starts as the number of features."""
-        return self.GAIN * self.gate.abs().sum()
 
 
 class Waves(nn.Module, operations.Lowerable):

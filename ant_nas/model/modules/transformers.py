@@ -15,6 +15,7 @@ from ant_nas.model.modules.layers import (
     nonlinearity,
     separable_convolution,
 )
+from ant_nas.model.modules.lookup import AUTO, Curves, FeatureLayout, LookupLayer
 from ant_nas.model.modules.registry import Shape, register_transformer
 
 _MOST_COLOURS = 3
@@ -83,29 +84,38 @@ def dense(
     batch_norm: bool = False,
     activation: str = "silu",
     dropout: float = 0.0,
+    lookup: str | None = None,
 ) -> nn.Module:
-    """`layers` fully connected layers."""
+    """`layers` fully connected layers. With a `lookup`, the first looks categories up."""
     at_least(1, width=width, layers=layers)
+    layout = _layout(lookup, shape)
     block = nn.Sequential(nn.Flatten())
-    for n_inputs in [math.prod(shape)] + [width] * (layers - 1):
-        block.append(nn.Linear(n_inputs, width, bias=not batch_norm))
+    for n, n_inputs in enumerate([math.prod(shape)] + [width] * (layers - 1)):
+        if layout and n == 0:
+            block.append(LookupLayer(layout, width, curves=None))
+        else:
+            block.append(nn.Linear(n_inputs, width, bias=not batch_norm))
         block.extend([nn.BatchNorm1d(width)] if batch_norm else [])
-        block.append(nonlinearity(activation))
-        block.extend([nn.Dropout(dropout)] if dropout else [])
+        block.extend(_activation(activation, dropout))
     return block
 
 
 @register_transformer("ramps")
 def ramps(
-    shape: Shape, *, width: int = 128, size: int = 2, activation: str = "silu", dropout: float = 0.0
+    shape: Shape,
+    *,
+    width: int = 128,
+    size: int = 2,
+    activation: str = "silu",
+    dropout: float = 0.0,
+    lookup: str | None = None,
 ) -> nn.Module:
     """A fully connected layer on the features and up to `size` learned piecewise-linear curves of each."""
     at_least(0, size=size)
     at_least(1, width=width)
-    n_features = math.prod(shape)
     size = min(size, (width - 1) // _UNITS_PER_CURVE)
-    layer = dense((n_features * (size + 1),), width=width, activation=activation, dropout=dropout)
-    return nn.Sequential(Ramps(n_features, size), layer) if size else layer
+    curves = Curves(partial(Ramps, size=size), size, are_gated=True)
+    return _curved(shape, curves, width, activation, dropout, lookup)
 
 
 @register_transformer("periodic")
@@ -117,11 +127,36 @@ def periodic(
     frequency: float = 1.0,
     activation: str = "silu",
     dropout: float = 0.0,
+    lookup: str | None = None,
 ) -> nn.Module:
     """A fully connected layer on the features and up to `size` learned waves of each."""
     at_least(0, size=size)
     at_least(1, width=width)
-    n_features = math.prod(shape)
     size = min(size, math.ceil(width / _UNITS_PER_CURVE))
-    layer = dense((n_features * (size + 1),), width=width, activation=activation, dropout=dropout)
-    return nn.Sequential(Waves(n_features, size, frequency), layer) if size else layer
+    curves = Curves(partial(Waves, size=size, frequency=frequency), size, are_gated=False)
+    return _curved(shape, curves, width, activation, dropout, lookup)
+
+
+def _curved(
+    shape: Shape, curves: Curves, width: int, activation: str, dropout: float, lookup: str | None
+) -> nn.Module:
+    """Build one layer on curves of all the features or, with a `lookup`, of the numbers among them."""
+    if not curves.size:
+        return dense(shape, width=width, activation=activation, dropout=dropout, lookup=lookup)
+    if layout := _layout(lookup, shape):
+        return nn.Sequential(LookupLayer(layout, width, curves), *_activation(activation, dropout))
+    n_features = math.prod(shape)
+    layer = dense((n_features * (curves.size + 1),), width=width, activation=activation, dropout=dropout)
+    return nn.Sequential(curves.make(n_features), layer)
+
+
+def _layout(lookup: str | None, shape: Shape) -> FeatureLayout | None:
+    """Return the layout, if it has anything to look up. Where growth has filled none in, there is none."""
+    if lookup is None or lookup == AUTO:
+        return None
+    layout = FeatureLayout.parse(lookup, math.prod(shape))
+    return None if layout.has_only_numbers else layout
+
+
+def _activation(name: str, dropout: float) -> list[nn.Module]:
+    return [nonlinearity(name), nn.Dropout(dropout)] if dropout else [nonlinearity(name)]

@@ -1,0 +1,154 @@
+"""A table's first layer, in which a category is a row to look up and not an input for each of its values."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from ant_nas.model.costs.measure import PartlyRead
+from ant_nas.model.lowered import operations as ops
+from ant_nas.model.modules.embeddings import Gates, Ramps, Waves
+
+AUTO = "auto"
+"""This value of the option `lookup` asks growth to fill in the table's layout."""
+NUMBERS = "n"
+FLAGS = "f"
+CATEGORY = "c"
+
+Run = tuple[str, int]
+"""A kind of feature, and how many such follow each other."""
+
+
+@dataclass(frozen=True)
+class FeatureLayout:
+    """Says which features are numbers, which are flags of 0 or 1, and which are the values of a category.
+
+    As text, "n3 c5 f1" is three numbers, a category with five values, and a flag.
+    """
+
+    runs: tuple[Run, ...]
+
+    @classmethod
+    def of(cls, runs: Iterable[Run]) -> Self:
+        """Join neighbouring runs of numbers or of flags, which keeps a wide table's text short."""
+        joined: list[Run] = []
+        for kind, alike in groupby(runs, key=lambda run: run[0]):
+            if kind == CATEGORY:
+                joined += alike
+            else:
+                joined.append((kind, sum(length for _, length in alike)))
+        return cls(tuple(joined))
+
+    @classmethod
+    def parse(cls, text: str, n_features: int) -> Self:
+        words = str(text).split()
+        if not all(re.fullmatch(f"[{NUMBERS}{FLAGS}{CATEGORY}][1-9][0-9]*", word) for word in words):
+            raise ValueError(f"lookup must be {AUTO!r} or a layout such as 'n3 c5 f1', got {text!r}.")
+        runs = tuple((word[0], int(word[1:])) for word in words)
+        if (n_listed := sum(length for _, length in runs)) != n_features:
+            raise ValueError(f"lookup {text!r} lays out {n_listed} features.")
+        return cls(runs)
+
+    def __str__(self) -> str:
+        return " ".join(f"{kind}{length}" for kind, length in self.runs)
+
+    @property
+    def has_only_numbers(self) -> bool:
+        return all(kind == NUMBERS for kind, _ in self.runs)
+
+    @property
+    def category_sizes(self) -> list[int]:
+        return [length for kind, length in self.runs if kind == CATEGORY]
+
+    def positions(self, wanted: str) -> list[int]:
+        """List the features of one kind."""
+        kinds = [kind for kind, length in self.runs for _ in range(length)]
+        return [position for position, kind in enumerate(kinds) if kind == wanted]
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Describes what a layer does with each number before it weighs it."""
+
+    make: Callable[[int], Ramps | Waves]
+    """It takes the count of numbers."""
+    size: int
+    are_gated: bool
+
+
+class LookupLayer(nn.Module, PartlyRead):
+    """A fully connected layer, [N, F] to [N, width], that gives curves to numbers only.
+
+    The weights that a one-hot value would multiply are its embedding, which is added to the layer's sums. An
+    embedding of a few numbers would need a product of its own, so it would cost a path more and express less.
+    """
+
+    numbers: Tensor
+    features: Tensor
+    """The feature that each row of the table belongs to: the flags, and then the categories' values."""
+    categories: Tensor
+    """The category of each row. The flags have one more between them, in which no row has a share."""
+    shares: Tensor
+    """How often each row's value occurred in training, [rows, 1]."""
+
+    def __init__(self, layout: FeatureLayout, width: int, curves: Curves | None) -> None:
+        super().__init__()
+        numbers = layout.positions(NUMBERS)
+        flags = layout.positions(FLAGS)
+        features = flags + layout.positions(CATEGORY)
+        sizes = layout.category_sizes
+        self.n_flags = len(flags)
+        self.n_categories = len(sizes)
+        categories = [len(sizes)] * len(flags) + [n for n, size in enumerate(sizes) for _ in range(size)]
+        for name, values in {"numbers": numbers, "features": features, "categories": categories}.items():
+            self.register_buffer(name, torch.tensor(values, dtype=torch.long), persistent=False)
+        even_shares = [0.0] * len(flags) + [1 / size for size in sizes for _ in range(size)]
+        self.register_buffer("shares", torch.tensor(even_shares).unsqueeze(1))
+
+        self.curves = curves.make(len(numbers)) if curves and numbers else None
+        self.gates = Gates(len(features)) if curves and curves.are_gated else None
+        self.n_dense_inputs = len(numbers) * (1 + (curves.size if curves else 0))
+        # One matrix holds the table too, so that it decays and takes Muon's steps as a dense layer does.
+        self.linear = nn.Linear(self.n_dense_inputs + len(features), width)
+
+    def set_shares(self, means: Tensor) -> None:
+        """Take each value's share of the training rows from the means of all the features, [F]."""
+        values = self.features[self.n_flags :]
+        self.shares[self.n_flags :, 0] = means.to(self.shares)[values]
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.run(self.lowered(), x.flatten(1))
+
+    def lowered(self) -> list[ops.Operation]:
+        weight, rows = self.linear.weight.split([self.n_dense_inputs, len(self.features)], dim=1)
+        numbers = self.numbers if self.n_dense_inputs else None
+        lookup = ops.Lookup(self._table(rows.t().contiguous()), self.features, self.n_flags, numbers)
+        if numbers is None:
+            return [lookup, ops.Constant(self.linear.bias), ops.Add()]
+        curves = [self.curves.lowered()] if self.curves else []
+        return [lookup, *curves, ops.Dense(weight=weight, bias=self.linear.bias), ops.Add()]
+
+    def _table(self, rows: Tensor) -> Tensor:
+        """Centre each category's rows, so that an unseen value, which adds none, counts as the average."""
+        if self.gates:
+            rows = self.gates(rows)
+        means = rows.new_zeros(self.n_categories + 1, rows.shape[1])
+        means = means.index_add(0, self.categories, rows * self.shares)
+        return rows - means.index_select(0, self.categories)
+
+    @property
+    def n_skipped_products(self) -> int:
+        return self._n_unread_rows * self.linear.out_features
+
+    @property
+    def n_unread_parameters(self) -> int:
+        n_gates = self._n_unread_rows if self.gates else 0
+        return self.n_skipped_products + n_gates
+
+    @property
+    def _n_unread_rows(self) -> int:
+        return len(self.features) - self.n_flags - self.n_categories

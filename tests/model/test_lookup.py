@@ -18,7 +18,7 @@ def root(name, n_values):
     return Spec(name=name, width=WIDTH, lookup=f"n2 c{n_values} f1 c3"), (n_values + 6,)
 
 
-@pytest.mark.parametrize(("name", "n_gates"), [("dense", 0), ("periodic", 0), ("ramps", 1)])
+@pytest.mark.parametrize(("name", "n_gates"), [("dense", 0), ("periodic", 1), ("ramps", 1)])
 def test_more_values_add_to_the_whole_model_and_its_bytes_but_not_to_a_path(name, n_gates):
     def tree(n_values):
         spec, shape = root(name, n_values)
@@ -38,7 +38,7 @@ def test_more_values_add_to_the_whole_model_and_its_bytes_but_not_to_a_path(name
 def test_a_category_and_a_flag_each_cost_one_row_and_get_no_curves():
     numbers_alone = Part("transformer", Spec(name="periodic", width=WIDTH), (2,)).cost
     cost = Part("transformer", *root("periodic", 9)).cost
-    assert [cost[name] - numbers_alone[name] for name in ("n_params", "macs")] == [3 * WIDTH] * 2
+    assert [cost[name] - numbers_alone[name] for name in ("n_params", "macs")] == [3 * (WIDTH + 1), 3 * WIDTH]
 
 
 def test_an_unseen_value_counts_as_the_average_of_the_training_rows():

@@ -128,7 +128,7 @@ class Lookup(Keep):
     """The feature of each row. The flags come first."""
     n_flags: int
     numbers: Tensor | None
-    """These features are passed on. If there are none, the input is, and only its length in rows matters."""
+    """These features are passed on. If there are none, the whole input is, for a `Constant` to ignore."""
     scale: Tensor | None = None
     """In int8, the value of one step of each output. The features are not rounded."""
 

@@ -27,12 +27,18 @@ class Gated(nn.Module):
 class Gates(Gated):
     """Scales the weights [F, width] of features that have no curves."""
 
+    ROW_GAIN = 3.0
+    """A feature with curves has about three weights for each unit, and one without must learn as fast.
+
+    On four tables with many categories, 1 underfitted in a few hundred steps and 8 overfitted the small ones.
+    """
+
     def __init__(self, n_features: int) -> None:
         super().__init__()
         self.gate = nn.Parameter(torch.full((n_features, 1), 1 / self.GAIN))
 
     def forward(self, rows: Tensor) -> Tensor:
-        return rows * (self.GAIN * self.gate)
+        return rows * (self.ROW_GAIN * self.GAIN * self.gate)
 
 
 class Ramps(Gated, operations.Lowerable):

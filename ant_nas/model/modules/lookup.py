@@ -77,7 +77,6 @@ class Curves:
     make: Callable[[int], Ramps | Waves]
     """It takes the count of numbers."""
     size: int
-    are_gated: bool
 
 
 class LookupLayer(nn.Module, PartlyRead):
@@ -89,13 +88,14 @@ class LookupLayer(nn.Module, PartlyRead):
 
     numbers: Tensor
     features: Tensor
-    """The feature that each row of the table belongs to: the flags, and then the categories' values."""
+    """Each row of the table belongs to one of these: the flags, and then the categories' values."""
     categories: Tensor
-    """The category of each row. The flags have one more between them, in which no row has a share."""
+    """Each row is in one of these. The flags are in an extra one, with shares of 0, and stay uncentred."""
     shares: Tensor
-    """How often each row's value occurred in training, [rows, 1]."""
+    """This says how often each row's value occurred in training, [rows, 1]."""
 
     def __init__(self, layout: FeatureLayout, width: int, curves: Curves | None) -> None:
+        """With `curves`, even of size 0, each row has a gate. Without one, rare values soon overfit."""
         super().__init__()
         numbers = layout.positions(NUMBERS)
         flags = layout.positions(FLAGS)
@@ -109,8 +109,8 @@ class LookupLayer(nn.Module, PartlyRead):
         even_shares = [0.0] * len(flags) + [1 / size for size in sizes for _ in range(size)]
         self.register_buffer("shares", torch.tensor(even_shares).unsqueeze(1))
 
-        self.curves = curves.make(len(numbers)) if curves and numbers else None
-        self.gates = Gates(len(features)) if curves and curves.are_gated else None
+        self.curves = curves.make(len(numbers)) if curves and curves.size and numbers else None
+        self.gates = Gates(len(features)) if curves else None
         self.n_dense_inputs = len(numbers) * (1 + (curves.size if curves else 0))
         # One matrix holds the table too, so that it decays and takes Muon's steps as a dense layer does.
         self.linear = nn.Linear(self.n_dense_inputs + len(features), width)

@@ -114,7 +114,7 @@ def ramps(
     at_least(0, size=size)
     at_least(1, width=width)
     size = min(size, (width - 1) // _UNITS_PER_CURVE)
-    curves = Curves(partial(Ramps, size=size), size, are_gated=True)
+    curves = Curves(partial(Ramps, size=size), size)
     return _curved(shape, curves, width, activation, dropout, lookup)
 
 
@@ -133,7 +133,7 @@ def periodic(
     at_least(0, size=size)
     at_least(1, width=width)
     size = min(size, math.ceil(width / _UNITS_PER_CURVE))
-    curves = Curves(partial(Waves, size=size, frequency=frequency), size, are_gated=False)
+    curves = Curves(partial(Waves, size=size, frequency=frequency), size)
     return _curved(shape, curves, width, activation, dropout, lookup)
 
 
@@ -141,13 +141,11 @@ def _curved(
     shape: Shape, curves: Curves, width: int, activation: str, dropout: float, lookup: str | None
 ) -> nn.Module:
     """Build one layer on curves of all the features or, with a `lookup`, of the numbers among them."""
-    if not curves.size:
-        return dense(shape, width=width, activation=activation, dropout=dropout, lookup=lookup)
     if layout := _layout(lookup, shape):
         return nn.Sequential(LookupLayer(layout, width, curves), *_activation(activation, dropout))
     n_features = math.prod(shape)
     layer = dense((n_features * (curves.size + 1),), width=width, activation=activation, dropout=dropout)
-    return nn.Sequential(curves.make(n_features), layer)
+    return nn.Sequential(curves.make(n_features), layer) if curves.size else layer
 
 
 def _layout(lookup: str | None, shape: Shape) -> FeatureLayout | None:

@@ -7,7 +7,7 @@ data: {kind: table, compress_skew: true}
 # The first trial. The root takes its width and dropout from the transformer.
 modules:
   root: ramps
-  transformer: {name: dense, width: 128, dropout: 0.15}
+  transformer: {name: dense, width: 128, dropout: 0.15, lookup: auto}
   router: linear
   solver: linear
 growth: {max_transformers: 3, max_leaves: 64}
@@ -22,4 +22,4 @@ recipes:
       growth: {max_leaves: 512, max_depth: 12}
       training: {batch_size: 512, optimizer: adam, learning_rate: 0.012}
       refinement: {refit_steps: 400}
-      experimental: {deepen_first: true, router_share: 0.25, final_share: 0.42, trial_share: 0.05}
+      experimental: {deepen_first: true, router_share: 0.25, final_share: 0.25, refit_share: 0.27, trial_share: 0.05}

@@ -16,7 +16,7 @@ from ant_nas.growth.plan import Plan
 from ant_nas.growth.settings import TreeSettings
 from ant_nas.growth.throughput import Throughput
 from ant_nas.teaching.options import users_model
-from ant_nas.teaching.teach import teach
+from ant_nas.teaching.teach import retaught, teach
 from ant_nas.training.refit import n_refit_steps, refit
 
 _TRIAL_SHARE = 0.3
@@ -53,27 +53,25 @@ def fit_model(
     refit_seconds = 0.0
     if budget.is_limited:
         throughput = Throughput.measure(usual, data, budget)  # so that all trials get the same effort
-        refit_seconds = throughput.refit_seconds(data, budget.seconds / len(seeds))
+        refit_seconds = throughput.refit_seconds(data, budget.seconds, len(seeds))
         budget = budget.less(throughput.scoring_seconds(2 * data.n_held_out))
         effort = throughput.allowance(max(1, budget.left) / len(seeds), _TRIAL_SHARE if is_long else 1).effort
 
     trees = []
-    members = []
+    fitting = budget.less(refit_seconds)
     for n, seed in enumerate(seeds):
-        own = budget.share(1 / (len(seeds) - n))
+        own = fitting.share(1 / (len(seeds) - n))
         with recorder(plan, data) as callbacks:
-            fitted = fit_tree(
-                plan,
-                data,
-                seed,
-                effort=effort,
-                budget=own.less(refit_seconds),
-                final=is_long,
-                callbacks=callbacks,
+            trees.append(
+                fit_tree(plan, data, seed, effort=effort, budget=own, final=is_long, callbacks=callbacks)
             )
-        trees.append(fitted)
-        is_refitted = n_refit_steps(data, plan.settings) > 0
-        members.append(
-            refit(fitted.member, data, plan.settings, seed, own).member if is_refitted else fitted.member
-        )
+
+    members = [each.member for each in trees]
+    if n_refit_steps(data, plan.settings):
+        seed = problem.study.settings.seed
+        data = retaught(problem.data, problem.teacher, plan.settings, seed, budget).to(device)
+        for n, seed in enumerate(seeds):
+            members[n] = refit(
+                members[n], data, plan.settings, seed, budget.share(1 / (len(seeds) - n))
+            ).member
     return Model(members, data.preprocessing), trees

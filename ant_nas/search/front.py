@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ant_nas.common.budget import Budget
 from ant_nas.common.errors import InputError
 from ant_nas.config.problem import Problem
 from ant_nas.data.preprocessing import Preprocessing
@@ -17,42 +16,12 @@ from ant_nas.model.tree import Tree
 from ant_nas.predictor import store
 from ant_nas.predictor.metrics import Metric, shown_metric
 from ant_nas.predictor.scoring import predictions_of
-from ant_nas.search.linear import LINEAR_SECONDS, fit_linear
+from ant_nas.search.linear import fit_linear
 from ant_nas.search.policy.selection import frontier_points, pareto_front
-from ant_nas.search.run.queue import TrialQueue
 from ant_nas.search.run.records import TrialResult
 from ant_nas.search.run.run import Run
-from ant_nas.training.refit import n_refit_steps, refit
 
 log = logging.getLogger(__name__)
-
-_CLOSING_SECONDS = 2
-"""This is left for writing the results."""
-_WHOLE_REFIT = 0.9
-"""A refit that took less than this share of its steps is tried again when the run is next resumed."""
-
-
-def refit_cheaper_points(run: Run, problem: Problem, budget: Budget) -> None:
-    """Train a frontier's other models on the validation rows too, and leave `best/` its share of the time."""
-    study = problem.study
-    data = problem.data
-    if not study.settings.frontier or not n_refit_steps(data, study.settings):
-        return
-    budget = budget.less(_CLOSING_SECONDS + LINEAR_SECONDS)
-    cheaper = frontier_points(TrialQueue(run).results())[1:]
-    due = [each for each in cheaper if run.outer.get("refitted_points", {}).get(each.label, 0) < _WHOLE_REFIT]
-    for n, each in enumerate(due):
-        try:
-            (member,), _ = store.load(run.folder.model(each.label))
-        except InputError:  # The results will say that it is left out.
-            continue
-        settings = study.plan(data, run.outer.trials()[each.tree.trial].params, each.record.cap).settings
-        refitted = refit(member, data, settings, study.settings.seed, budget.share(1 / (len(due) - n + 1)))
-        with run.database.lock():
-            shares = run.outer.get("refitted_points", {})
-            if refitted.share > shares.get(each.label, 0):
-                store.save(run.folder.root / _refitted_path(each), [refitted.member], data.preprocessing)
-                run.outer.set("refitted_points", shares | {each.label: refitted.share})
 
 
 def describe_size(trees: Sequence[Tree], preprocessing: Preprocessing) -> dict[str, int | None]:
@@ -126,7 +95,7 @@ class Front:
         if self.problem.study.settings.frontier and outer.get("best") == [result.label]:
             path, share = "best", outer.get("refit_share", 0.0)
         else:
-            path, share = _refitted_path(result), outer.get("refitted_points", {}).get(result.label, 0.0)
+            path, share = refitted_path(result), outer.get("refitted_points", {}).get(result.label, 0.0)
         return (path, share) if share else (f"models/{result.label}", 0.0)
 
     def _linear(self) -> dict[str, Any] | None:
@@ -157,5 +126,5 @@ class Front:
         return self.run.outer.remembered(f"{'tested' if test else 'measured'}:{name}", subject, measure)
 
 
-def _refitted_path(result: TrialResult) -> str:
+def refitted_path(result: TrialResult) -> str:
     return f"models/{result.label}-refitted"

@@ -8,10 +8,9 @@ from typing import Any
 from ant_nas.common.errors import InputError, SearchError
 from ant_nas.config.problem import Problem
 from ant_nas.search.best import publish_best
-from ant_nas.search.front import refit_cheaper_points
 from ant_nas.search.policy.aborting import abort_reason
 from ant_nas.search.progress import Progress, reporting_progress
-from ant_nas.search.refitting import refit_best
+from ant_nas.search.refitting import refit_chosen
 from ant_nas.search.results import write_results
 from ant_nas.search.run.queue import TrialQueue
 from ant_nas.search.run.run import Run
@@ -39,8 +38,7 @@ def supervise(
             with reporting_progress(run, job, heartbeat, report):
                 executor(job, problem.data, heartbeat)
             _tidy_up(run, queue, heartbeat)
-            refit_cheaper_points(run, problem, job.budget)
-            refit_best(run, problem, job.budget)
+            refit_chosen(run, problem, job.budget)
         except BaseException:
             run.database.patience = 1
             with suppress(OSError, InputError, SearchError):  # the first error is the one to report

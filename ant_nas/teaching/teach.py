@@ -85,9 +85,9 @@ def teach(
 def retaught(
     data: Dataset, teacher: Teacher | None, settings: TreeSettings, seed: int, budget: Budget
 ) -> Dataset:
-    """Return the data for a refit, with synthetic rows from a teacher that has learned the held-out rows too.
+    """Return the data for a refit, with synthetic rows from a teacher that has learned the held-out rows.
 
-    No score may come from that teacher, so it is not kept. One that cannot be refitted leaves the data as it is.
+    No score may come from that teacher, so it is not kept. One that cannot be refitted changes nothing.
     """
     if not teacher or not data.synthetic or not settings.experimental.refit_share or budget.left <= 0:
         return data

@@ -125,16 +125,17 @@ class Scheduler:
             log.warning(f"The training speed could not be measured: {describe_failure(error)}")
             allowance = Allowance(seconds=round(seconds / 4 / n_rungs, 1))
             scoring = 0.05 * seconds
+            refitting = 0.0
         else:
             allowance = self._trial_allowance(throughput, seconds)
             scoring = throughput.scoring_seconds(len(data.validation) + 3 * len(data.selection))
             n_trees = self._settings.ensemble.size * n_rungs
             n_tested = n_trees + 1  # The verdict scores the first trial too.
             scoring += throughput.cpu_scoring_seconds(self._job.n_test_rows * n_tested + len(data.selection))
-            scoring += throughput.refit_seconds(data, seconds) * n_trees
             scoring += (_CLOSING_BUILDS + len(self._caps)) * throughput.build_seconds
             scoring += LINEAR_SECONDS if self._caps else 0
-        return allowance, budget.less(min(seconds / 3, _CLOSING_SECONDS + scoring))
+            refitting = throughput.refit_seconds(data, seconds, n_trees)
+        return allowance, budget.less(min(seconds / 3, _CLOSING_SECONDS + scoring) + refitting)
 
     def _trial_allowance(self, throughput: Throughput, seconds: float) -> Allowance:
         share = self._settings.experimental.trial_share

@@ -16,7 +16,7 @@ _PATIENCE = 30
 """The folds' loss is noisy, so a few rounds without a gain mean nothing."""
 _MAX_HIDDEN_SHARE = 0.3
 """One booster leaves out several folds, unless that would take more of its rows than this."""
-_PARAMETERS = {
+_PARAMETERS: dict[str, Any] = {
     "learning_rate": 0.08,
     "min_data_in_leaf": 10,
     "bagging_fraction": 0.8,

@@ -57,7 +57,7 @@ class Table:
         if self.task == "regression":
             error = root_mean_squared_error(truth, model.predict(self.file("test")))
         else:
-            classes = truth.astype(str).map({str(label): n for n, label in enumerate(model.classes)})
+            classes = truth.astype(str).map({str(label): n for n, label in enumerate(model.labels)})
             chances = model.predict_proba(self.file("test"))
             if self.task == "binary":
                 error = 1 - roc_auc_score(classes, chances[:, 1])

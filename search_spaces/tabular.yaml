@@ -24,8 +24,30 @@ training:
   sparsity: {low: 0.02, high: 0.5, log: true}
 taught:
   modules:
+    root:
+      periodic: {frequency: [1.0, 2.0, 4.0]}
+    transformer:
+      dense:
+        width: [64, 128, 256]
+        activation: [relu, silu]
+        dropout: 0.0  # what synthetic rows leave of it would only slow a step
     router: [linear]  # only these two can be packed
     solver: [linear]
-    transformer: {dense: {dropout: 0.0}}  # what synthetic rows leave of it would only slow a step
+  growth:
+    max_leaves: [1, 8, 512]
   training:
-    synthetic_share: {low: 0.5, high: 0.85, step: 0.05}
+    optimizer: [muon, adam]
+    learning_rate: [0.006, 0.012]
+    weight_decay: 0.1  # synthetic rows leave too little of it to matter
+    sparsity: [0.02, 0.12]
+    synthetic_share: [0.75, 0.95]
+  portfolio:
+    - {modules.root: {name: periodic, frequency: 2.0}}
+    - {modules.transformer.width: 64, growth.max_leaves: 1}
+    - {training.synthetic_share: 0.95, training.sparsity: 0.02}
+capped:
+  taught:
+    portfolio:
+      - {modules.root: {name: periodic, frequency: 2.0}, growth.max_leaves: 1}
+      - {growth.max_transformers: 2, training.synthetic_share: 0.95}
+      - {training.optimizer: muon, growth.max_leaves: 8}

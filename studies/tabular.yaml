@@ -18,8 +18,17 @@ recipes:
     experimental: {packing: true, continuous_deepening: true}
     teacher: auto
     taught:
-      modules: {transformer: {dropout: 0.0}}
-      growth: {max_leaves: 512, max_depth: 12}
-      training: {batch_size: 512, optimizer: adam, learning_rate: 0.012}
+      modules: {transformer: {dropout: 0.0, activation: relu}}
+      growth: {root_transformers: 2, max_leaves: 512, max_depth: 12}
+      training: {batch_size: 512, learning_rate: 0.012}
       refinement: {refit_steps: 400}
-      experimental: {deepen_first: true, router_share: 0.25, final_share: 0.25, refit_share: 0.27, trial_share: 0.05}
+      experimental:
+        deepen_first: true
+        router_share: 0.25
+        n_founders: 5
+        trial_share: 0.03
+        final_share: 0.22
+        refit_share: 0.27
+    capped:
+      taught:
+        training: {optimizer: adam}  # Muon moves only the transformers, which a cap leaves small

@@ -6,7 +6,17 @@ from typing import Any
 from ant_nas.common.errors import InputError
 from ant_nas.growth.settings import MODULE_ROLES
 
-_CONDITIONAL_KEYS = ("modules", "training", "growth", "refinement", "augment", "experimental")
+_CONDITIONAL_KEYS = (
+    "modules",
+    "training",
+    "growth",
+    "refinement",
+    "augment",
+    "experimental",
+    "portfolio",
+    "taught",
+)
+"""`taught` is applied last, so another section may add to it."""
 
 
 def nest(dotted: Mapping[str, Any]) -> dict[str, Any]:

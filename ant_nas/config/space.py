@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from optuna.distributions import BaseDistribution
 
+from ant_nas.common.errors import InputError
 from ant_nas.common.schema import Schema
 from ant_nas.config.dimensions import Dimension, parse_dimensions
 from ant_nas.config.nesting import flatten, merge, nest, with_section
@@ -26,6 +27,8 @@ class Space:
     """The values of all that does not vary, and the starting point for all that does."""
     dimensions: tuple[Dimension, ...]
     origin: SpaceOrigin
+    variants: tuple[dict[str, Any], ...] = ()
+    """Each is a change to `settings` that is known to do well on some data."""
 
     @classmethod
     def parse(
@@ -34,7 +37,10 @@ class Space:
         """Validate a space against a study. The `fixed` keys keep the study's values."""
         origin = SpaceOrigin(content=dict(content), fixed=tuple(sorted(fixed)))
         content = with_section(content, "taught", settings.teacher != NO_TEACHER, source)
-        space = cls(settings, tuple(parse_dimensions(content, settings, fixed, source)), origin)
+        variants = _parse_variants(content.pop("portfolio", None) or [], source)
+        space = cls(settings, tuple(parse_dimensions(content, settings, fixed, source)), origin, variants)
+        for variant in variants:
+            space._apply(variant, f"{source}: portfolio")
         for dimension in space.dimensions:
             for value in dimension.extremes():
                 under = dimension.given.get(value, ())
@@ -44,7 +50,19 @@ class Space:
 
     def start(self) -> dict[str, Any]:
         """The parameters of the study's own configuration."""
-        values = self.settings.model_dump()
+        return self._nearest({})
+
+    def portfolio(self) -> list[dict[str, Any]]:
+        """Return the parameters of the first trials: the study's own, and each variant that differs."""
+        distinct: list[dict[str, Any]] = []
+        for params in map(self._nearest, ({}, *self.variants)):
+            if params not in distinct:
+                distinct.append(params)
+        return distinct
+
+    def _nearest(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the point of the space that is nearest to the study's settings with these changes."""
+        values = merge(self.settings.model_dump(), nest(changes))
         own = flatten(values)
         values = merge(values, nest({d.key: d.nearest(own.get(d.key)) for d in self.dimensions if d.given}))
         for key, role in MODULE_ROLES.items():
@@ -89,3 +107,12 @@ class Space:
     def _apply(self, values: Mapping[str, Any], source: object) -> TreeSettings:
         own = self.settings.model_dump(include=set(TreeSettings.model_fields))
         return TreeSettings.parse(merge(own, nest(values)), source)
+
+
+def _parse_variants(entries: Any, source: object) -> tuple[dict[str, Any], ...]:
+    if not isinstance(entries, list | tuple) or not all(isinstance(each, Mapping) for each in entries):
+        raise InputError(
+            f"{source}: portfolio: expected a list of settings, such as [{{'modules.router': 'mlp'}}], "
+            f"got {entries!r}."
+        )
+    return tuple(map(dict, entries))

@@ -48,7 +48,7 @@ class Plan:
             "training.tune": False,
             "router": "split" in settings.growth.actions,
             "training.synthetic_share": self.is_taught,
-            "training.sparsity": any(spec.name == "ramps" for spec in edge),
+            "training.sparsity": any(spec.name == "ramps" or spec.options.get("lookup") for spec in edge),
             "growth.exit_reach": isinstance(self.layout, CascadeLayout),
             **{key: bool(summary[key]) for key in summary if key.startswith(("augment.", "training.low_"))},
         }
@@ -96,7 +96,9 @@ def _longest_edge(tree: Tree) -> list[Spec]:
 def _described(spec: Spec, role: registry.Role) -> str:
     """Write a module as a call, such as "dense(width=6)", with its width and what is not a default."""
     defaults = registry.options(role, spec.name)
-    options = spec.completed(role).options
+    options = dict(spec.completed(role).options)
+    if options.get("lookup"):
+        options["lookup"] = True  # The layout is the table's, and as long as the table is wide.
     shown = [
         f"{key}={value}" for key, value in options.items() if key == "width" or value != defaults.get(key)
     ]

@@ -21,7 +21,7 @@ from ant_nas.predictor.predictions import Predictions
 from ant_nas.predictor.scorers import chosen_metric
 from ant_nas.predictor.scoring import predictions_of
 from ant_nas.teaching.built_in import BUILT_IN, BuiltIn
-from ant_nas.teaching.labelling import synthetic_rows
+from ant_nas.teaching.labelling import synthetic_rows, with_real_rows
 from ant_nas.teaching.teachers import OwnTeacher, Teacher
 from ant_nas.teaching.users import users_teacher
 from ant_nas.training.failures import describe_failure
@@ -97,9 +97,8 @@ def retaught(
     if refitted is None:
         return data
     labelling = budget.share(_RELABELLING_SHARE)
-    return replace(
-        data, synthetic=synthetic_rows(replace(data, train=rows), refitted, len(data.synthetic), labelling)
-    )
+    synthetic = synthetic_rows(replace(data, train=rows), refitted, len(data.synthetic), labelling)
+    return replace(data, synthetic=with_real_rows(synthetic, rows, refitted))
 
 
 def _built_in(data: Dataset) -> BuiltIn:

@@ -18,10 +18,10 @@ from ant_nas.training.refinement import training_source, tree_loss
 from ant_nas.training.schedule import Schedule
 from ant_nas.training.settings import FitSettings
 
-_BRIEF_RATE = 0.3
-"""A brief refit takes this share of the tree's learning rate, so that it stays near the validated tree."""
-_LONG_RATE = 0.6
-"""A long one has a better teacher to move towards, and the steps to settle again."""
+_RATE = 0.3
+"""A refit takes this share of the tree's learning rate, so that it stays near the validated tree."""
+_LONG_LABELS = 0.2
+"""A long refit cuts the real labels' share of a batch to this part. It would learn noisy ones by heart."""
 _LONG_STEPS = 0.5
 """A long refit has this share of a final refinement's steps."""
 _LEAST_SHARE = 0.1
@@ -58,8 +58,7 @@ def refit(
     """Train a copy of the tree on all the real rows. It keeps its calibration."""
     tree = copy.deepcopy(member.tree)
     place(tree, data.train.device)
-    rate = _LONG_RATE if settings.experimental.refit_share else _BRIEF_RATE
-    training = settings.training.model_copy(update={"learning_rate": rate * settings.training.learning_rate})
+    settings = _gentler(settings)
     schedule = Schedule(max(settings.refinement.refit_steps, n_refit_steps(data, settings)), n_checks=1)
     with trainable_tree(tree, settings) as trained, seeded(derive(seed, "refit"), data.train.device):
         loss = tree_loss(trained, data.n_training_rows, settings)
@@ -69,7 +68,7 @@ def refit(
             source,
             lambda batch, _: loss(batch, 1.0),
             lambda: 0.0,
-            training,
+            settings.training,
             schedule,
             budget=budget,
         )
@@ -81,3 +80,11 @@ def refit(
         keep_within(tree, data.validation, settings.max_mean_macs)
     shares = leaf_shares(tree.eval(), data.selection)
     return Refit(replace(member, tree=tree, shares=shares, before_refit=weights_of(member.tree)), share)
+
+
+def _gentler(settings: FitSettings) -> FitSettings:
+    training = settings.training
+    changes = {"learning_rate": _RATE * training.learning_rate}
+    if settings.experimental.refit_share:
+        changes["synthetic_share"] = 1 - _LONG_LABELS * (1 - training.synthetic_share)
+    return settings.model_copy(update={"training": training.model_copy(update=changes)})

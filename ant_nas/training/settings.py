@@ -79,6 +79,8 @@ class ExperimentalSettings(Schema):
     """Against the clock, the most of a training's time that goes to validations before its last."""
     halving: bool = False
     """Against the clock, choose the tree for the final refinement by successive halving."""
+    n_founders: int | None = Field(None, ge=1)
+    """After so many trials, each starts from those of the best tree's weights that fit it. If null, none."""
     teacher_share: float = Field(0.33, gt=0, lt=1)
     """The most of --time for training a teacher and for its labelling."""
     refit_share: float = Field(0, ge=0, lt=0.6)

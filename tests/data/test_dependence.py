@@ -12,7 +12,8 @@ from ant_nas.data.splits import INDEPENDENT, Splitter
 from ant_nas.predictor.confidence import confidence_intervals
 from ant_nas.predictor.metrics import METRICS
 from ant_nas.predictor.predictions import Predictions
-from ant_nas.teaching.blend.boosting import fit_forest
+from ant_nas.teaching.blend.boosting import Boosting
+from ant_nas.teaching.blend.extra_trees import ExtraTrees
 from ant_nas.teaching.blend.folds import Folds
 from tests.support.data import TINY, blobs_frame, problem_of
 
@@ -73,8 +74,8 @@ def test_a_teachers_folds_score_it_on_people_that_it_has_not_seen(key, n_people)
     for held, may_learn in zip(folds.held, folds.may_learn(torch.arange(len(rows)), 8), strict=True):
         assert may_learn.any()
         assert not torch.isin(person[may_learn], person[held]).any()
-    forest = fit_forest(folds, 15, UNLIMITED, rival_loss=np.inf)
-    assert folds.loss(folds.answers(forest.outputs)) > 0.4
+    for recipe in (Boosting(leaves=8, feature_share=1, rounds=15), ExtraTrees(trees=8)):
+        assert folds.loss(folds.answers(recipe.fit(folds, UNLIMITED).outputs)) > 0.4
 
 
 @pytest.mark.parametrize("key", ["group", "time"])

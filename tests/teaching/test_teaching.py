@@ -16,8 +16,6 @@ from ant_nas.data.images.synthetic import Blender
 from ant_nas.growth.settings import OBJECT_TEACHER
 from ant_nas.teaching import built_in
 from ant_nas.teaching import teach as teaching
-from ant_nas.teaching.blend.boosting import fit_forest
-from ant_nas.teaching.blend.folds import Folds
 from ant_nas.teaching.users import users_teacher
 from tests.support.data import QUICK, Oracle, blobs_frame, problem_of, stripes, waves
 from tests.support.processes import studies_of
@@ -79,7 +77,7 @@ def test_validation_rows_that_were_given_apart_are_never_trained_on(here):
 
 
 def test_no_held_out_row_reaches_the_teacher_or_its_synthetic_rows(monkeypatch):
-    monkeypatch.setattr(teaching, "_beats_a_tree", lambda *_: True)
+    monkeypatch.setattr(teaching, "_loses_to_a_tree", lambda *_: False)
 
     def pool(frame):
         problem = problem_of(frame, "y", **{"experimental.teacher_effort": 0.015})
@@ -92,16 +90,6 @@ def test_no_held_out_row_reaches_the_teacher_or_its_synthetic_rows(monkeypatch):
     first, second = pool(waves()), pool(changed)
     assert torch.equal(first.inputs, second.inputs)
     assert torch.equal(first.y, second.y)
-
-
-def test_boosting_finds_thresholds_and_its_stored_forest_answers_as_it_did():
-    frame = waves(600).assign(y=lambda f: (f.a > 0.7) * 2.0 + (f.b > -1) + 0.01 * f.a)
-    rows = problem_of(frame, "y").data.train
-    torch.manual_seed(0)
-    folds = Folds.draw(rows, 1)
-    expert = fit_forest(folds, 60, UNLIMITED, rival_loss=np.inf)
-    assert folds.loss(expert.outputs) < 0.06
-    assert (expert.module(rows.x(torch.arange(len(rows)))).mean(0) - rows.y).square().mean() < 0.04
 
 
 def test_a_deep_tree_that_is_taught_beats_a_chain_under_the_same_cap():
@@ -134,7 +122,7 @@ def test_a_deep_split_has_shallower_rivals_among_the_trials(here):
     assert len(splits) > 1
 
 
-def test_a_teacher_that_is_no_better_than_a_tree_is_dropped(here, caplog):
+def test_a_teacher_that_is_clearly_worse_than_a_tree_is_dropped(here, caplog):
     useless = DummyRegressor(strategy="constant", constant=9).fit(waves()[["a", "b", "soil"]], waves()["y"])
     assert search("run", teacher=useless).summary["teacher"] is None
     assert "so it is dropped" in caplog.text
@@ -147,7 +135,7 @@ def test_a_run_refuses_to_go_on_with_another_teacher(here):
 
 
 def test_a_users_classifier_gets_its_own_columns_and_keeps_its_labels(monkeypatch):
-    monkeypatch.setattr(teaching, "_beats_a_tree", lambda *_: True)
+    monkeypatch.setattr(teaching, "_loses_to_a_tree", lambda *_: False)
     seen, frame = blobs_frame(seed=1), blobs_frame().drop(columns="colour")
     forest = RandomForestClassifier(5, random_state=0).fit(seen[["b", "a"]], seen["kind"])
     only_taught = TAUGHT | {"training.synthetic_share": 1, "refinement.min_steps": 150}

@@ -29,10 +29,16 @@ class Tuner:
         self._peers = self._study()
 
     def propose(self, space: Space, seed: int) -> dict[str, Any]:
-        """Each allowance begins with the best parameters of the earlier ones, or else the study's own."""
+        """Each allowance begins with the best parameters of the earlier ones, and then has the portfolio."""
+        complete = [trial for trial in self._all if trial.state == TrialState.COMPLETE]
+        if complete and not self._equal:
+            return min(complete, key=lambda trial: trial.values).params
+        start, *variants = space.portfolio()
         if not self._equal:
-            complete = [trial for trial in self._all if trial.state == TrialState.COMPLETE]
-            return min(complete, key=lambda trial: trial.values).params if complete else space.start()
+            return start
+        tried = [entry.trial.params for entry in self._equal]
+        if untried := [params for params in variants if params not in tried]:
+            return untried[0]
         self._peers.sampler = optuna.samplers.TPESampler(n_startup_trials=_N_RANDOM_TRIALS, seed=seed)
         trial = self._peers.ask()
         return space.draw(lambda dimension: suggest_value(trial, dimension))

@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from harness import absolute, command_line, kept, print_machine, print_table, run_all, search
 from scipy.stats import gmean
 from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
 
 import ant_nas
-from benchmarks.harness import absolute, command_line, kept, print_machine, print_table, run_all, search
 
 BASELINE = "CatBoost"
 PEERS = ("LightGBM", "RealMLP", "TabM")

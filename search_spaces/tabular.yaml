@@ -24,11 +24,9 @@ training:
   sparsity: {low: 0.02, high: 0.5, log: true}
 taught:
   modules:
-    root:
-      periodic: {frequency: [1.0, 2.0, 4.0]}
     transformer:
       dense:
-        width: [64, 128, 256]
+        width: {high: 256}
         activation: [relu, silu]
         dropout: 0.0  # what synthetic rows leave of it would only slow a step
     router: [linear]  # only these two can be packed
@@ -37,13 +35,11 @@ taught:
     max_leaves: [1, 8, 512]
   training:
     optimizer: [muon, adam]
-    learning_rate: [0.006, 0.012]
     weight_decay: 0.1  # synthetic rows leave too little of it to matter
-    sparsity: [0.02, 0.12]
-    synthetic_share: [0.75, 0.95]
+    synthetic_share: {low: 0.5, high: 0.95, step: 0.05}
   portfolio:
     - {modules.root: {name: periodic, frequency: 2.0}}
-    - {modules.transformer.width: 64, growth.max_leaves: 1}
+    - {modules.transformer: {name: dense, width: 64}, growth.max_leaves: 1}
     - {training.synthetic_share: 0.95, training.sparsity: 0.02}
 capped:
   taught:

@@ -37,7 +37,7 @@ class Space:
         """Validate a space against a study. The `fixed` keys keep the study's values."""
         origin = SpaceOrigin(content=dict(content), fixed=tuple(sorted(fixed)))
         content = with_section(content, "taught", settings.teacher != NO_TEACHER, source)
-        variants = _parse_variants(content.pop("portfolio", None) or [], source)
+        variants = _parse_variants(content.pop("portfolio", None) or [], fixed, source)
         space = cls(settings, tuple(parse_dimensions(content, settings, fixed, source)), origin, variants)
         for variant in variants:
             space._apply(variant, f"{source}: portfolio")
@@ -109,10 +109,10 @@ class Space:
         return TreeSettings.parse(merge(own, nest(values)), source)
 
 
-def _parse_variants(entries: Any, source: object) -> tuple[dict[str, Any], ...]:
+def _parse_variants(entries: Any, fixed: Collection[str], source: object) -> tuple[dict[str, Any], ...]:
     if not isinstance(entries, list | tuple) or not all(isinstance(each, Mapping) for each in entries):
         raise InputError(
             f"{source}: portfolio: expected a list of settings, such as [{{'modules.router': 'mlp'}}], "
             f"got {entries!r}."
         )
-    return tuple(map(dict, entries))
+    return tuple({key: value for key, value in each.items() if key not in fixed} for each in entries)

@@ -109,7 +109,10 @@ def _room_for_own_modules(study: Study, layers: list[Layer]) -> Layer:
     )
     if own.get("backbone") or not is_replaced:
         return {}
-    changes: Layer = {"growth": {"root_transformers": own.get("growth.root_transformers", 1)}}
+    is_table = flatten(reduce(merge, layers)).get("data.kind") == "table"
+    changes: Layer = (
+        {} if is_table else {"growth": {"root_transformers": own.get("growth.root_transformers", 1)}}
+    )
     keeps_a_root = study.names_a_root or any(key.startswith("modules.root") for key in own)
     return changes if keeps_a_root else changes | {"modules": {"root": None}}
 

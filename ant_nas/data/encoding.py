@@ -13,8 +13,8 @@ from ant_nas.data.examples import Examples
 from ant_nas.data.readers.options import ReadOptions
 from ant_nas.data.rows import Rows
 from ant_nas.data.settings import AugmentSettings, DataSettings
+from ant_nas.model.feature_layout import FeatureLayout
 from ant_nas.model.lowered.front_end import FrontEnd
-from ant_nas.model.modules.lookup import FeatureLayout
 
 Augmentation = Callable[[Tensor], Tensor]
 

@@ -13,6 +13,7 @@ from ant_nas.data.dataset import Dataset
 from ant_nas.growth.layouts.chain import Layout
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.modules.embeddings import Ramps, Waves
+from ant_nas.model.modules.lookup import LookupLayer
 from ant_nas.model.modules.part import Part
 from ant_nas.model.nodes import Leaf
 from ant_nas.model.torch_state import derive, seeded
@@ -72,9 +73,11 @@ def _copy_weights(old: Part, new: Part) -> bool:
     """Put each of the old part's tensors into the first units of the new one's. Say whether all fitted."""
     old_layers = _layers(old)
     new_layers = _layers(new)
-    embedding = next((layer for layer in new_layers[:1] if isinstance(layer, Ramps | Waves)), None)
+    embedding = next((layer for layer in new_layers if isinstance(layer, Ramps | Waves)), None)
     if embedding and len(old_layers) < len(new_layers):  # The parent was too narrow to have curves.
-        new_layers = new_layers[1:]
+        new_layers.remove(embedding)
+    lookup = next((layer for layer in new_layers if isinstance(layer, LookupLayer)), None)
+    n_rows = len(lookup.features) if lookup else 0
     if list(map(type, old_layers)) != list(map(type, new_layers)):
         return False
     for old_layer, new_layer in zip(old_layers, new_layers, strict=True):
@@ -88,7 +91,7 @@ def _copy_weights(old: Part, new: Part) -> bool:
         elif isinstance(new_layer, Waves):
             new_layer.mix[..., : old_tensors["mix"].shape[-1]] = 0
         if embedding and isinstance(new_layer, nn.Linear):
-            blocks = (_by_feature(each["weight"], embedding) for each in (old_tensors, new_tensors))
+            blocks = (_by_feature(each["weight"], embedding, n_rows) for each in (old_tensors, new_tensors))
             pairs["weight"] = list(zip(*blocks, strict=True))
             embedding = None
         if not all(_copy_into_corner(*pair) for each in pairs.values() for pair in each):
@@ -96,13 +99,17 @@ def _copy_weights(old: Part, new: Part) -> bool:
     return True
 
 
-def _by_feature(weight: Tensor, embedding: Ramps | Waves) -> list[Tensor]:
-    """View the weights that follow an embedding so that more curves of a feature only lengthen an axis."""
+def _by_feature(weight: Tensor, embedding: Ramps | Waves, n_rows: int) -> list[Tensor]:
+    """View the weights that follow an embedding so that more curves of a feature only lengthen an axis.
+
+    The last `n_rows` columns are a lookup's table.
+    """
+    weight, table = weight.tensor_split([weight.shape[1] - n_rows], dim=1)
     n_features = len(embedding.mix)
     if isinstance(embedding, Ramps):
-        return [weight.view(len(weight), n_features, -1)]
+        return [table, weight.unflatten(1, (n_features, -1))]
     n_curves = weight.shape[1] // n_features - 1
-    return [weight[:, :n_features], weight[:, n_features:].unflatten(1, (n_features, n_curves))]
+    return [table, weight[:, :n_features], weight[:, n_features:].unflatten(1, (n_features, n_curves))]
 
 
 def _copy_into_corner(old: Tensor, new: Tensor) -> bool:

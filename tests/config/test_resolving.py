@@ -18,6 +18,7 @@ EXITS = {"max_mean_macs": 10**9}
 SPACES = [
     ("tabular", {}),
     ("tabular", {"teacher": "none"}),
+    ("tabular", {"max_path_params": 10**9}),
     ("pretrained", {"backbone": None}),
     *((name, cap) for name in ("digits", "images", "mnist", "cifar10") for cap in ({}, EXITS)),
 ]

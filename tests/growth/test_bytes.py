@@ -41,7 +41,7 @@ def test_growth_fills_a_cap_and_never_passes_it(seed):
 
 @pytest.mark.parametrize("cap", [4_000, 7_000, 30_000])
 def test_a_long_split_takes_as_many_levels_as_the_bytes_allow(cap):
-    problem = problem_of(blobs_frame(), "kind", max_path_params=600, max_bytes=cap)
+    problem = problem_of(blobs_frame(), "kind", max_path_params=450, max_bytes=cap)
     layout = problem.study.plan(problem.data).layout
     planned = layout.expected()
     deeper = layout.chain().grafted("", layout.balanced(planned.depth + 1))

@@ -39,6 +39,8 @@ def inputs_of(data):
         ((8, 50), {"modules.root": "ramps"}),  # It gains curves,
         ((30, 50), {"modules.root": "ramps"}),  # or one more of them.
         ((8, 50), {"modules.root": "periodic", "modules.solver": "mlp"}),
+        ((8, 50), {"modules.root": "ramps", "modules.transformer.lookup": None}),
+        ((8, 50), {"modules.root": "periodic", "modules.transformer.lookup": None}),
         ((4, 7), {"images": True}),
         ((4, 7), {"images": True, "modules.transformer.separable": True, "modules.solver": "linear"}),
     ],

@@ -49,7 +49,7 @@ def test_numbers_and_images_have_nothing_to_look_up():
 
 
 def test_under_a_cap_a_lookup_learns_what_one_hot_inputs_have_no_room_for(tmp_path):
-    settings = SETTINGS | {"growth.max_transformers": 1, "refinement.min_steps": 150}
+    settings = SETTINGS | {"growth.max_transformers": 1, "refinement.min_steps": 400}
 
     def grown(lookup):
         switched = settings | {"modules.transformer.lookup": lookup}

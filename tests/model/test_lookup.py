@@ -4,8 +4,9 @@ import torch
 from ant_nas.common.errors import InputError
 from ant_nas.export.size import part_bytes
 from ant_nas.model.architecture import Architecture
+from ant_nas.model.feature_layout import FeatureLayout
 from ant_nas.model.likelihoods import Categorical
-from ant_nas.model.modules.lookup import FeatureLayout, LookupLayer
+from ant_nas.model.modules.lookup import LookupLayer
 from ant_nas.model.modules.part import Part
 from ant_nas.model.modules.spec import Spec
 from ant_nas.model.tree import Tree

@@ -19,9 +19,9 @@ from ant_nas.data.tables.inference import infer_column
 from ant_nas.data.tables.leaks import announce_leaks
 from ant_nas.data.tables.synthetic import Interpolator
 from ant_nas.data.tables.table import Table
+from ant_nas.model.feature_layout import CATEGORY, FLAGS, NUMBERS, FeatureLayout, Run
 from ant_nas.model.lowered.front_end import FrontEnd, as_floats
 from ant_nas.model.lowered.operations import Standardise
-from ant_nas.model.modules.lookup import CATEGORY, FLAGS, NUMBERS, FeatureLayout, Run
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,10 @@ from functools import cached_property
 
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.growth.settings import TreeSettings
+from ant_nas.model.feature_layout import AUTO
 from ant_nas.model.lowered.front_end import as_floats
 from ant_nas.model.modules import registry
-from ant_nas.model.modules.lookup import AUTO, LookupLayer
+from ant_nas.model.modules.lookup import LookupLayer
 from ant_nas.model.modules.spec import Spec
 from ant_nas.model.nodes import Node
 from ant_nas.predictor.signature import Signature

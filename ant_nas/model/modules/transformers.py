@@ -5,6 +5,7 @@ from functools import partial
 
 from torch import nn
 
+from ant_nas.model.feature_layout import AUTO, FeatureLayout
 from ant_nas.model.modules.embeddings import Ramps, Waves
 from ant_nas.model.modules.layers import (
     Residual,
@@ -15,7 +16,7 @@ from ant_nas.model.modules.layers import (
     nonlinearity,
     separable_convolution,
 )
-from ant_nas.model.modules.lookup import AUTO, Curves, FeatureLayout, LookupLayer
+from ant_nas.model.modules.lookup import Curves, LookupLayer
 from ant_nas.model.modules.registry import Shape, register_transformer
 
 _MOST_COLOURS = 3

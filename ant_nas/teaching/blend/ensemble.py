@@ -43,13 +43,15 @@ _USUAL_ROUNDS = 1000
 _FOREST_SHARE = 0.14
 """The most of the teacher's time for each forest."""
 _MAX_FOREST_OUTPUTS = 100
-"""A round of boosting grows a tree for each output, and a node of an extra tree stores them all."""
+"""A node of an extra tree stores an answer for each output."""
+_MAX_BOOSTED_OUTPUTS = 10
+"""A round grows a tree for each output. With more there is time for few rounds, and labelling is slow."""
 _RACE_SHARE = 0.1
 """The most of the teacher's time for each recipe's short training."""
 _RACE_STEPS = 1 / 6
 """This is a share of the long training's steps, so that it grows with the table."""
 _FAR_BEHIND = 1.3
-"""Networks with so many times the forests' loss gain less from a long training than the student does."""
+"""Forests with so many times the loss of briefly trained networks leave their time to those."""
 _N_PICKS = 10
 """Finer shares than tenths would fit the folds' noise."""
 _STEPS_A_ROW = 3
@@ -59,10 +61,8 @@ _MIN_EPOCHS = 10
 
 
 def fit_teacher(rows: Rows, preprocessing: Preprocessing, effort: float, budget: Budget) -> Tree:
-    """Fit the forests, train each recipe of networks briefly and the best at length, and blend."""
+    """Train each recipe of networks briefly, then the forests and the best recipe at length, and blend."""
     folds = Folds.draw(rows, likelihood_for(preprocessing).n_outputs)
-    forests = _forests(folds, effort, budget) if folds.n_outputs <= _MAX_FOREST_OUTPUTS else []
-
     by_epochs = _MIN_EPOCHS * (len(rows) // _WIDE.batch_size)
     n_steps = math.ceil(effort * max(by_epochs, min(_STEPS_A_ROW * len(rows), _USUAL_STEPS)))
     brief = math.ceil(_RACE_STEPS * n_steps)
@@ -72,23 +72,27 @@ def fit_teacher(rows: Rows, preprocessing: Preprocessing, effort: float, budget:
     }
     losses = {recipe: folds.tempered_loss(expert.outputs) for recipe, expert in raced.items()}
     winner = min(losses, key=losses.__getitem__)
-    experts = [*forests, *raced.values()]
-    if all(losses[winner] < _FAR_BEHIND * folds.tempered_loss(forest.outputs) for forest in forests):
-        is_wide = winner == _SMOOTH and len(rows) >= _MIN_ROWS_FOR_WIDE
-        long = replace(_WIDE, steps=n_steps) if is_wide else replace(winner, steps=math.ceil(n_steps / 2))
-        experts.append(long.fit(folds, budget))
-    return _blended(experts, folds, preprocessing)
+    forests = _forests(folds, effort, budget, rival_loss=losses[winner])
+    # However far behind, the networks go on: a brief, narrow one says little of a long, wide one.
+    is_wide = winner == _SMOOTH and len(rows) >= _MIN_ROWS_FOR_WIDE
+    long = replace(_WIDE, steps=n_steps) if is_wide else replace(winner, steps=math.ceil(n_steps / 2))
+    return _blended([*forests, *raced.values(), long.fit(folds, budget)], folds, preprocessing)
 
 
-def _forests(folds: Folds, effort: float, budget: Budget) -> list[Expert]:
-    """Extra trees, large boosted trees and small ones each had the lowest loss on some tables."""
+def _forests(folds: Folds, effort: float, budget: Budget, rival_loss: float) -> list[Expert]:
+    """Large boosted trees, extra trees and small boosted ones each had the lowest loss on some tables."""
     n_rounds = math.ceil(effort * _USUAL_ROUNDS)
-    recipes = (
-        ExtraTrees(trees=math.ceil(effort * _USUAL_TREES)),
-        Boosting(leaves=63, feature_share=0.6, rounds=n_rounds),
-        Boosting(leaves=8, feature_share=0.5, rounds=n_rounds),
-    )
-    return [recipe.fit(folds, budget.then(_FOREST_SHARE * budget.seconds)) for recipe in recipes]
+    most_outputs = {
+        Boosting(leaves=63, feature_share=0.6, rounds=n_rounds): _MAX_BOOSTED_OUTPUTS,
+        ExtraTrees(trees=math.ceil(effort * _USUAL_TREES)): _MAX_FOREST_OUTPUTS,
+        Boosting(leaves=8, feature_share=0.5, rounds=n_rounds): _MAX_BOOSTED_OUTPUTS,
+    }
+    forests: list[Expert] = []
+    for recipe in (each for each, most in most_outputs.items() if folds.n_outputs <= most):
+        forests.append(recipe.fit(folds, budget.then(_FOREST_SHARE * budget.seconds)))
+        if min(folds.tempered_loss(each.outputs) for each in forests) > _FAR_BEHIND * rival_loss:
+            break
+    return forests
 
 
 def refit_teacher(teacher: Tree, rows: Rows, preprocessing: Preprocessing, budget: Budget) -> Tree | None:

@@ -45,5 +45,5 @@ capped:
   taught:
     portfolio:
       - {modules.root: {name: periodic, frequency: 2.0}, growth.max_leaves: 1}
-      - {growth.max_transformers: 2, training.synthetic_share: 0.95}
+      - {modules.transformer: {name: dense, activation: silu}}
       - {training.optimizer: muon, growth.max_leaves: 8}

@@ -15,7 +15,6 @@ from ant_nas.data.dataset import Dataset
 from ant_nas.predictor import store
 from ant_nas.search.best import publish_best, save_best
 from ant_nas.search.front import refitted_path
-from ant_nas.search.linear import LINEAR_SECONDS
 from ant_nas.search.policy.selection import frontier_points
 from ant_nas.search.run.queue import TrialQueue
 from ant_nas.search.run.records import TrialResult
@@ -25,8 +24,6 @@ from ant_nas.training.refit import Refit, n_refit_steps, refit
 
 log = logging.getLogger(__name__)
 
-_CLOSING_SECONDS = 2
-"""This is left for writing the results."""
 _WHOLE = 0.9
 """A refit that took less than this share of its steps is tried again when the run is next resumed."""
 
@@ -44,7 +41,7 @@ def refit_chosen(run: Run, problem: Problem, budget: Budget) -> None:
     if not members and not points:
         return
 
-    budget = budget.less(_CLOSING_SECONDS + (LINEAR_SECONDS if settings.frontier else 0))
+    budget = budget.less(run.outer.get("closing_seconds", 0.0))
     data = retaught(problem.data, problem.teacher, settings, settings.seed, budget)
     refitter = _Refitter(run, problem.study, data)
     for n, point in enumerate(points):

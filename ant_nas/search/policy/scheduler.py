@@ -135,7 +135,9 @@ class Scheduler:
             scoring += (_CLOSING_BUILDS + len(self._caps)) * throughput.build_seconds
             scoring += LINEAR_SECONDS if self._caps else 0
             refitting = throughput.refit_seconds(data, seconds, n_trees)
-        return allowance, budget.less(min(seconds / 3, _CLOSING_SECONDS + scoring) + refitting)
+        closing = min(seconds / 3, _CLOSING_SECONDS + scoring)
+        self._run.outer.set("closing_seconds", closing)  # The supervisor's refit must leave them too.
+        return allowance, budget.less(closing + refitting)
 
     def _trial_allowance(self, throughput: Throughput, seconds: float) -> Allowance:
         share = self._settings.experimental.trial_share

@@ -86,7 +86,7 @@ def resolve(study: Study, facts: Facts) -> StudyConfig:
         content = merge(content, layer)
         if layer.get("trials") and "time" not in layer:
             content["time"] = None
-    content = merge(content, _room_for_own_modules(study, layers)) | {"space": study.last("space")}
+    content = merge(content, _room_for_own_modules(study, layers, content)) | {"space": study.last("space")}
     if not is_taught:
         content["teacher"] = NO_TEACHER
     settings = StudySettings.parse(content, study.source)
@@ -96,7 +96,7 @@ def resolve(study: Study, facts: Facts) -> StudyConfig:
     return StudyConfig(study, facts, settings, space)
 
 
-def _room_for_own_modules(study: Study, layers: list[Layer]) -> Layer:
+def _room_for_own_modules(study: Study, layers: list[Layer], merged: Layer) -> Layer:
     """The image studies' `fast` root is several convolutions, which would crowd out a user's own modules.
 
     An option for one of those convolutions is no module of the user's, and changes nothing else.
@@ -109,7 +109,7 @@ def _room_for_own_modules(study: Study, layers: list[Layer]) -> Layer:
     )
     if own.get("backbone") or not is_replaced:
         return {}
-    is_table = flatten(reduce(merge, layers)).get("data.kind") == "table"
+    is_table = flatten(merged).get("data.kind") == "table"
     changes: Layer = (
         {} if is_table else {"growth": {"root_transformers": own.get("growth.root_transformers", 1)}}
     )

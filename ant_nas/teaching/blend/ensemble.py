@@ -87,12 +87,17 @@ def _forests(folds: Folds, effort: float, budget: Budget, rival_loss: float) -> 
         ExtraTrees(trees=math.ceil(effort * _USUAL_TREES)): _MAX_FOREST_OUTPUTS,
         Boosting(leaves=8, feature_share=0.5, rounds=n_rounds): _MAX_BOOSTED_OUTPUTS,
     }
-    forests: list[Expert] = []
-    for recipe in (each for each, most in most_outputs.items() if folds.n_outputs <= most):
-        forests.append(recipe.fit(folds, budget.then(_FOREST_SHARE * budget.seconds)))
-        if min(folds.tempered_loss(each.outputs) for each in forests) > _FAR_BEHIND * rival_loss:
-            break
-    return forests
+    recipes = [recipe for recipe, most in most_outputs.items() if folds.n_outputs <= most]
+    if not recipes:
+        return []
+
+    def fit(recipe: Recipe) -> Expert:
+        return recipe.fit(folds, budget.then(_FOREST_SHARE * budget.seconds))
+
+    first = fit(recipes[0])
+    if folds.tempered_loss(first.outputs) > _FAR_BEHIND * rival_loss:
+        return [first]
+    return [first, *map(fit, recipes[1:])]
 
 
 def refit_teacher(teacher: Tree, rows: Rows, preprocessing: Preprocessing, budget: Budget) -> Tree | None:

@@ -37,7 +37,8 @@ def test_a_space_that_an_earlier_release_wrote_still_sets_the_trials(asked_of_fi
     parameters = {"transformer.dense.dropout": 0.25, "transformer.dense.width": 50}
     monkeypatch.setattr("ant_nas.nni.hpo.trials.listed_parameters", lambda: parameters)
     asked = asked_of_fit("--study", "tabular", "--data", str(table), "--target", "kind")
-    assert asked.settings.modules.transformer.options.items() >= {"width": 50, "dropout": 0.25}.items()
+    options = asked.settings.modules.transformer.options
+    assert options == {"width": 50, "dropout": 0.25, "lookup": "auto", "activation": "relu"}
 
 
 def test_the_studys_own_time_does_not(asked_of_fit):

@@ -65,7 +65,8 @@ def test_a_forest_finds_the_thresholds_of_each_of_several_targets(recipe):
     frame = waves(600).assign(y=lambda f: (f.a > 0.7) * 2.0 + 0.01 * f.a, z=lambda f: (f.b > -1) - 0.01 * f.b)
     rows = problem_of(frame, ["y", "z"]).data.train
     held_out_loss, answers = fitted(recipe, rows, 2)
-    assert held_out_loss < 0.15  # Extra trees draw their thresholds at random.
+    # Extra trees draw their thresholds at random.
+    assert held_out_loss < (0.15 if isinstance(recipe, ExtraTrees) else 0.06)
     assert ((answers - rows.y).square().mean(0) < 0.04).all()
 
 

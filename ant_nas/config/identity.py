@@ -23,7 +23,7 @@ from ant_nas.predictor.scorers import scorer_fingerprint
 
 _MAY_CHANGE = {
     *("description", "extends", "plugins", "recipes", "space", "data"),
-    *("time", "trials", "seed", "ensemble", "growth.cache_mb"),
+    *("time", "trials", "seed", "ensemble", "folds", "refit", "growth.cache_mb"),
     *(f"experimental.{key}_share" for key in ("trial", "final", "teacher")),
     *(f"experimental.{key}_seconds" for key in ("checkpoint", "compile", "grace", "outage")),
 }

@@ -35,6 +35,8 @@ class StudySettings(TreeSettings):
     second_objective: Annotated[str, AfterValidator(one_of(MEASURES))] | None = None
     frontier: Annotated[str, AfterValidator(one_of(AXES))] | None = None
     ensemble: EnsembleSettings = EnsembleSettings()
+    folds: int | None = Field(None, ge=2, le=100)
+    refit: bool = False
 
     @model_validator(mode="after")
     def _names_are_registered(self) -> Self:

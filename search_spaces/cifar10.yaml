@@ -23,3 +23,7 @@ on_gpu:
         layers: [2, 3]
 with_exits:
   modules: {router: [gap]}  # exits bring their own routers
+  growth:
+    max_leaves: [8, 1]
+  portfolio:  # Where most inputs are hard, a plain chain at the same mean cost is better.
+    - {growth.max_leaves: 1}

@@ -22,3 +22,7 @@ on_gpu:
         width: {low: 24, high: 96}
 with_exits:
   modules: {router: [gap]}  # exits bring their own routers
+  growth:
+    max_leaves: [8, 1]
+  portfolio:  # Where most inputs are hard, a plain chain at the same mean cost is better.
+    - {growth.max_leaves: 1, modules.widen: 2.0}

@@ -22,3 +22,6 @@ with_exits:
     widen: {low: 2.0, high: 4.0}
   growth:
     exit_reach: {low: 0.03, high: 0.2, log: true}
+    max_leaves: [8, 1]
+  portfolio:  # Where most inputs are hard, a plain chain at the same mean cost is better.
+    - {growth.max_leaves: 1}

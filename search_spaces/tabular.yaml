@@ -44,6 +44,7 @@ taught:
 capped:
   taught:
     portfolio:
+      - {training.optimizer: muon, training.synthetic_share: 0.5}  # many rows, and little noise
+      - {training.synthetic_share: 0.95, training.sparsity: 0.02}  # many categories
+      - {modules.transformer: {name: dense, activation: silu}}  # a smooth target
       - {modules.root: {name: periodic, frequency: 2.0}, growth.max_leaves: 1}
-      - {modules.transformer: {name: dense, activation: silu}}
-      - {training.optimizer: muon, growth.max_leaves: 8}

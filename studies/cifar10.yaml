@@ -22,7 +22,11 @@ recipes:
     augment: {shift: 2, flip: true}
     # A tree takes long to train here, so the final refinement gets more of the rows and of the time.
     split: {validation: 0.05}
-    experimental: {split_gain: 0.1, halving: true, validation_share: 0.05, trial_share: 0.015, final_share: 0.86}
+    experimental: {split_gain: 0.1, brief_trials: true, validation_share: 0.05, trial_share: 0.015,
+                   final_share: 0.86, full_width_rows: 600000}
+    short_time:
+      training: {batch_size: 64}
+      experimental: {final_share: 1}
     capped:
       experimental: {split_gain: 0}
       modules:
@@ -32,6 +36,7 @@ recipes:
     taught:
       training: {synthetic_share: 0.5}
     with_exits:
+      experimental: {trial_share: 0.06}  # the chain is a rival, and both must get far enough to compare
       growth: {actions: [exit], root_transformers: 2, exit_reach: 0.5}
     on_gpu:
       modules: {transformer: {width: 96}}

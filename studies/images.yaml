@@ -23,7 +23,10 @@ recipes:
     training: {batch_size: 64}
     refinement: {final_factor: 25}
     augment: {shift: 0, warp: 0.1}
-    experimental: {split_gain: 0.1, halving: true, validation_share: 0.05, trial_share: 0.02, final_share: 0.82}
+    experimental: {split_gain: 0.1, brief_trials: true, validation_share: 0.05, trial_share: 0.02,
+                   final_share: 0.82, full_width_rows: 600000}
+    short_time:
+      experimental: {final_share: 1}
     symmetric:  # most photographs
       augment: {shift: 2, flip: true, warp: 0}
       training: {low_resolution: 0.4}
@@ -44,6 +47,7 @@ recipes:
     taught:
       training: {synthetic_share: 0.5}
     with_exits:
+      experimental: {trial_share: 0.06}  # the chain is a rival, and both must get far enough to compare
       modules:
         root: {strided: true}
         transformer: {layers: 1}

@@ -21,7 +21,10 @@ recipes:
       solver: {grid: 1}
     growth: {root_transformers: 3}
     refinement: {final_factor: 25}
-    experimental: {split_gain: 0.1, halving: true, validation_share: 0.05, trial_share: 0.02, final_share: 0.82}
+    experimental: {split_gain: 0.1, brief_trials: true, validation_share: 0.05, trial_share: 0.02,
+                   final_share: 0.82, full_width_rows: 600000}
+    short_time:
+      experimental: {final_share: 1}
     capped:
       experimental: {split_gain: 0}
       modules:
@@ -33,6 +36,7 @@ recipes:
     taught:
       training: {synthetic_share: 0.5}
     with_exits:
+      experimental: {trial_share: 0.06}  # the chain is a rival, and both must get far enough to compare
       modules: {widen: 3.0}
-      growth: {actions: [exit], root_transformers: 2, exit_reach: 0.08}
+      growth: {actions: [exit], root_transformers: 2, exit_reach: 0.08, max_leaves: 8}
     augment: {warp: 0.1}

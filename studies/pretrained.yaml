@@ -17,6 +17,6 @@ augment: {shift: 0, flip: false, warp: 0}
 recipes:
   fast:
     training: {batch_size: 32, low_resolution: 0}
-    experimental: {halving: true, validation_share: 0.05, trial_share: 0.1, final_share: 0.8}
+    experimental: {brief_trials: true, validation_share: 0.05, trial_share: 0.05, final_share: 1}
     with_exits:
       growth: {actions: [exit], root_transformers: 1, exit_reach: 0.5}

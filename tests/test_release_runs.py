@@ -106,7 +106,7 @@ def test_a_run_that_was_killed_in_its_refit_is_refitted(caplog):
     assert NEW_TEACHER not in caplog.text
 
 
-def test_a_run_that_was_killed_in_mid_halving_ends_its_round_and_then_refines_the_winner(caplog):
+def test_a_run_that_was_killed_in_mid_halving_ends_its_round_and_then_refines_a_tree_at_length(caplog):
     """Three of its five trees have had the first round. Of the two in the second, one is unfinished."""
     out = "killed-halving-run"
     before = studies_of(out)["halving/final"]
@@ -120,7 +120,6 @@ def test_a_run_that_was_killed_in_mid_halving_ends_its_round_and_then_refines_th
     assert [trial.state.name for trial in finals] == ["COMPLETE"] * 6
     assert finals[4].params == before[4].params
     winner = finals[5].params["trial"]
-    assert winner in {trial.params["trial"] for trial in before[3:]}
     refined = pd.read_csv(f"{out}/trials.csv", index_col="trial").final_val_nll.dropna()
     assert refined.to_dict() == {winner: pytest.approx(finals[5].value)}, "a round is no final refinement"
 

@@ -6,8 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ant_nas.common.budget import UNLIMITED, Budget
 from ant_nas.common.errors import InputError
 from ant_nas.config.images import backbone_sizing
+from ant_nas.config.pace import paced
 from ant_nas.config.study import StudyConfig, load_study
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.encoding import Encoding
@@ -73,10 +75,12 @@ def load_problem(
     hold_out_test: bool = True,
     on_gpu: bool = False,
     begun_with: Preprocessing | None = None,
+    budget: Budget | None = None,
 ) -> Problem:
     """Load a study and its data, and refuse at once what could only fail later.
 
     Without `hold_out_test`, a user's own data gives up test rows only if the user has set `split.test`.
+    Given the `budget` that has begun, images and networks are sized to the study's time on this machine.
     """
     source = None
     if name is None and isinstance(saved_at := overrides.get("grow_from"), str):
@@ -89,6 +93,7 @@ def load_problem(
     study = load_study(os.fspath(name), overrides, on_gpu=on_gpu)
     if study.settings.data.task != "regression":  # until the data is read, take it for classes
         study = study.under(traits={"classes"})
+    budget = budget.limited_to(study.settings.time) if budget and not on_gpu else UNLIMITED
     settings = study.settings.data
     saved = load_saved(study.settings.grow_from)[1] if study.settings.grow_from else None
     source = source or _read(data, settings, saved or begun_with, backbone_sizing(study))
@@ -112,6 +117,7 @@ def load_problem(
     )
     study = study.under(traits=dataset.preprocessing.inputs.traits(dataset.train))
     check_feasible(study.plan(dataset).layout, load_origin(study.settings, dataset.preprocessing))
+    study = paced(study, dataset, budget)
     default_name = study.name
     if study.name == _kind_of(source).study and isinstance(own_data, str | os.PathLike):
         default_name = Path(os.path.abspath(own_data)).stem  # noqa: PTH100

@@ -1,5 +1,6 @@
 """Resolving a study: a recipe's defaults, under the files' settings, under the user's overrides."""
 
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -17,6 +18,12 @@ from ant_nas.growth.limits.axes import AXES
 from ant_nas.growth.plan import Plan
 from ant_nas.growth.settings import NO_TEACHER, TreeSettings
 
+_PACE_FOR_RIVALS = 2
+"""With less time than this, a rival's trial would be too brief to tell anything."""
+_WIDTH_FACTORS = ((0.15, 0.5), (0.5, 0.75))
+"""Below each pace, its factor. The best width goes with about the fourth root of the time, and these keep
+the channels a multiple of a vector register."""
+
 
 @dataclass(frozen=True)
 class Facts:
@@ -27,6 +34,8 @@ class Facts:
     """The data's `Encoding` finds them."""
     has_teacher: bool = True
     """It is false once the teacher that the study asks for has proved impossible, or has been dropped."""
+    pace: float = math.inf
+    """The time allows this share of the training that the study's widths are meant for."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +81,7 @@ def resolve(study: Study, facts: Facts) -> StudyConfig:
     """Apply the sections that the facts call for. This reads nothing, and changes nothing."""
     conditions = {
         **{trait: trait in facts.traits for kind in KINDS.values() for trait in kind.sections},
+        "short_time": facts.pace < _PACE_FOR_RIVALS,
         "on_gpu": facts.on_gpu,
         "capped": any(map(study.last, [*CAPS, "frontier"])),
         "with_exits": bool(study.last("max_mean_macs")) and "classes" in facts.traits,
@@ -81,7 +91,8 @@ def resolve(study: Study, facts: Facts) -> StudyConfig:
         with_sections(layer, conditions | {"taught": is_taught}, study.source) for layer in study.layers
     ]
 
-    content = RECIPES[study.recipe]
+    width_factor = next((factor for pace, factor in _WIDTH_FACTORS if facts.pace < pace), 1)
+    content = merge(RECIPES[study.recipe], {"experimental": {"width_factor": width_factor}})
     for layer in layers:
         content = merge(content, layer)
         if layer.get("trials") and "time" not in layer:

@@ -15,6 +15,7 @@ from ant_nas.growth.actions import KEEP
 from ant_nas.growth.candidates import Candidate, Proposal
 from ant_nas.growth.leaf_view import LeafView
 from ant_nas.growth.plan import Plan
+from ant_nas.growth.probe import can_probe, probe
 from ant_nas.model.exits import exits_of, set_threshold, tie_routers
 from ant_nas.model.modules.part import is_out_of_memory
 from ant_nas.model.nodes import Node
@@ -64,6 +65,9 @@ class CandidateTrainer:
         settings = self._settings
         likelihood = self._tree.likelihood
         subtree = self._build(proposal, views.synthetic or views.real)
+        is_probed = self._trunk.is_pretrained and not proposal.weights and can_probe(subtree)
+        if is_probed:
+            probe(subtree, self._data.train, partial(self._tree.features, proposal.path), budget)
         terms_of: dict[float, Tensor] = {}
         with trainable(subtree, settings) as module:
 
@@ -76,7 +80,7 @@ class CandidateTrainer:
                 return nll
 
             is_trained = proposal.step == 0 or proposal.action is not KEEP or settings.experimental.train_keep
-            if is_trained and len(views.real):
+            if is_trained and not is_probed and len(views.real):
                 synthetic = views.synthetic.source if views.synthetic else None
                 state = train(
                     module,

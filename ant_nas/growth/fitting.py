@@ -14,6 +14,7 @@ from ant_nas.growth.checkpoint import Snapshot
 from ant_nas.growth.history import History
 from ant_nas.growth.machine import Growth
 from ant_nas.growth.plan import Plan
+from ant_nas.growth.probe import soften
 from ant_nas.model.mixture import Inference
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.intervals import Intervals
@@ -31,7 +32,7 @@ _GROWTH_SHARE = 0.55
 _ROOT_SHARE = 0.25
 """The most of growth's time that the root may take, so that a few more steps fit."""
 _CANDIDATE_SHARE = 0.6
-"""The most of growth's remaining time that any other candidate may take."""
+"""The most of growth's remaining time that any other candidate may take, or a root that is a probe."""
 
 RemoteEvaluator = Callable[[Snapshot, Sequence[Proposal]], list[Candidate]]
 """Trains a leaf's candidates somewhere else. An empty answer ends growth."""
@@ -98,7 +99,9 @@ def fit_tree(
     """
     settings = plan.settings
     growth = Growth(plan, data, seed, effort, (start.tree, start.history) if start else None, origin)
-    _grow(growth, budget.share(_GROWTH_SHARE), callbacks, remote)
+    is_pretrained = plan.layout.trunk.is_pretrained
+    root_share = _CANDIDATE_SHARE if is_pretrained else _ROOT_SHARE
+    _grow(growth, budget.share(_GROWTH_SHARE), root_share, callbacks, remote)
     tree = growth.tree
     history = growth.history
     schedule = Schedule.for_refinement(settings, data.n_training_rows, effort, final=final)
@@ -108,6 +111,8 @@ def fit_tree(
             callback.on_refinement_step(RefinementStep(Snapshot(tree, history, state), state, schedule))
 
     state = start.refinement if start else None
+    if is_pretrained and settings.experimental.calibrate and not (state or history.refinements):
+        soften(tree)
     refinement = refine(
         tree, data, settings, schedule, seed, budget=budget, after_step=after_step, state=state
     )
@@ -136,12 +141,16 @@ def evaluate_candidate(
 
 
 def _grow(
-    growth: Growth, budget: Budget, callbacks: Sequence[Callback], remote: RemoteEvaluator | None
+    growth: Growth,
+    budget: Budget,
+    root_share: float,
+    callbacks: Sequence[Callback],
+    remote: RemoteEvaluator | None,
 ) -> None:
     """A step with rivals is not begun unless there is time for it, so that they get equal training."""
     step_seconds = 0.0
     while proposals := growth.propose():
-        step = budget.share(_CANDIDATE_SHARE if proposals[0].step else _ROOT_SHARE)
+        step = budget.share(_CANDIDATE_SHARE if proposals[0].step else root_share)
         if len(proposals) > 1 and step_seconds > budget.left:
             break
         if remote:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import torch
+from torch import Tensor, nn
 
 from ant_nas.common.budget import UNLIMITED, Budget
 from ant_nas.common.schema import Schema
@@ -28,8 +29,12 @@ from ant_nas.training.schedule import Schedule
 log = logging.getLogger(__name__)
 
 _MIN_EFFORT = 0.2
-_MIN_EFFORT_WITH_HALVING = 0.04
-"""A briefer trial would rank trees by noise. Halving tolerates more, since it looks again."""
+"""A briefer trial would rank trees by noise."""
+_MIN_EFFORT_OF_BRIEF_TRIALS = 0.04
+"""These only have to show a rival that is far better than the first trial."""
+_N_TIMED_ROWS = 64
+_PROBE_ROOM = 3
+"""A candidate gets about a third of its tree's time, and its probe must fit into that."""
 _MAX_EFFORT = 8.0
 """Past this, more trials use the time better than longer ones."""
 _MAX_REFIT_SHARE = 0.04
@@ -63,6 +68,8 @@ class Throughput:
     """One training step of the tree that growth is expected to reach."""
     cpu_row_seconds: float
     """One row's inference on the CPU, where finished models run."""
+    cached_row_seconds: float
+    """The same for a row whose frozen features are known."""
     build_seconds: float
     """Making that tree's modules, which for hundreds of leaves is no longer negligible."""
 
@@ -86,27 +93,29 @@ class Throughput:
             with trainable_tree(tree, settings) as tree:
                 loss = tree_loss(tree, data.n_training_rows, settings)
                 train(tree, source, loss, lambda: 0.0, settings.training, schedule, after_step=stopwatch.lap)
-        row_seconds = _cpu_row_seconds(tree, data.train)
+        row_seconds, cached_row_seconds = _cpu_row_seconds(tree, data.train)
         return cls(
             settings,
             data.n_training_rows,
             max(1, len(expected.edge) - settings.growth.root_transformers + 1),
             stopwatch.fastest_lap,
             row_seconds,
+            cached_row_seconds,
             build_seconds,
         )
 
     def allowance(self, seconds: float, share: float) -> Allowance:
         """Let a tree take about `share` of `seconds`, or more if that is too little."""
-        halves = self.settings.experimental.halving
+        is_brief = self.settings.experimental.brief_trials
         full = self._seconds(1)
-        least = (_MIN_EFFORT_WITH_HALVING if halves else _MIN_EFFORT) * full
+        least = (_MIN_EFFORT_OF_BRIEF_TRIALS if is_brief else _MIN_EFFORT) * full
         aim = max(share * seconds, min(least, seconds / 2))
         effort = min(aim / full, _MAX_EFFORT if self.settings.refinement.final_factor else 1)
         # Trees that cost up to twice the expected one get all their steps. Where the clock will limit the
         # winner too, a larger tree has to be better in much the same time.
-        slack = 1.4 if halves else 2
-        return Allowance(effort=round(effort, 3), seconds=round(min(seconds, slack * aim + 2), 1))
+        slack = 1.4 if is_brief else 2
+        most = slack * aim + 2 + _PROBE_ROOM * self._probe_seconds
+        return Allowance(effort=round(effort, 3), seconds=round(min(seconds, most), 1))
 
     def scoring_seconds(self, n_rows: int) -> float:
         n_rows *= 2 if self.settings.max_mean_macs else 1  # the exits' thresholds are swept too
@@ -119,9 +128,17 @@ class Throughput:
             return min(share * limit, _RETEACHING_FACTOR * training)
         return min(n_trees * _MAX_REFIT_SHARE * limit, training)
 
-    def cpu_scoring_seconds(self, n_rows: int) -> float:
-        """For both inference modes, or for a tree that is twice as costly as the expected one."""
-        return 2 * n_rows * self.cpu_row_seconds
+    def testing_seconds(self, n_test_rows: int, n_known_rows: int, n_trees: int) -> float:
+        """Return the time to score the chosen trees and the first trial on the test rows, and to report."""
+        n_repeated = n_trees * n_test_rows + n_known_rows
+        seconds = n_test_rows * self.cpu_row_seconds + n_repeated * self.cached_row_seconds
+        # A tree with routers is scored in both inference modes, and a rival may cost more than the first
+        # trial. A backbone's frozen stages are the same for all.
+        return seconds + (n_test_rows + n_repeated) * self.cached_row_seconds
+
+    @property
+    def _probe_seconds(self) -> float:
+        return self.n_rows * self.cached_row_seconds if self.settings.backbone else 0.0
 
     def _seconds(self, effort: float) -> float:
         growth = self.settings.candidate_schedule(self.n_rows, effort)
@@ -149,15 +166,22 @@ def _fill_cache(tree: Tree, data: Dataset, budget: Budget) -> None:
                 first(rows.x(chunk))
 
 
-def _cpu_row_seconds(tree: Tree, rows: Rows) -> float:
-    x = rows.x(next(rows.chunks())[:64]).cpu()
+def forward_seconds(network: nn.Module, *batches: Tensor) -> float:
+    """Time one row on the CPU, in the fastest of these batches. The first also pays for setting up."""
     laps = []
-    with evaluating(tree.cpu()):
-        for lap in (1, 2):
+    with evaluating(network):
+        for x in batches:
             started = time.perf_counter()
-            tree(x + lap)  # new to the cache of frozen features
-            laps.append(time.perf_counter() - started)
-    return min(laps) / len(x)
+            network(x)
+            laps.append((time.perf_counter() - started) / len(x))
+    return min(laps)
+
+
+def _cpu_row_seconds(tree: Tree, rows: Rows) -> tuple[float, float]:
+    """Time a row that is new to the cache of frozen features, and one that is not."""
+    x = rows.x(next(rows.chunks())[:_N_TIMED_ROWS]).cpu()
+    new = forward_seconds(tree.cpu(), x + 1, x + 2)
+    return new, min(new, forward_seconds(tree, x + 2))
 
 
 class _Stopwatch:

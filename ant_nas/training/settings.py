@@ -4,9 +4,9 @@ A key that is added here needs a default under which ant-nas behaves as it did w
 that began earlier resume with that default. Recipes and studies then choose its value for new runs.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from ant_nas.common.schema import Schema
 from ant_nas.data.settings import AugmentSettings
@@ -77,8 +77,12 @@ class ExperimentalSettings(Schema):
     """The most of --time that is set aside for refining the best trees."""
     validation_share: float = Field(1, gt=0, le=1)
     """Against the clock, the most of a training's time that goes to validations before its last."""
-    halving: bool = False
-    """Against the clock, choose the tree for the final refinement by successive halving."""
+    brief_trials: bool = False
+    """Trials are far shorter than the winner's training, so a rival must clearly beat the first of them."""
+    full_width_rows: int | None = Field(None, ge=1)
+    """The study's widths suit a training on so many rows, counting repeats. If null, they suit any time."""
+    width_factor: float = Field(1, gt=0)
+    """A factor on all the transformers' widths. It is chosen for the time, if `full_width_rows` is set."""
     n_founders: int | None = Field(None, ge=1)
     """After so many trials, each starts from those of the best tree's weights that fit it. If null, none."""
     teacher_share: float = Field(0.33, gt=0, lt=1)
@@ -97,6 +101,15 @@ class ExperimentalSettings(Schema):
     """How long a worker may be silent before others take over its tree."""
     outage_seconds: float = Field(600, ge=0)
     """How long to keep trying a database that is down or locked."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_released_names(cls, values: Any) -> Any:
+        """Study files of format 2 call `brief_trials` by the name `halving`."""
+        if isinstance(values, dict) and "halving" in values:
+            values = dict(values)
+            values["brief_trials"] = values.pop("halving")
+        return values
 
 
 class FitSettings(Schema):

@@ -113,39 +113,31 @@ def test_a_new_budget_begins_with_the_best_parameters_so_far():
     assert Tuner(trials, BUDGET, 1).propose(space, 0) not in (better, space.start())
 
 
-HALVING = {"time": 1000, "experimental": {"halving": True, "final_share": 0.5}}
+BRIEF = {"time": 1000, "experimental": {"brief_trials": True, "final_share": 0.5}}
 LONG = {"timing": {"step_seconds": 0.1, "final_steps": 50_000}}
-
-
-def race(values, later_values):
-    """The moves after trials with these values. A tree's value in each later round is the next of its own."""
-    entries = [entry(n, value, **LONG) for n, value in enumerate(values)]
-    moves = []
-    while (move := next_move(entries, 520, trials=len(values), **HALVING)).rung:
-        moves.append((move.tree.trial, move.rung.seconds))
-        value = later_values[move.tree.trial].pop(0)
-        entries.append(entry(len(moves), value, kind="round", tree=move.tree, budget=move.rung))
-    return moves, move.tree.trial
-
-
-def test_halving_doubles_the_budget_of_the_better_half_until_one_tree_is_left():
-    later = {1: [0.39], 2: [0.3, 0.2], 4: [0.25, 0.22]}
-    assert race([0.9, 0.4, 0.5, 0.8, 0.6], later) == ([(1, 40), (2, 40), (4, 40), (4, 80), (2, 80)], 2)
 
 
 @pytest.mark.parametrize(("rival", "winner"), [(0.49, 0), (0.45, 1)])
 def test_the_first_configuration_gives_way_only_to_a_clearly_better_one(rival, winner):
-    assert race([0.5, rival], {}) == ([], winner)
+    trials = [entry(0, 0.5, **LONG), entry(1, rival, **LONG)]
+    assert next_move(trials, 500, **BRIEF) == NewFinal(TreeKey(winner), 500)
 
 
-def test_trials_leave_time_for_the_rounds_and_the_rounds_for_the_final():
-    trials = [entry(n, 0.5 + n, **LONG) for n in range(3)]
-    assert next_move(trials, 546, **HALVING) == NewTrial()
-    assert next_move(trials, 544, **HALVING).rung == Allowance(effort=1, seconds=40)
-    assert next_move(trials, 470, **HALVING) == NewFinal(TreeKey(0), 470)
+def test_a_study_file_may_still_ask_for_halving():
+    assert load_study("digits", {"experimental": {"halving": True}}).settings.experimental.brief_trials
+    assert not load_study("mnist", {"experimental": {"halving": False}}).settings.experimental.brief_trials
 
 
-def test_a_resumed_race_is_among_the_trees_that_have_had_no_long_refinement():
+def test_a_resumed_search_of_brief_trials_refines_a_tree_that_has_had_no_long_refinement():
     entries = [entry(0, 0.5, **LONG), entry(1, 0.6, **LONG), entry(0, 0.1, kind="final", tree=[0, 0])]
-    assert next_move(entries, 400, started=150, **HALVING) == NewFinal(TreeKey(1), 400)
-    assert next_move(entries, 400, started=150, trials=2, **HALVING) is None
+    assert next_move(entries, 400, started=150, **BRIEF) == NewFinal(TreeKey(1), 400)
+    assert next_move(entries, 400, started=150, trials=2, **BRIEF) is None
+
+
+def test_the_trials_that_are_due_run_before_the_time_goes_to_the_winner():
+    settings = load_study("digits", {"time": 1000, "experimental": {"final_share": 1}}).settings
+    planner = Planner(settings, BUDGET, 0, n_due_trials=2)
+    trials = [entry(0, 0.5, **LONG), entry(1, 0.4, **LONG)]
+    assert planner.next_move(trials[:1], 900, 1) == NewTrial()
+    assert planner.next_move(trials, 900, 1) == NewFinal(TreeKey(1), 900)
+    assert planner.next_move(trials[:1], 5, 1) is None

@@ -88,6 +88,7 @@ class BackboneTrunk(Trunk):
     """The last stages come one by one, and first all those before them, whose large maps are never cached."""
 
     is_required = True
+    is_pretrained = True
     remedy = ", choose a smaller backbone, or raise growth.max_transformers so that fewer stages come first"
 
     def __init__(self, settings: TreeSettings, signature: Signature, backbone: Backbone) -> None:

@@ -25,11 +25,23 @@ class CascadeLayout(Layout):
                 return cascade
         return None
 
+    def root(self) -> Architecture:
+        return super().root() if self._n_exits else self.chain()
+
+    @property
+    def _n_exits(self) -> int:
+        growth = self.settings.growth
+        return min(growth.max_depth, growth.max_leaves - 1)
+
+    @property
+    def _n_first(self) -> int:
+        """Count the transformers before the first exit. A tree that may have no exit is one whole chain."""
+        growth = self.settings.growth
+        return growth.root_transformers if self._n_exits else growth.max_transformers
+
     @property
     def _n_wanted(self) -> int:
-        growth = self.settings.growth
-        n_exits = min(growth.max_depth, growth.max_leaves - 1)
-        return max(1, min(growth.max_transformers, growth.root_transformers + n_exits))
+        return max(1, min(self.settings.growth.max_transformers, self._n_first + self._n_exits))
 
     def _fits(self, edge: Sequence[Spec]) -> bool:
         cascade = self.build(self._whole(edge))
@@ -37,8 +49,7 @@ class CascadeLayout(Layout):
         return mean <= (self.settings.max_mean_macs or math.inf) and self.limits.admits(cascade, self.top)
 
     def _whole(self, edge: Sequence[Spec]) -> Architecture:
-        n_first = self.settings.growth.root_transformers
-        return self._cascade(edge[:n_first], edge[n_first:])
+        return self._cascade(edge[: self._n_first], edge[self._n_first :])
 
     def _cascade(self, first: Sequence[Spec], later: Sequence[Spec]) -> Architecture:
         """Put the `first` transformers on the edge, and each `later` one behind an exit."""

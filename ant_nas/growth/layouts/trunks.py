@@ -29,6 +29,8 @@ class Trunk:
 
     is_required = False
     """Whether a tree must have the first transformer, or may be a solver alone."""
+    is_pretrained = False
+    """Whether its features are of use untrained, so that the solvers on them can be solved for."""
     remedy = ""
     """This is what else the user can do when nothing fits a cap."""
 
@@ -55,7 +57,8 @@ class Trunk:
             # Only a path's first transformer sees the table's own features.
             spec = spec.with_options(lookup=None if index else self._lookup)
         if isinstance(width := spec.options.get("width"), int) and width > 0:
-            spec = spec.with_options(width=max(1, round(width * scale * modules.widen**index)))
+            factor = scale * modules.widen**index * self.settings.experimental.width_factor
+            spec = spec.with_options(width=max(1, round(width * factor)))
             if scale < 1 and isinstance(dropout := spec.options.get("dropout"), float):
                 # A narrow layer has no units to spare.
                 spec = spec.with_options(dropout=round(dropout * scale, 3))

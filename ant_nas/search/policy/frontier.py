@@ -55,7 +55,7 @@ class FrontierPlanner(Planner):
         return {cap: counts[cap] for cap in self.caps[-(self.settings.trials or len(self.caps)) :]}
 
     @property
-    def _halves(self) -> bool:
+    def _favours_first(self) -> bool:
         return False
 
     @property

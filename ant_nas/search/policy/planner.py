@@ -3,21 +3,21 @@
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from optuna.trial import TrialState
 
 from ant_nas.config.settings import StudySettings
 from ant_nas.growth.throughput import Allowance
-from ant_nas.search.policy.halving import Round, current_round, seconds_of_rounds
 from ant_nas.search.policy.selection import best_of_each_tree, pareto_front
 from ant_nas.search.run.queue import QueuedTrial, results_of
 from ant_nas.search.run.records import TreeKey, TrialResult
 
 _MIN_FINAL_GAIN = 1.5
 """A final refinement is worth starting if it can be this many times as long as the trial's."""
-_SPARE_FOR_ROUNDS = 0.95
-"""Halving ends early once the time left is under this share of what was set aside for the finals."""
+_INCUMBENTS_EDGE = 0.05
+"""A brief training flatters small trees and weak regularisation. So the first configuration, which is known
+to do well at length, gives way only to a tree whose NLL is better by this share."""
 _MAX_TIMED_FRONT = 3
 """Against the clock, only this many trees of a Pareto front get a final refinement."""
 
@@ -39,8 +39,6 @@ class Placement:
 class NewFinal:
     tree: TreeKey
     seconds: float
-    rung: Allowance | None = None
-    """Set if this is a round of successive halving, and not the long refinement."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +56,8 @@ class Planner:
     allowance: Allowance
     started: float
     """When this invocation began."""
+    n_due_trials: int = field(default=1, kw_only=True)
+    """So many trials are run before any time is set aside for the final refinements."""
 
     def next_move(self, entries: Sequence[QueuedTrial], seconds_left: float, n_workers: int) -> Move:
         trials = [entry.trial for entry in entries if entry.kind == "trial"]
@@ -74,23 +74,20 @@ class Planner:
 
         if self.wants_trial(entries, seconds_left, n_workers):
             return NewTrial()
-        pending = self._pending_finals(entries, results, seconds_left, n_workers)
+        pending = self._pending_finals(entries, seconds_left, n_workers)
         are_trials_open = any(entry.kind == "trial" for entry in running)
-        race = self._race(entries, results, n_workers)
-        if race.allowance and seconds_left > _SPARE_FOR_ROUNDS * self._set_aside(pending, n_workers):
-            if are_trials_open or not race.pending:
-                return Wait()
-            return NewFinal(race.pending[0], seconds_left, race.allowance)
         if pending and not (are_trials_open and len(trials) >= limit):
             return NewFinal(pending[0][0], seconds_left / math.ceil(len(pending) / n_workers))
         return Wait() if running else None
 
     def wants_trial(self, entries: Sequence[QueuedTrial], seconds_left: float, n_workers: int) -> bool:
-        if sum(entry.kind == "trial" for entry in entries) >= (self.settings.trials or math.inf):
+        n_trials = sum(entry.kind == "trial" for entry in entries)
+        if n_trials >= (self.settings.trials or math.inf):
             return False
-        results = results_of(entries)
-        pending = self._pending_finals(entries, results, seconds_left, n_workers)
-        return seconds_left > self._needed_for_a_trial(results, pending, n_workers)
+        pending = (
+            [] if n_trials < self.n_due_trials else self._pending_finals(entries, seconds_left, n_workers)
+        )
+        return seconds_left > self._needed_for_a_trial(results_of(entries), pending, n_workers)
 
     def placement(self, entries: Sequence[QueuedTrial]) -> Placement:
         """Once the first trials have started from nothing, have the others grow on from the best tree.
@@ -107,15 +104,12 @@ class Planner:
     def _needed_for_a_trial(
         self, results: Sequence[TrialResult], pending: list[tuple[TreeKey, TrialResult]], n_workers: int
     ) -> float:
-        """A typical trial's time, on top of what is set aside for the halving and the pending finals."""
+        """A typical trial's time, on top of what is set aside for the pending finals."""
         if self.settings.time is None:
             return 0
         durations = [result.seconds for result in self._screened(results)]
         typical = statistics.median(durations) if durations else (self.allowance.seconds or 0) / 2
-        halving = 0.0
-        if self._halves:
-            halving = seconds_of_rounds(len(durations) + 1, typical, self._n_winners(n_workers)) / n_workers
-        return (typical / 2 if pending else typical) + halving + self._set_aside(pending, n_workers)
+        return (typical / 2 if pending else typical) + self._set_aside(pending, n_workers)
 
     def _set_aside(self, pending: list[tuple[TreeKey, TrialResult]], n_workers: int) -> float:
         n_turns = math.ceil(len(pending) / n_workers)
@@ -127,21 +121,31 @@ class Planner:
         return self.settings.experimental.final_share
 
     @property
-    def _halves(self) -> bool:
+    def _favours_first(self) -> bool:
         settings = self.settings
-        is_timed = bool(settings.time and self.allowance.seconds)
-        return settings.experimental.halving and is_timed and not settings.second_objective
+        return settings.experimental.brief_trials and bool(settings.time) and not settings.second_objective
 
-    def _race(self, entries: Sequence[QueuedTrial], results: Sequence[TrialResult], n_workers: int) -> Round:
-        screened = self._screened(results)
-        if not self._halves:
-            return Round(screened)
+    def _contenders(self, entries: Sequence[QueuedTrial]) -> list[TrialResult]:
+        """Rank the trees that may get a final refinement, the most deserving first."""
+        screened = self._screened(results_of(entries))
+        if not self._favours_first:
+            return screened
+        incumbent = min((result.tree for result in screened), default=None)
+
+        def handicapped(result: TrialResult) -> float:
+            value = result.values[0]
+            has_edge = result.tree == incumbent and value == result.nll  # A share of a metric means nothing.
+            return value - _INCUMBENTS_EDGE * abs(value) if has_edge else value
+
+        retired = self._retired(entries)
+        return sorted((result for result in screened if result.tree not in retired), key=handicapped)
+
+    def _retired(self, entries: Sequence[QueuedTrial]) -> set[TreeKey]:
+        """No brief trial could rival a tree that an earlier invocation refined, so the next gets its turn."""
         earlier = [entry for entry in entries if (entry.record.finished or math.inf) < self.started]
-        retired = {entry.tree for entry in earlier if entry.kind == "final" and not entry.record.cut_short}
-        wants_more = sum(entry.kind == "trial" for entry in earlier) < (self.settings.trials or math.inf)
-        return current_round(
-            screened, entries, self.allowance, self._n_winners(n_workers), retired if wants_more else ()
-        )
+        if sum(entry.kind == "trial" for entry in earlier) >= (self.settings.trials or math.inf):
+            return set()
+        return {entry.tree for entry in earlier if entry.kind == "final" and not entry.record.cut_short}
 
     def _n_winners(self, n_workers: int) -> int:
         """Against the clock, workers that would be idle refine the next best trees."""
@@ -157,14 +161,10 @@ class Planner:
         )
 
     def _pending_finals(
-        self,
-        entries: Sequence[QueuedTrial],
-        results: Sequence[TrialResult],
-        seconds_left: float,
-        n_workers: int,
+        self, entries: Sequence[QueuedTrial], seconds_left: float, n_workers: int
     ) -> list[tuple[TreeKey, TrialResult]]:
         """The trees that deserve a final refinement and lack one, each with the trial that it stems from."""
-        ranked = self._race(entries, results, n_workers).ranked
+        ranked = self._contenders(entries)
         ensemble = self.settings.ensemble
         deserving = [
             (result.tree, result)

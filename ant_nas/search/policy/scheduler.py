@@ -58,7 +58,9 @@ class Scheduler:
         self._caps = self._agree_on_caps(data) if self._settings.frontier else ()
         wanted, self.budget = self._plan_time(data)
         self._allowance = self._agree_on(wanted)
-        self._planner = Planner(self._settings, self._allowance, job.budget.started)
+        # Among brief trials, the portfolio has the only rivals that are known to win at times.
+        n_due = len(job.study.space.portfolio()) if self._settings.experimental.brief_trials else 1
+        self._planner = Planner(self._settings, self._allowance, job.budget.started, n_due_trials=n_due)
         if self._caps:
             self._planner = FrontierPlanner(self._settings, self._allowance, job.budget.started, self._caps)
 
@@ -130,8 +132,7 @@ class Scheduler:
             allowance = self._trial_allowance(throughput, seconds)
             scoring = throughput.scoring_seconds(len(data.validation) + 3 * len(data.selection))
             n_trees = self._settings.ensemble.size * n_rungs
-            n_tested = n_trees + 1  # The verdict scores the first trial too.
-            scoring += throughput.cpu_scoring_seconds(self._job.n_test_rows * n_tested + len(data.selection))
+            scoring += throughput.testing_seconds(self._job.n_test_rows, len(data.selection), n_trees)
             scoring += (_CLOSING_BUILDS + len(self._caps)) * throughput.build_seconds
             scoring += LINEAR_SECONDS if self._caps else 0
             refitting = throughput.refit_seconds(data, seconds, n_trees)
@@ -206,12 +207,12 @@ class Scheduler:
     def _add_final(self, move: NewFinal, entries: Sequence[QueuedTrial]) -> QueuedTrial:
         params = move.tree._asdict()
         seed = derive(self._settings.seed, *move.tree)
-        allowance = move.rung or Allowance(effort=self._allowance.effort)
+        allowance = Allowance(effort=self._allowance.effort)
         (origin,) = (each for each in outer_trials(entries) if each.trial.number == move.tree.trial)
         record = TrialRecord(
             budget=allowance, seed=seed, tree=move.tree, **_given({"cap": origin.record.cap})
         )
-        return self._queue.add("round" if move.rung else "final", params, dict.fromkeys(params, _ANY), record)
+        return self._queue.add("final", params, dict.fromkeys(params, _ANY), record)
 
 
 def _given(attributes: dict[str, Any]) -> dict[str, Any]:

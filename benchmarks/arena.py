@@ -19,6 +19,7 @@ from scipy.stats import gmean
 from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
 
 import ant_nas
+from ant_nas.api.runs import opened
 
 BASELINE = "CatBoost"
 PEERS = ("LightGBM", "RealMLP", "TabM")
@@ -82,11 +83,18 @@ def measured(table: Table, flags: list[object], out: Path) -> dict[str, Any]:
             "ratio": table.ratio(out / "best"),
             "teacher": table.ratio(out / "teacher") if (out / "teacher").exists() else None,
             "points": [[each["cap"], table.ratio(out / each["model"])] for each in result.get("pareto", ())],
+            "caps": _caps(out),
             "seconds": seconds,
             "result": result,
         }
 
     return kept(out.with_name(f"{out.name}.json"), measure)
+
+
+def _caps(out: Path) -> list[int]:
+    """Return a frontier's caps, with those that its result leaves out."""
+    with opened(str(out), None) as run:
+        return run.outer.get("caps", [])
 
 
 def main() -> None:

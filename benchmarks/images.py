@@ -105,28 +105,22 @@ def search_with(*flags: object) -> Callable[[Setting], dict[str, Any]]:
     return partial(searched, flags)
 
 
+def chain_under(macs: int, *flags: object) -> Callable[[Setting], dict[str, Any]]:
+    return search_with(*flags, "--max-path-macs", macs, "--set", "growth.actions=[deepen]")
+
+
 CASES = {
     "cifar10": ("15m", search_with("--study", "cifar10")),
     "cifar10-cnn": ("15m", partial(plain_cnn, study="cifar10", width=32)),
     "cifar10-capped": ("15m", search_with("--study", "cifar10", "--max-path-macs", 3_000_000)),
+    "cifar10-exits": ("4m", search_with("--study", "cifar10", "--max-mean-macs", 1_000_000)),
+    "cifar10-chain": ("4m", chain_under(1_000_000, "--study", "cifar10")),
     "cifar10-alone": ("15m", search_with()),
     "mnist": ("10m", search_with("--study", "mnist")),
     "mnist-cnn": ("10m", partial(plain_cnn, study="mnist", width=16)),
     "mnist-alone": ("10m", search_with()),
     "mnist-exits": ("5m", search_with("--study", "mnist", "--max-mean-macs", 130_000)),
-    "mnist-chain": (
-        "5m",
-        search_with(
-            "--study",
-            "mnist",
-            "--max-path-macs",
-            130_000,
-            "--set",
-            "growth.actions=[deepen]",
-            "--set",
-            "modules.widen=3",
-        ),
-    ),
+    "mnist-chain": ("5m", chain_under(130_000, "--study", "mnist", "--set", "modules.widen=3")),
     "flowers": ("5m", search_with("--backbone", BACKBONE)),
     "flowers-half": ("5m", search_with("--backbone", BACKBONE, "--max-mean-macs", HALF_THE_BACKBONE)),
     "flowers-probe": ("5m", probe),

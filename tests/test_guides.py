@@ -14,7 +14,7 @@ import ant_nas
 from ant_nas.cli import main
 from ant_nas.training import schedule
 from tests.support.compilers import call
-from tests.support.data import QUICK_TEACHER, blobs_frame, write_class_folders
+from tests.support.data import QUICK_TEACHER, blobs_frame, waves, write_class_folders
 from tests.support.docs import commands, snippets
 from tests.support.services import need
 
@@ -109,3 +109,23 @@ def test_a_rare_class_weights_and_intervals(here):
     assert [runs[name]["weighted"] for name in ("loans", "by-amount", "by-class")] == [False, True, True]
     prices = pd.read_csv("prices.csv")
     assert (prices.price_lower < prices.price_upper).tolist() == [True, True]
+
+
+def test_new_people_and_later_days(here):
+    blobs_frame().rename(columns={"kind": "outcome"}).assign(patient=np.arange(300) % 30).to_csv(
+        "visits.csv", index=False
+    )
+    arrivals = pd.date_range("2024-01-01", periods=70)
+    waves(70).rename(columns={"y": "price"}).assign(arrival=arrivals).to_csv("bookings.csv", index=False)
+    for path in list(write_class_folders(here / "scans", n=40).glob("*/*.png")):
+        path.rename(path.with_stem(f"p{int(path.stem) % 10}_{path.stem}"))
+    for words in commands("groups.md"):
+        assert main([*words, *BRIEF, "--teacher=none"]) == 0, words
+    runs = runs_in(here)
+    assert [runs[name]["split"]["method"] for name in ("visits", "bookings", "scans")] == [
+        "group",
+        "time",
+        "group",
+    ]
+    assert len(runs["visits"]["folds"]["each"]) == 5
+    assert runs["bookings"]["best"]["scored_before_refit"]

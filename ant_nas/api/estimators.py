@@ -33,6 +33,7 @@ from ant_nas.predictor.scoring import thresholds_of
 class _Estimator(BaseEstimator):
     model_: Model
     frontier_: list[dict[str, Any]]
+    folds_: dict[str, Any]
     # These defaults are for estimators that were pickled before there were such parameters.
     max_bytes: int | str | None = None
     frontier: str | None = None
@@ -42,6 +43,9 @@ class _Estimator(BaseEstimator):
     backbone: str | None = None
     metric: Any = None
     class_weight: str | Mapping[Any, float] | None = None
+    group: str | None = None
+    folds: int | None = None
+    refit: bool | None = None
 
     def __init__(
         self,
@@ -60,6 +64,9 @@ class _Estimator(BaseEstimator):
         teacher: Any = None,
         backbone: str | None = None,
         metric: Any = None,
+        group: str | None = None,
+        folds: int | None = None,
+        refit: bool | None = None,
         set: Mapping[str, Any] | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -77,6 +84,9 @@ class _Estimator(BaseEstimator):
         self.teacher = teacher
         self.backbone = backbone
         self.metric = metric
+        self.group = group
+        self.folds = folds
+        self.refit = refit
         self.set = set
         self.random_state = random_state
 
@@ -86,7 +96,7 @@ class _Estimator(BaseEstimator):
         tags.non_deterministic = self.time is not None
         return tags
 
-    def _fit(self, x: Any, y: Any, task: Task, sample_weight: Any) -> None:
+    def _fit(self, x: Any, y: Any, task: Task, sample_weight: Any, groups: Any) -> None:
         check_consistent_length(x, y)
         state = self.random_state
         seed = int(state if isinstance(state, Integral) else check_random_state(state).randint(2**31))
@@ -97,22 +107,27 @@ class _Estimator(BaseEstimator):
         trials = options.pop("trials")
         if getattr(x, "ndim", 2) > 2 and self.study == "tabular":
             options["study"] = "images"
-        options.update(data=(x, y), task=task, seed=seed, weight=sample_weight)
+        options.update(data=(x, y), task=task, seed=seed, weight=sample_weight, groups=groups)
         if isinstance(self.class_weight, Mapping):
             own = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight)
             options.update(class_weight=None, weight=own * _weights_of_labels(self.class_weight, y))
         options["set"] = merge(defaults, collect_overrides(self.set, {}))
-        if hasattr(self, "frontier_"):  # It is of an earlier fit.
-            del self.frontier_
+        for name in ("frontier_", "folds_"):
+            if hasattr(self, name):  # It is of an earlier fit.
+                delattr(self, name)
         if trials is None and self.time is None:
             if options.pop("frontier"):
                 raise InputError("frontier compares the trees of a search, so it needs trials or time.")
+            if options.pop("folds"):
+                raise InputError("folds scores the winner of a search again, so it needs trials or time.")
             self.model_ = grow(**options)
             return
         with tempfile.TemporaryDirectory() as out:
             storage = f"sqlite:///{out}/optuna.db"
             result = run_search(**options, trials=trials, out=out, storage=storage)
             self.model_ = result.model
+            if result.summary["folds"]:
+                self.folds_ = result.summary["folds"]
             if "frontier" in result.summary:  # The folder is about to go, so the models are loaded.
                 points = result.summary["pareto"]
                 self.frontier_ = [each | {"model": load(result.out / each["model"])} for each in points]
@@ -192,6 +207,10 @@ class ANTClassifier(ClassifierMixin, _Estimator):
         backbone: For images: a pretrained timm model to start from, by its name or its folder.
         metric: What ranks trees and tunes their answers: a name, or a scikit-learn scorer.
         class_weight: "balanced" makes every class count the same in all. A mapping gives each label's weight.
+        group: The column of X whose rows stay in one split. It is then no feature. `fit` also takes `groups`.
+        folds: Into how many folds to cut the rows, to score the chosen configuration again. `folds_` has the
+            scores. It needs `trials` or `time`.
+        refit: Whether to train the model on the validation rows too, once they have scored it.
         set: Dotted keys of the study and their values, as a mapping or as "KEY=VALUE" strings.
         random_state: Seeds both the growth and the split that holds validation rows out.
 
@@ -221,6 +240,9 @@ class ANTClassifier(ClassifierMixin, _Estimator):
         backbone: str | None = None,
         metric: Any = None,
         class_weight: str | Mapping[Any, float] | None = None,
+        group: str | None = None,
+        folds: int | None = None,
+        refit: bool | None = None,
         set: Mapping[str, Any] | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -228,13 +250,14 @@ class ANTClassifier(ClassifierMixin, _Estimator):
         super().__init__(**{name: given[name] for name in inspect.signature(_Estimator).parameters})
         self.class_weight = class_weight
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Grow the model.
 
         Args:
             X: An array, or a DataFrame, which keeps its text, dates and missing cells.
             y: A label for each row.
             sample_weight: How much each row counts, 0 or more.
+            groups: A group for each row, such as its person. Validation then holds out whole groups.
 
         Returns:
             This estimator.
@@ -245,7 +268,7 @@ class ANTClassifier(ClassifierMixin, _Estimator):
         y = _from_one_hot(y)
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
         check_classification_targets(y)
-        self._fit(x, pd.Series(y, name=name), "classification", sample_weight)
+        self._fit(x, pd.Series(y, name=name), "classification", sample_weight, groups)
         self.classes_ = np.unique(y)
         self._columns = self.model_._preprocessing.targets.encode(Table.of("y", self.classes_))
         if sorted(self._columns) != list(range(len(self.classes_))):
@@ -301,6 +324,10 @@ class ANTRegressor(RegressorMixin, _Estimator):
             `clone` unfits an estimator, so wrap yours in `sklearn.frozen.FrozenEstimator`.
         backbone: For images: a pretrained timm model to start from, by its name or its folder.
         metric: What ranks trees and tunes their answers: a name, or a scikit-learn scorer.
+        group: The column of X whose rows stay in one split. It is then no feature. `fit` also takes `groups`.
+        folds: Into how many folds to cut the rows, to score the chosen configuration again. `folds_` has the
+            scores. It needs `trials` or `time`.
+        refit: Whether to train the model on the validation rows too, once they have scored it.
         set: Dotted keys of the study and their values, as a mapping or as "KEY=VALUE" strings.
         random_state: Seeds both the growth and the split that holds validation rows out.
 
@@ -316,13 +343,14 @@ class ANTRegressor(RegressorMixin, _Estimator):
         tags.target_tags.multi_output = True
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Grow the model.
 
         Args:
             X: An array, or a DataFrame, which keeps its text, dates and missing cells.
             y: The targets, [N] or [N, T].
             sample_weight: How much each row counts, 0 or more.
+            groups: A group for each row, such as its person. Validation then holds out whole groups.
 
         Returns:
             This estimator.
@@ -330,7 +358,9 @@ class ANTRegressor(RegressorMixin, _Estimator):
         self._require_targets(y)
         x = self._inputs(X, reset=True)
         values = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
-        self._fit(x, y if isinstance(y, pd.Series | pd.DataFrame) else values, "regression", sample_weight)
+        self._fit(
+            x, y if isinstance(y, pd.Series | pd.DataFrame) else values, "regression", sample_weight, groups
+        )
         self._target_shape = values.shape[1:]
         return self
 

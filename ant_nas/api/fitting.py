@@ -15,9 +15,10 @@ from ant_nas.growth.fitting import FittedTree, fit_tree
 from ant_nas.growth.plan import Plan
 from ant_nas.growth.settings import TreeSettings
 from ant_nas.growth.throughput import Throughput
+from ant_nas.predictor.serialization import Member
 from ant_nas.teaching.options import users_model
 from ant_nas.teaching.teach import retaught, teach
-from ant_nas.training.refit import n_refit_steps, refit
+from ant_nas.training.refit import FullRefit, n_refit_steps, refit, seconds_for_full_refit, with_test_rows
 
 _TRIAL_SHARE = 0.3
 """Against the clock, the tree is grown as if for a trial of this share; the rest goes to refinement."""
@@ -54,6 +55,8 @@ def fit_model(
     if budget.is_limited:
         throughput = Throughput.measure(usual, data, budget)  # so that all trials get the same effort
         refit_seconds = throughput.refit_seconds(data, budget.seconds, len(seeds))
+        if problem.study.settings.refit:
+            refit_seconds += seconds_for_full_refit(data, usual.settings, budget)
         budget = budget.less(throughput.scoring_seconds(2 * data.n_held_out))
         effort = throughput.allowance(max(1, budget.left) / len(seeds), _TRIAL_SHARE if is_long else 1).effort
 
@@ -66,12 +69,28 @@ def fit_model(
                 fit_tree(plan, data, seed, effort=effort, budget=own, final=is_long, callbacks=callbacks)
             )
 
-    members = [each.member for each in trees]
-    if n_refit_steps(data, plan.settings):
-        seed = problem.study.settings.seed
-        data = retaught(problem.data, problem.teacher, plan.settings, seed, budget).to(device)
-        for n, seed in enumerate(seeds):
-            members[n] = refit(
-                members[n], data, plan.settings, seed, budget.share(1 / (len(seeds) - n))
-            ).member
-    return Model(members, data.preprocessing), trees
+    return Model(_refitted(trees, seeds, problem, plan.settings, budget, device), data.preprocessing), trees
+
+
+def _refitted(
+    trees: Sequence[FittedTree],
+    seeds: Sequence[int],
+    problem: Problem,
+    settings: TreeSettings,
+    budget: Budget,
+    device: torch.device,
+) -> list[Member]:
+    study = problem.study.settings
+    if not study.refit and not n_refit_steps(problem.data, settings):
+        return [each.member for each in trees]
+    data = with_test_rows(problem.data, problem.test) if study.refit else problem.data
+    data = retaught(data, problem.teacher, settings, study.seed, budget).to(device)
+    full = FullRefit(data, data.train.take(torch.arange(len(problem.data.train))))
+    members = []
+    for n, (fitted, seed) in enumerate(zip(trees, seeds, strict=True)):
+        own = budget.share(1 / (len(seeds) - n))
+        if study.refit:
+            members.append(full(fitted.member, fitted.history.refinements, settings, seed, own).member)
+        else:
+            members.append(refit(fitted.member, data, settings, seed, own).member)
+    return members

@@ -43,6 +43,9 @@ def grow(
     metric: Any = None,
     weight: Any = None,
     class_weight: str | None = None,
+    group: str | None = None,
+    groups: Any = None,
+    refit: bool | None = None,
     set: Overrides = None,
     trial: BaseTrial | None = None,
     progress: bool = False,
@@ -72,6 +75,10 @@ def grow(
         metric: What ranks trees in place of the NLL: a name such as "roc_auc", or a scikit-learn scorer.
         weight: How much each row counts: a column's name, or a number for each row of `data`.
         class_weight: "balanced" makes every class count the same in all.
+        group: What keeps rows in one split: a column's name or, for files, a regular expression whose first
+            group is the name.
+        groups: A group for each row of `data`, in place of `group`.
+        refit: Whether to train the model on the validation rows too, once they have scored it.
         set: Dotted keys of the study and their values, as a mapping or as "KEY=VALUE" strings.
         trial: A trial of your own Optuna study. It gets the validation NLL as the tree grows and is refined,
             and a note with the tree. The candidates become trials of a linked study in the same storage.
@@ -102,6 +109,8 @@ def grow(
         for key in ("second_objective", "frontier"):
             if getattr(settings, key):
                 raise InputError(f"{key} compares the trees of a search, so it needs run_search.")
+        if settings.folds:
+            raise InputError("folds scores the winner of a search again, so it needs run_search.")
         seeds = [derive(settings.seed, n) for n in range(settings.ensemble.size)]
         recorder = partial(recorded_in, running, bars)
         model, _ = fit_model(problem, teacher, seeds, budget.limited_to(settings.time), first, recorder)

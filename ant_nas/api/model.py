@@ -111,7 +111,7 @@ class Model(Predictor):
         """
         check_inference(inference)
         options = ExportOptions(inference, precision, input, exact, standard_ops)
-        return export(self.trees, self._preprocessing, Path(path).expanduser(), options)
+        return export(self._members, self._preprocessing, Path(path).expanduser(), options)
 
     @torch_defaults()
     def draw(self, path: str | os.PathLike[str], *, data: Any = None, tree: int = 0) -> None:

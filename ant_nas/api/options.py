@@ -11,6 +11,7 @@ from ant_nas.common.errors import InputError, count
 from ant_nas.config.nesting import merge
 from ant_nas.config.overrides import Overrides, collect_overrides
 from ant_nas.config.problem import Problem, StudyName, load_problem
+from ant_nas.data.readers.groups import Grouped
 from ant_nas.data.settings import Task
 from ant_nas.data.weights import Weighted
 from ant_nas.growth.limits import CAPS
@@ -25,7 +26,12 @@ _KEYS = {
     "target": "data.target",
     "task": "data.task",
     "class_weight": "data.class_weight",
-    **{name: name for name in ("trials", "time", "seed", "precision", "backbone", "frontier", *CAPS)},
+    "group": "split.group",
+    **{
+        name: name
+        for name in ("trials", "time", "seed", "precision", "backbone", "frontier", "folds", "refit")
+    },
+    **{name: name for name in CAPS},
 }
 """The options that stand for a key of the study."""
 
@@ -60,6 +66,10 @@ class SearchOptions:
     metric: Any = None
     weight: Any = None
     class_weight: str | None = None
+    group: str | None = None
+    groups: Any = None
+    folds: int | None = None
+    refit: bool | None = None
     set: Overrides = None
 
     @classmethod
@@ -68,6 +78,8 @@ class SearchOptions:
         return cls(**{name: values[name] for name in OPTIONS if name in values})
 
     def overrides(self) -> dict[str, Any]:
+        if not isinstance(self.group, str | None):
+            raise InputError("group names a column, or is a pattern for files. For an array, give groups.")
         options = {key: getattr(self, name) for name, key in _KEYS.items() if name in OPTIONS}
         options["teacher"] = teacher_setting(self.teacher)
         options["metric"] = metric_name(self.metric)
@@ -90,6 +102,10 @@ class SearchOptions:
             if data is None:
                 raise InputError("weight: numbers need the data that they are for. Give data too.")
             data = Weighted(data, self.weight)
+        if self.groups is not None:
+            if data is None:
+                raise InputError("groups needs the data that it is for. Give data too.")
+            data = Grouped(data, self.groups)
         problem = load_problem(self.study, overrides, data, self.val_data, self.test_data, **options)
         if callable(self.metric):
             problem = replace(problem, data=replace(problem.data, scorer=self.metric))

@@ -26,6 +26,7 @@ from ant_nas.search.run.folder import RunFolder
 from ant_nas.search.run.run import NotTheSameSearch, Run
 from ant_nas.search.run.urls import parse_url
 from ant_nas.search.teacher import taught_problem
+from ant_nas.search.validation.folds import Folds
 from ant_nas.search.workers.devices import first_device, means_cuda
 from ant_nas.search.workers.heartbeat import new_token
 from ant_nas.search.workers.job import Job
@@ -60,6 +61,10 @@ def joined(
         raise InputError(
             "A sampler or a pruner would compare trials under different caps. Leave it out, or frontier."
         )
+    if problem.study.settings.folds:
+        Folds.of(
+            problem.data, problem.study.settings
+        )  # Too many are refused before the search, not after it.
     name = problem.default_name if options.name is None else options.name
     if not name.strip(". ") or len(name) > 200 or any(character in name for character in "/\\\0\n"):
         raise InputError(f"--name {name!r} cannot name a run. Use a short name without slashes.")
@@ -69,7 +74,8 @@ def joined(
     if problem.study.settings.teacher == OWN_TEACHER and not folder.is_claimed:
         folder.refuse_other_teacher()
     read = partial(options.problem, on_gpu=on_gpu)
-    if (begun_with := _stored_preprocessing(folder)) not in (None, problem.data.preprocessing):
+    begun_with = _stored_preprocessing(folder)
+    if begun_with and not begun_with.encodes_as(problem.data.preprocessing):
         with suppress(InputError):  # other data is refused below, and by name
             problem = read(begun_with=begun_with)
     budget = budget.limited_to(problem.study.settings.time)

@@ -99,6 +99,10 @@ def run_search(
     metric: Any = None,
     weight: Any = None,
     class_weight: str | None = None,
+    group: str | None = None,
+    groups: Any = None,
+    folds: int | None = None,
+    refit: bool | None = None,
     set: Overrides = None,
     sampler: BaseSampler | None = None,
     pruner: BasePruner | None = None,
@@ -136,6 +140,12 @@ def run_search(
         metric: What ranks trees in place of the NLL: a name such as "roc_auc", or a scikit-learn scorer.
         weight: How much each row counts: a column's name, or a number for each row of `data`.
         class_weight: "balanced" makes every class count the same in all.
+        group: What keeps rows in one split: a column's name or, for files, a regular expression whose first
+            group is the name.
+        groups: A group for each row of `data`, in place of `group`.
+        folds: Into how many folds to cut the rows, to score the chosen configuration again. They keep groups
+            whole, and roll forward under `split.time`. The summary's `folds` has the scores.
+        refit: Whether to train the chosen model on all the rows at the end. Its scores are then from before.
         set: Dotted keys of the study and their values, as a mapping or as "KEY=VALUE" strings.
         sampler: An Optuna sampler, which draws every trial. By default TPE, after the study's own settings.
         pruner: An Optuna pruner. Its steps are per cent of a tree's refinement. By default the median rule.

@@ -126,6 +126,12 @@ def _add_search(parser: argparse.ArgumentParser, *, workers: bool = True) -> Cal
     add("--weight", metavar="COLUMN", help="the column that says how much each row counts")
     add("--class-weight", choices=["balanced"], help="make every class count the same in all")
 
+    add = parser.add_argument_group("how to score").add_argument
+    add("--group", metavar="COLUMN", help="keep each group in one split; for files, a regular expression")
+    if workers:  # An NNI trial is one tree, with no winner to score again.
+        add("--folds", type=_positive, metavar="K", help="score the winner's configuration again on K folds")
+    add("--refit", action="store_true", default=None, help="after scoring, train the model on all the rows")
+
     add = parser.add_argument_group("limits").add_argument
     add("--time", type=_duration, metavar="90s|10m|2h", help="wall clock for this invocation, all included")
     add(

@@ -68,7 +68,7 @@ class Dataset:
 
     @property
     def real_rows(self) -> Rows:
-        """Return the training rows, and then the held-out ones, which must have been drawn from the data."""
+        """Return the training rows, and then the held-out ones."""
         rows = self.train.joined(self.validation)
         return rows if self.selection is self.validation else rows.joined(self.selection)
 

@@ -79,6 +79,18 @@ class Encoding(Schema, ABC):
         """Return what the JSON file beside an export says of its input, besides the shape."""
         return {}
 
+    def unused_columns(self) -> dict[str, str]:
+        """Return the columns that give no feature, each with the reason."""
+        return {}
+
+    def column_slices(self) -> dict[str, slice]:
+        """Return where each of the user's columns lies among the encoded inputs, if there are columns."""
+        return {}
+
+    def time_features(self) -> dict[str, int]:
+        """Return the position of each encoded input that is a date, by the name of its column."""
+        return {}
+
     def announce_leaks(self, train: Rows) -> None:
         """Warn of inputs that give the target away."""
 

@@ -44,6 +44,8 @@ class Examples:
     """Whether the format says that the targets are classes."""
     weights: np.ndarray | None = None
     """How much each row counts, where that is not a column of `inputs`."""
+    annotations: Table | None = None
+    """Columns that lie beside the inputs and are no features. A group or a time may be among them."""
 
     def __len__(self) -> int:
         return len(self.inputs)

@@ -8,14 +8,16 @@ import numpy as np
 
 from ant_nas.common.errors import InputError, count, listing
 from ant_nas.data.dataset import Dataset
-from ant_nas.data.dependence import read_splitter, with_dependence
+from ant_nas.data.dependence import Dependence, with_dependence
 from ant_nas.data.encoding import Encoding
 from ant_nas.data.examples import Examples, Inputs, Source
+from ant_nas.data.flattery.audit import split_warnings
 from ant_nas.data.inheritance import inherit_preprocessing, settings_to_inherit
 from ant_nas.data.kinds import KINDS
 from ant_nas.data.preprocessing import Preprocessing, announce_missing_targets
 from ant_nas.data.rows import Rows
 from ant_nas.data.settings import DataSettings, SplitSettings
+from ant_nas.data.split_record import SplitRecord
 from ant_nas.data.splits import Splitter
 from ant_nas.data.tables.leaks import repeated_targets
 from ant_nas.data.tables.table import Table
@@ -68,29 +70,30 @@ def prepare(
         )
     classes = Classes.fit(targets) if task == "classification" and not saved else None
 
-    splitter, reserved = read_splitter(inputs, rows, split)
-    splitter = replace(splitter, classes=labels_in(targets)[0] if task == "classification" else None)
-    reserved += [weighting.column] if weighting.column else []
+    examples = replace(examples, inputs=inputs)
+    dependence = Dependence.read(examples, rows, split)
+    strata = labels_in(targets)[0] if task == "classification" else None
+    splitter = Splitter(split.seed, strata, dependence.groups, dependence.times)
+    reserved = _reserved_columns(inputs, settings, dependence, weighting)
+    if isinstance(inputs, Table) and not saved:
+        reserved |= dict.fromkeys(repeated_targets(inputs, targets), "it repeats the target")
     val_data = source.validation if val_data is None else val_data
     test_data = source.test if test_data is None else test_data
     test_rows = val_rows = rows[:0]
     if test_data is None and split.test:
         rows, test_rows = splitter.split(rows, split.test)
     if val_data is None:
-        rows, val_rows = splitter.split(rows, split.validation or _validation_share(len(rows)))
+        rows, val_rows = splitter.split(rows, split.validation or validation_share(len(rows)))
 
     def as_rows(encoding: Encoding, encoded: np.ndarray, y: np.ndarray | None) -> Rows:
-        return replace(
-            Rows.of(encoded, y, encoding.front_end()), groups=splitter.groups, times=splitter.times
-        )
+        return dependence.applied(Rows.of(encoded, y, encoding.front_end()))
 
     if preprocessing := begun_with or (
         saved and inherit_preprocessing(saved, targets, rows, draws_test=len(test_rows) > 0)
     ):
-        encoded = preprocessing.inputs.encode(replace(examples, inputs=inputs))
+        encoded = preprocessing.inputs.encode(examples)
     else:
-        reserved += repeated_targets(inputs, targets) if isinstance(inputs, Table) else []
-        encoding, encoded = KINDS[inputs.kind].fit(inputs, rows, settings, reserved)
+        encoding, encoded = KINDS[inputs.kind].fit(inputs, rows, settings, list(reserved))
         compression = None
         if settings.compress_skew and not classes and isinstance(inputs, Table):
             compression = Quantities.compression_for(targets, as_rows(encoding, encoded, None).take(rows))
@@ -127,14 +130,42 @@ def prepare(
     if val_data is not None:
         held_out = labelled(val_data, "validation")
         val_rows = np.arange(len(held_out))
-        splitter = held_out.splitter(split.seed)
-    validation, selection = halves(held_out, val_rows, splitter)
+    val_splitter = splitter if val_data is None else held_out.splitter(split.seed)
+    validation, selection = halves(held_out, val_rows, val_splitter)
+    train = everything.take(rows)
     log.info(
         f"{_describe(preprocessing)}: {len(rows):,} rows for training, "
         f"{len(val_rows):,} for validation and {len(test or ()):,} for the test."
         + ("" if settings.task or examples.class_labels else " The task was inferred; --task overrides it.")
     )
-    return Dataset(preprocessing, everything.take(rows), validation, selection, val_data is None), test
+    unused = preprocessing.inputs.unused_columns()
+    record = SplitRecord(
+        method=splitter.method,
+        group=dependence.group_column,
+        time=dependence.time_column,
+        seed=split.seed,
+        given=tuple(
+            name for name, data in [("validation", val_data), ("test", test_data)] if data is not None
+        ),
+        left_out={name: reserved.get(name, reason) for name, reason in unused.items()},
+        warnings=split_warnings(examples, preprocessing.inputs, train, held_out.take(val_rows), test),
+    )
+    for sentence in record.warnings:
+        log.warning(sentence)
+    recorded = preprocessing.model_copy(update={"split": record})
+    return Dataset(recorded, train, validation, selection, val_data is None), test
+
+
+def _reserved_columns(
+    inputs: Inputs, settings: DataSettings, dependence: Dependence, weighting: Weighting
+) -> dict[str, str]:
+    """Return the columns that have another use than as features, each with that use."""
+    if not isinstance(inputs, Table):
+        return {}
+    uses = {dependence.group_column: "the group", weighting.column: "the weight"}
+    if dependence.time_column not in map(inputs.find, settings.keep):
+        uses[dependence.time_column] = "the time"
+    return {name: use for name, use in uses.items() if name}
 
 
 def halves(held_out: Rows, positions: np.ndarray, splitter: Splitter) -> tuple[Rows, Rows]:
@@ -157,7 +188,7 @@ def _describe(preprocessing: Preprocessing) -> str:
     return f"{targets.task.capitalize()} ({goal}) from inputs of shape {shape}"
 
 
-def _validation_share(n_rows: int) -> float:
+def validation_share(n_rows: int) -> float:
     """A fifth of small data, falling to a tenth of large data."""
     return min(max(min(0.2, _MIN_ROWS_TO_HALVE / n_rows), 0.1), _MAX_VALIDATION_ROWS / n_rows)
 

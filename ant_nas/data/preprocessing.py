@@ -16,6 +16,7 @@ from ant_nas.data.kinds import kind_named
 from ant_nas.data.readers import ReadOptions, read, read_pieces
 from ant_nas.data.rows import Rows
 from ant_nas.data.settings import DataSettings
+from ant_nas.data.split_record import SplitRecord
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.data.tables.table import Table
 from ant_nas.data.targets import Quantities, Targets, from_one_hot
@@ -32,10 +33,15 @@ class Preprocessing(Schema):
     inputs: Annotated[SerializeAsAny[Encoding], BeforeValidator(_as_encoding)]
     targets: Targets
     weighting: Weighting = Weighting()
+    split: SplitRecord | None = None
+    """Models before format 3 do not say."""
 
     @property
     def is_compressed(self) -> bool:
         return isinstance(self.targets, Quantities) and self.targets.compression is not None
+
+    def encodes_as(self, other: "Preprocessing") -> bool:
+        return (self.inputs, self.targets, self.weighting) == (other.inputs, other.targets, other.weighting)
 
     def read(self, data: Any, *, part: str = "test", settings: DataSettings | None = None) -> Examples:
         """Read new data for this model. Of a data set that comes in parts, take `part`."""

@@ -2,21 +2,44 @@
 
 import hashlib
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
 from ant_nas.data.splits import Splitter
 from ant_nas.data.tables.table import Table
+from ant_nas.data.tables.times import DAY
 from ant_nas.model.lowered.front_end import FrontEnd
 
 _VALUES_PER_CHUNK = 2**18
 """The size of the batches that evaluation uses: 85 images of CIFAR-10, whose maps then stay in the cache."""
 _WIDE_CHUNK_FACTOR = 8
+
+
+@dataclass(frozen=True)
+class RowNames:
+    """What the user calls the rows of one file, their groups and their times."""
+
+    origin: str
+    numbers: pd.Index
+    """Each input's number, as messages about its file give it."""
+    files: list[str] | None = None
+    groups: Sequence[str] = ()
+    """By the numbers in `Rows.groups`."""
+    has_dates: bool = False
+    """Whether the times are days since 1970."""
+
+    def of_times(self, times: np.ndarray) -> np.ndarray:
+        """Write dates in ISO 8601, and leave other times as the numbers that they are."""
+        if not self.has_dates:
+            return times
+        moments = np.round(times * DAY).astype("datetime64[s]")
+        return np.datetime_as_string(moments, "s" if (times % 1).any() else "D")
 
 
 @dataclass(frozen=True)
@@ -38,6 +61,8 @@ class Rows:
     """Nor are rows whose times [N] are close."""
     exact_y: np.ndarray | None = None
     """Quantities as the user gave them, float64 [N, T]. Metrics use these, since `y` has been rounded."""
+    names: RowNames | None = None
+    """Like `inputs`, it is of the whole file."""
 
     @classmethod
     def of(cls, inputs: np.ndarray, y: np.ndarray | None, front_end: FrontEnd) -> Self:
@@ -63,7 +88,10 @@ class Rows:
         return replace(self, **taken)
 
     def joined(self, other: Self) -> Self:
-        """Return these rows, and then others of the same `inputs`."""
+        """Return these rows, and then the others."""
+        if other.inputs is not self.inputs:
+            first, second = self._sharing_inputs(other)
+            return first.joined(second)
         joined: dict[str, Any] = {
             name: (torch.cat if isinstance(values, Tensor) else np.concatenate)(
                 [values, getattr(other, name)]
@@ -71,6 +99,21 @@ class Rows:
             for name, values in self._per_row.items()
         }
         return replace(self, **joined)
+
+    def _sharing_inputs(self, other: Self) -> tuple[Self, Self]:
+        """Copy the rows of two files into one tensor. Each numbers its groups itself, so those are lost."""
+        pieces = [rows.inputs[rows.index.to(rows.inputs.device)] for rows in (self, other)]
+        inputs = torch.cat([piece.to(self.inputs.device) for piece in pieces])
+        is_weighted = self.weights is not None or other.weights is not None
+
+        def moved(rows: Self, start: int) -> Self:
+            weights = rows.weights
+            if is_weighted and weights is None:
+                weights = rows.relative_weights()
+            index = start + torch.arange(len(rows), device=rows.device)
+            return type(rows)(inputs, index, rows.y, rows.front_end, weights=weights, exact_y=rows.exact_y)
+
+        return moved(self, 0), moved(other, len(self))
 
     @property
     def _per_row(self) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """The `data`, `split` and `augment` sections of a study file."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from ant_nas.common.schema import Schema
 
@@ -52,12 +52,6 @@ class SplitSettings(Schema):
     seed: int = Field(0, ge=0, lt=2**32)
     group: str | None = None
     time: str | None = None
-
-    @model_validator(mode="after")
-    def _one_rule(self) -> Self:
-        if self.group and self.time:
-            raise ValueError("give group or time, not both.")
-        return self
 
 
 class AugmentSettings(Schema):

@@ -4,7 +4,7 @@ import copy
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import torch
 
@@ -19,15 +19,19 @@ from ant_nas.export.contract import input_entries, output_entries
 from ant_nas.export.description import describe, is_description
 from ant_nas.export.ends import front_end_of
 from ant_nas.export.options import ExportOptions, InputForm
+from ant_nas.export.provenance import provenance
 from ant_nas.export.tracing import quiet_torch, trace
 from ant_nas.model.quantisation import PRECISIONS, Precision
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import thresholds_of
+from ant_nas.predictor.serialization import Member
 
 log = logging.getLogger(__name__)
 
 
-def export(trees: Sequence[Tree], preprocessing: Preprocessing, path: Path, options: ExportOptions) -> Path:
+def export(
+    members: Sequence[Member], preprocessing: Preprocessing, path: Path, options: ExportOptions
+) -> Path:
     """Write the model, and beside it the file that says how to feed and read it. Return that file.
 
     The user named `path`, so it is replaced. The file beside it is replaced only if an export wrote it.
@@ -40,14 +44,15 @@ def export(trees: Sequence[Tree], preprocessing: Preprocessing, path: Path, opti
     _check_input_form(options.input, suffix, preprocessing)
     if options.standard_ops and suffix != ".onnx":
         raise InputError(f"--standard-ops is for ONNX, so leave it out for a {suffix} file.")
-    trees = [_at_precision(tree, options.precision) for tree in trees]
+    trees = [_at_precision(member.tree, options.precision) for member in members]
+    origin = provenance(members, preprocessing)
     if suffix == ".c":
         if options.inference == "multi" and any(tree.depth for tree in trees):
             raise InputError("A C file follows a single path. For --inference multi, export to ONNX.")
-        card = write_c(trees, preprocessing, path)
+        card = write_c(trees, preprocessing, path, origin)
         remedy = f"Call the function in {card.name} that ends in _predict_exact"
     else:
-        card = _write_graph(trees, preprocessing, path, options)
+        card = _write_graph(trees, preprocessing, path, options, origin)
         remedy = "Export with --exact"
     if not options.exact:
         _announce_rounding(preprocessing, remedy)
@@ -57,11 +62,15 @@ def export(trees: Sequence[Tree], preprocessing: Preprocessing, path: Path, opti
 
 
 def _write_graph(
-    trees: Sequence[Tree], preprocessing: Preprocessing, path: Path, options: ExportOptions
+    trees: Sequence[Tree],
+    preprocessing: Preprocessing,
+    path: Path,
+    options: ExportOptions,
+    origin: dict[str, Any],
 ) -> Path:
     description_path = path.with_name(f"{path.name}.json")
     refuse_to_replace(description_path, "export under another name", is_own=is_description)
-    description = describe(preprocessing, options, thresholds_of(trees))
+    description = describe(preprocessing, options, thresholds_of(trees)) | {"model": origin}
     if path.suffix.lower() == ".onnx":
         require("onnx", extra="onnx", purpose="Exporting to ONNX")
         from ant_nas.export.onnx.writer import onnx_bytes

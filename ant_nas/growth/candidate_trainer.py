@@ -96,7 +96,9 @@ class CandidateTrainer:
                 state = TrainingState()
                 state.record(module, validate())
                 after_step(state)
-        return Candidate(proposal, subtree.eval(), state.best_nll, terms_of[state.best_nll], state.curve)
+        nll = state.best_nll
+        splitter = views.validation.rows.splitter()
+        return Candidate(proposal, subtree.eval(), nll, terms_of[nll], state.curve, splitter=splitter)
 
     def _fit_threshold(self, subtree: Node, proposal: Proposal, view: LeafView) -> None:
         """If the inputs that reach each leaf keep within the cap on the mean, then all inputs do."""

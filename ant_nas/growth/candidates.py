@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
+from ant_nas.data.splits import INDEPENDENT, Splitter
 from ant_nas.growth.actions.action import Action
 from ant_nas.growth.history import CandidateRecord, candidate_name
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.nodes import Node, NodePath
+from ant_nas.predictor.jackknife import jackknife
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Candidate:
     """The terms of that NLL for the rows that reach the leaf."""
     curve: list[tuple[int, float]] = field(default_factory=list)
     failure: str | None = None
+    splitter: Splitter = INDEPENDENT
+    """It has the groups and the times of the rows in `log_probs`."""
 
     @property
     def record(self) -> CandidateRecord:
@@ -62,4 +66,15 @@ class Candidate:
         if self.log_probs is None or other.log_probs is None or not significance:
             return self.nll < other.nll
         gains = self.log_probs - other.log_probs
-        return len(gains) > 1 and bool(gains.mean() > significance * gains.std() / math.sqrt(len(gains)))
+        return len(gains) > 1 and gains.mean().item() > significance * _standard_error(gains, self.splitter)
+
+
+def _standard_error(gains: Tensor, splitter: Splitter) -> float:
+    """Return that of the mean gain, over whole groups or blocks of time if the rows have several."""
+    of_rows = gains.std().item() / math.sqrt(len(gains))
+    if splitter.are_independent:
+        return of_rows
+    values = gains.cpu().double().numpy()
+    of_parts = jackknife(lambda kept: values[kept].mean(), len(values), splitter).standard_error
+    # A few groups can agree by luck, but they never say more than so many independent rows would.
+    return max(of_rows, of_parts) if math.isfinite(of_parts) else of_rows

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import safetensors.torch
+import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
@@ -13,6 +14,7 @@ from ant_nas.common.errors import InputError
 from ant_nas.common.files import write_file
 from ant_nas.common.schema import Schema
 from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.data.splits import Splitter
 from ant_nas.growth.candidates import Candidate, Proposal
 from ant_nas.growth.history import CandidateRecord, History
 from ant_nas.model.architecture import Architecture, weights_of
@@ -24,6 +26,7 @@ from ant_nas.training.refinement import Curve
 
 H = TypeVar("H", bound=Schema)
 _BEST = "best/"
+_DEPENDENCE = {"groups": "validation.groups", "times": "validation.times"}
 _LOG_PROBS = "log_probs"
 
 
@@ -67,6 +70,9 @@ def save_candidate(path: Path, candidate: Candidate) -> None:
     tensors = {}
     if candidate.subtree is not None and candidate.log_probs is not None:
         tensors = weights_of(candidate.subtree) | {_LOG_PROBS: candidate.log_probs.cpu()}
+        for name, key in _DEPENDENCE.items():
+            if (values := getattr(candidate.splitter, name)) is not None:
+                tensors[key] = torch.tensor(values)
     _write(path, candidate.record, tensors)
 
 
@@ -76,11 +82,14 @@ def load_candidate(path: Path, proposal: Proposal, tree: Tree) -> Candidate:
     if record.nll is None:
         return Candidate(proposal, failure=record.failure)
     log_probs = tensors.pop(_LOG_PROBS)
+    dependence = {name: tensors.pop(key).numpy() for name, key in _DEPENDENCE.items() if key in tensors}
     with seeded(0):
         subtree = proposal.architecture.build(tree.leaves()[proposal.path].solver.in_shape, tree.likelihood)
     subtree.load_state_dict(tensors)
     place(subtree.eval(), tree.likelihood.spread.device)
-    return Candidate(proposal, subtree, record.nll, log_probs, list(record.curve))
+    return Candidate(
+        proposal, subtree, record.nll, log_probs, list(record.curve), splitter=Splitter(0, **dependence)
+    )
 
 
 def _write(path: Path, header: Schema, tensors: dict[str, Tensor]) -> None:

@@ -1,7 +1,6 @@
 """From a table's encoded features back to words about the user's own columns, in their units."""
 
 from functools import lru_cache
-from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -16,8 +15,7 @@ _ALL_DIGITS = 15
 
 def feature_slices(encoding: TableEncoding) -> list[slice]:
     """Where each column's features lie among all."""
-    ends = accumulate((len(column.features) for column in encoding.columns), initial=0)
-    return [slice(start, stop) for start, stop in pairwise(ends)]
+    return list(encoding.column_slices().values())
 
 
 def plain_features(encoding: TableEncoding) -> dict[int, tuple[Column, int]]:

@@ -18,14 +18,23 @@ _MAX_ROWS = 10_000
 
 
 def permutation_importance(
-    trees: Sequence[Tree], encoding: TableEncoding, rows: Rows, inference: Inference, repeats: int
+    trees: Sequence[Tree],
+    encoding: TableEncoding,
+    rows: Rows,
+    inference: Inference,
+    repeats: int,
+    donors: Rows | None = None,
 ) -> pd.DataFrame:
-    """A row for each column, the most important first. All the features of a column are shuffled together."""
+    """A row for each column, the most important first. All the features of a column are shuffled together.
+
+    The shuffled cells come from `donors`, which must be at least as many as `rows`, or else from `rows`.
+    """
     trees = [packed(tree) for tree in trees]
     metric = trees[0].likelihood.metric
     rows = rows.thinned(_MAX_ROWS)
     positions = torch.arange(len(rows), device=rows.device)
     intact = rows.raw(positions)
+    donated = donors.thinned(len(rows)).raw(positions) if donors else intact
     rows = replace(rows, inputs=intact.clone(), index=positions)
     generator = torch.Generator().manual_seed(0)
     shuffles = [torch.randperm(len(rows), generator=generator).to(rows.device) for _ in range(repeats)]
@@ -34,7 +43,7 @@ def permutation_importance(
     rises = []
     for column, features in zip(encoding.columns, feature_slices(encoding), strict=True):
         for shuffle in shuffles:
-            rows.inputs[:, features] = intact[shuffle, features]
+            rows.inputs[:, features] = donated[shuffle, features]
             after = score(trees, rows, inference)
             rises.append(
                 {"column": column.name, **{key: after[key] - before[key] for key in ("nll", metric)}}

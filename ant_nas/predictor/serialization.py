@@ -17,6 +17,7 @@ from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.rows import Rows
 from ant_nas.model.architecture import Architecture, weights_of
 from ant_nas.model.likelihoods import Categorical, CompressedGaussian
+from ant_nas.model.mixture import Inference
 from ant_nas.model.modules import registry
 from ant_nas.model.modules.part import Part
 from ant_nas.model.quantisation import Precision
@@ -30,7 +31,18 @@ from ant_nas.predictor.signature import Signature
 
 FORMAT = 3
 """2 added thresholds, weights, compressed targets, intervals and validation scores. 3 added the origins of
-columns, and the floors and units of targets."""
+columns, the floors and units of targets, test scores, and how the rows were split."""
+
+
+class Tested(Schema):
+    """A model's scores on its run's test rows."""
+
+    rows: int
+    scores: dict[str, Scores]
+    """By inference mode."""
+    inference: Inference
+    confidence: dict[str, list[float]]
+    """These are for that mode alone."""
 
 
 class Scoring(NamedTuple):
@@ -56,6 +68,10 @@ class Member:
     """It is never stored."""
     before_refit: Mapping[str, Tensor] = field(default_factory=dict)
     """A refitted tree keeps the weights that had not seen the validation rows, for growth to go on from."""
+    test: Tested | None = None
+    """Like `validation`, it is of the whole model."""
+    has_seen_all: bool = False
+    """Whether it was refitted on all the rows, the test's too. All its scores are then from before."""
 
 
 def assembled(members: Sequence[Member]) -> list[Member]:
@@ -76,6 +92,8 @@ class _StoredTree(Schema):
     offset: float | None = None
     intervals: Intervals | None = None
     validation: dict[str, Scores] | None = None
+    test: Tested | None = None
+    has_seen_all: bool = False
 
 
 class UserModule(Schema):
@@ -97,6 +115,10 @@ class Manifest(Schema):
     user_modules: tuple[UserModule, ...]
     preprocessing: Preprocessing
     trees: tuple[_StoredTree, ...] = Field(min_length=1)
+
+    @property
+    def has_seen_all(self) -> bool:
+        return any(tree.has_seen_all for tree in self.trees)
 
     def describes(self, weights: bytes) -> bool:
         return hashlib.sha256(weights).hexdigest() == self.sha256
@@ -144,7 +166,9 @@ def serialize(members: Sequence[Member], preprocessing: Preprocessing) -> tuple[
                 thresholds=getattr(member.tree.likelihood, "thresholds", None),
                 offset=getattr(member.tree.likelihood, "offset", None),
                 intervals=member.intervals,
-                validation=member.validation if _are_finite(member.validation or {}) else None,
+                validation=member.validation if are_finite(member.validation or {}) else None,
+                test=member.test,
+                has_seen_all=member.has_seen_all,
             )
             for member in members
         ),
@@ -152,7 +176,7 @@ def serialize(members: Sequence[Member], preprocessing: Preprocessing) -> tuple[
     return manifest, weights
 
 
-def _are_finite(validation: dict[str, Scores]) -> bool:
+def are_finite(validation: dict[str, Scores]) -> bool:
     return all(math.isfinite(value) for scores in validation.values() for value in scores.values())
 
 
@@ -180,7 +204,8 @@ def deserialize(manifest: Manifest, weights: bytes, source: object) -> list[Memb
         elif isinstance(tree.likelihood, CompressedGaussian):
             tree.likelihood.offset = stored.offset or 0.0
         before = _under(f"before_refit.{n}.", tensors)
-        members.append(Member(tree, stored.shares, stored.validation, stored.intervals, before_refit=before))
+        member = Member(tree, stored.shares, stored.validation, stored.intervals, before_refit=before)
+        members.append(replace(member, test=stored.test, has_seen_all=stored.has_seen_all))
     return members
 
 

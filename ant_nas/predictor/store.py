@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from ant_nas.common.errors import InputError
 from ant_nas.common.files import json_object_in, refuse_to_replace, write_file, write_json
@@ -46,6 +47,13 @@ def write(folder: Path, manifest: Manifest, weights: bytes) -> None:
                 (folder / earlier.weights).unlink()
 
 
+def amend(folder: Path, **scores: Any) -> None:
+    """Give all the trees of a saved model these scores. Its weights, and so its digest, stay."""
+    manifest = read_manifest(folder)
+    trees = tuple(tree.model_copy(update=scores) for tree in manifest.trees)
+    write_json(folder / MANIFEST, manifest.model_copy(update={"trees": trees}).model_dump(mode="json"))
+
+
 def load(path: Path) -> tuple[list[Member], Preprocessing]:
     """Open a model's folder, or the best model of a run's folder."""
     folder = find(path)
@@ -77,6 +85,13 @@ def find(path: Path) -> Path:
 
 def read_manifest(folder: Path) -> Manifest:
     return parse_manifest((folder / MANIFEST).read_bytes(), folder / MANIFEST)
+
+
+def has_seen_all(folder: Path) -> bool:
+    """Tell whether a folder holds a model that was refitted on all its rows, and so cannot be tested."""
+    with suppress(InputError, OSError):
+        return read_manifest(folder).has_seen_all
+    return False
 
 
 def replaceable_manifest(folder: Path, remedy: str) -> Manifest | None:

@@ -15,7 +15,7 @@ from ant_nas.model.likelihoods import Categorical, CompressedGaussian
 from ant_nas.model.mixture import Inference
 from ant_nas.model.packing import packed
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.confidence import jackknife
+from ant_nas.predictor.confidence import uncertainty_of
 from ant_nas.predictor.metrics import Metric
 from ant_nas.predictor.predictions import Predictions, Thresholds
 from ant_nas.predictor.scoring import predictions_of, scan
@@ -85,7 +85,7 @@ def tuned_thresholds(
     # as they never do for the error, the labels must overrule them beyond chance.
     if gain(_as_if_calibrated(predictions)) > 0:
         return tuned if gain(predictions) > 0 else None
-    standard_error, _ = jackknife(gain, predictions, splitter)
+    standard_error = uncertainty_of(gain, predictions, splitter).standard_error
     return tuned if gain(predictions) > _MIN_Z_SCORE * standard_error else None
 
 

@@ -18,6 +18,7 @@ from ant_nas.predictor.metrics import METRICS
 from ant_nas.report.curves import Calibration, PrecisionRecall, Residuals
 from ant_nas.report.figures import PERCENTAGES, metric_noun
 from ant_nas.report.frontier import Frontier, Point
+from ant_nas.report.holding_up import time_text
 from ant_nas.report.trade_off import TradeOff
 from ant_nas.report.tree.canvas import FAINT
 from ant_nas.report.tree.picture import CLASS_COLORS, ROUTER, SOLVER, TRANSFORMER
@@ -87,6 +88,25 @@ def residuals(axes: Axes, sample: Residuals) -> None:
         axes, sample, np.subtract(sample.actual, sample.predicted).tolist(), "truth − prediction"
     )
     axes.axhline(0, color=FAINT, linestyle=":")
+
+
+@_chart
+def error_by_period(axes: Axes, breakdown: Mapping[str, Any]) -> None:
+    """From `best.breakdown` of a `result.json`. Each period has about as many rows, and gets as much room."""
+    periods = breakdown["periods"]
+    metric = breakdown["metric"]
+    axes.plot([each["value"] for each in periods], "o-", color=TRANSFORMER, label=metric_noun(metric))
+    if periods[0]["bias"] is not None:
+        axes.plot(
+            [each["bias"] for each in periods], "s--", color=ROUTER, markersize=4, label="answer − truth"
+        )
+        axes.legend()
+    axes.axhline(0, color=FAINT, linestyle=":")
+    ticks = range(0, len(periods), 2)
+    axes.set_xticks(ticks, [time_text(periods[n]["first"]).replace(" ", "\n") for n in ticks])
+    axes.set(ylabel=f"{breakdown['split']} {metric_noun(metric)}")
+    if metric in PERCENTAGES:
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
 @_chart

@@ -24,15 +24,20 @@ def verdict(result: Mapping[str, Any]) -> list[str]:
     metric = headline_metric(result)
     rows = f"the {result['rows']['test']:,} test rows" if best["test"] else "the validation rows"
     rows += ", by their weights" if result.get("weighted") else ""
-    own = f"On {rows}, the model has {error_text(metric, scores[metric])}"
+    subject = (
+        "the model had, before its refit on all the rows,"
+        if best.get("scored_before_refit")
+        else "the model has"
+    )
+    own = f"On {rows}, {subject} {error_text(metric, scores[metric])}"
     if ends := (best.get("confidence") or {}).get(metric):
         own += f" (95% confidence: {metric_value(metric, ends[0])} to {metric_value(metric, ends[1])})"
     sentences = [own + "."]
     trivial = "the same class" if result["task"] == "classification" else "the mean"
-    for key, subject in (("baseline", f"Always answering {trivial}"), ("teacher", "The teacher")):
+    for key, name in (("baseline", f"Always answering {trivial}"), ("teacher", "The teacher")):
         rival = (result.get(key) or {}).get(split) or {}
         if metric in rival:
-            sentences.append(f"{subject} has {error_text(metric, rival[metric])}.")
+            sentences.append(f"{name} has {error_text(metric, rival[metric])}.")
     cost = f"A prediction takes {best['macs'][inference]:,.0f} multiply-accumulates"
     return [*sentences, cost + (" on average." if inference == "single" and best["leaves"] > 1 else ".")]
 
@@ -50,7 +55,7 @@ def search_sentences(result: Mapping[str, Any]) -> list[str]:
     if ends := search["confidence"]:
         doubt = f"95% confidence: {_signed(metric, ends[0])} to {_signed(metric, ends[1])}"
     else:
-        doubt = "the rows are too few for an interval"
+        doubt = "the rows, or their groups or periods, are too few for an interval"
     sentences = [
         f"On the {search['split']} rows, the winner is {degree[search['outcome']]} the first trial: "
         f"{error_text(metric, search['winner'])} against {metric_value(metric, search['first'])}, "

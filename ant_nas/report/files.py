@@ -62,7 +62,11 @@ def _quick_importance(fitted: FittedTree, data: Dataset) -> dict[str, float]:
     if n_rows < _MIN_ROWS_SHUFFLED:
         return {}
     rows = data.selection.thinned(n_rows)
-    rises = permutation_importance([fitted.tree], encoding, rows, "single", repeats=1)["importance"]
+    # Within the latest weeks a month or a season hardly varies, so shuffling those alone would hide it.
+    donors = None if rows.times is None else data.train.thinned(n_rows)
+    if donors:
+        rows = rows.thinned(len(donors))
+    rises = permutation_importance([fitted.tree], encoding, rows, "single", 1, donors)["importance"]
     return {
         str(name): rise
         for name, rise in rises[rises > _NEGLIGIBLE * max(0, rises.max())].head(_N_COLUMNS_KEPT).items()

@@ -26,7 +26,7 @@ from ant_nas.predictor.rules import exact_rules
 from ant_nas.predictor.scoring import thresholds_of
 from ant_nas.predictor.serialization import Member
 from ant_nas.predictor.trace import node_name
-from ant_nas.report import charts, figures
+from ant_nas.report import charts, figures, holding_up
 from ant_nas.report.comparison import Comparison
 from ant_nas.report.files import read_profile, refuse_other_report, report_path
 from ant_nas.report.frontier import Frontier
@@ -85,6 +85,9 @@ def write_report(run: Run) -> Path:
         best=best,
         verdict=figures.verdict(result),
         search_verdict=figures.search_sentences(result),
+        split_sentences=holding_up.split_sentences(result),
+        fold_sentences=holding_up.fold_sentences(result),
+        breakdown=best.get("breakdown"),
         frontier=Frontier.of(result),
         cap=cap,
         positive=_positive_class(member, preprocessing),
@@ -139,6 +142,7 @@ def _template() -> jinja2.Template:
         node_error=node_error,
         node_name=node_name,
         short_number=figures.short_number,
+        time_text=holding_up.time_text,
     )
     return environment.get_template("report.html")
 

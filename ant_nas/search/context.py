@@ -1,12 +1,14 @@
 """What scores are compared with, and the warnings about a model that looks better than it is."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from ant_nas.common.errors import count, listing
 from ant_nas.config.problem import Problem
 from ant_nas.predictor.baseline import baseline_predictions
+from ant_nas.predictor.jackknife import MIN_UNITS
 from ant_nas.predictor.metrics import Metric, Scores, measure
 from ant_nas.predictor.predictions import Predictions
 
@@ -50,3 +52,31 @@ def never_predicted(predictions: Predictions, labels: Sequence[object], split: s
         f"{count(int(counts[missed].sum()), f'{split} row')}. "
         "If a rare class matters, search with --metric balanced_error or --metric f1."
     ]
+
+
+def too_few_for_intervals(
+    problem: Problem, metric: Metric, confidence: Mapping[str, Sequence[float]]
+) -> list[str]:
+    """A sentence, if the test rows' groups or times are why the score has no interval."""
+    test = problem.test
+    if test is None or test.splitter().are_independent or metric.name in confidence:
+        return []
+    if test.groups is None:
+        reason = "The test rows are worth too few independent periods"
+    elif "nll" in confidence:  # The groups are enough, but the metric is undefined without one of them.
+        return []
+    else:
+        n_groups = len(np.unique(test.groups))
+        units = count(n_groups, "group") + (" of very uneven size" if n_groups > MIN_UNITS else "")
+        reason = f"The test rows are of {units}, which is too few"
+    remedy = "Go by the folds too." if problem.study.settings.folds else "--folds 5 scores on more of them."
+    return [f"{reason} for a confidence interval, so the score could be far off. {remedy}"]
+
+
+def unscored_folds(folds: Mapping[str, Any] | None) -> list[str]:
+    """From the `folds` of `result.json`."""
+    each = folds["each"] if folds else []
+    sentences = [f"Fold {n} failed: {fold['failure']}" for n, fold in enumerate(each, 1) if fold["failure"]]
+    if n_left := sum(not fold["scores"] and not fold["failure"] for fold in each):
+        sentences.append(f"No time was left for {n_left} of the {len(each)} folds. The same command goes on.")
+    return sentences

@@ -63,16 +63,19 @@ class Front:
         path, refit_share = self._saved_at(result)
         record = result.record
         metric = self._shown
+        scored, scored_share = self.run.folder.root / path, refit_share
+        if refit_share and store.has_seen_all(scored):
+            scored, scored_share = self.run.folder.model(result.label), 0.0
 
         def measure() -> dict[str, Any]:
-            (member,), preprocessing = store.load(self.run.folder.root / path)
+            (member,), preprocessing = store.load(scored)
             return {
                 "test_metric": self._score(member.tree, test),
                 **describe_size([member.tree], preprocessing),
             }
 
         try:
-            measured = self._once(result.label, test, refit_share, measure)
+            measured = self._once(result.label, test, scored_share, measure)
         except InputError as error:
             log.warning(f"{error} Leaving {result.label} out of the front.")
             return None

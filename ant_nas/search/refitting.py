@@ -1,17 +1,21 @@
-"""The last step of a taught search: the chosen trees learn the held-out rows too.
+"""The last step of a search: the chosen trees learn the held-out rows too.
 
-The trees in `models/` stay as they were scored, for later trials to be compared with.
+The trees in `models/` stay as they were scored, for later trials to be compared with. A taught search
+learns its validation rows unasked, and is then tested. With --refit the trees learn the test rows too, so
+those in `models/` are tested in their place.
 """
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from ant_nas.common.budget import Budget
 from ant_nas.common.errors import InputError
 from ant_nas.config.problem import Problem
 from ant_nas.config.study import StudyConfig
 from ant_nas.data.dataset import Dataset
+from ant_nas.data.rows import Rows
 from ant_nas.predictor import store
 from ant_nas.search.best import publish_best, save_best
 from ant_nas.search.front import refitted_path
@@ -20,7 +24,7 @@ from ant_nas.search.run.queue import TrialQueue
 from ant_nas.search.run.records import TrialResult
 from ant_nas.search.run.run import Run
 from ant_nas.teaching.teach import retaught
-from ant_nas.training.refit import Refit, n_refit_steps, refit
+from ant_nas.training.refit import FullRefit, Refit, n_refit_steps, refit, with_test_rows
 
 log = logging.getLogger(__name__)
 
@@ -31,29 +35,25 @@ _WHOLE = 0.9
 def refit_chosen(run: Run, problem: Problem, budget: Budget) -> None:
     """Refit the teacher, and under it `best/` and a frontier's other models, unless that has been done."""
     settings = problem.study.settings
-    if not n_refit_steps(problem.data, settings):
+    if not settings.refit and not n_refit_steps(problem.data, settings):
         return
     with run.database.lock():
         members = publish_best(run, settings.ensemble)
-    if run.outer.get("refit_share", 0.0) >= _WHOLE:
+    refitter = _Refitter(run, problem.study, problem.data, problem.data.train)
+    if refitter.share_of_best() >= _WHOLE:
         members = []
-    points = _due_points(run) if settings.frontier else []
+    cheaper = frontier_points(TrialQueue(run).results())[1:] if settings.frontier else []
+    points = [each for each in cheaper if refitter.share_of_point(each) < _WHOLE]
     if not members and not points:
         return
 
     budget = budget.less(run.outer.get("closing_seconds", 0.0))
-    data = retaught(problem.data, problem.teacher, settings, settings.seed, budget)
-    refitter = _Refitter(run, problem.study, data)
+    data = with_test_rows(problem.data, problem.test) if settings.refit else problem.data
+    refitter = replace(refitter, data=retaught(data, problem.teacher, settings, settings.seed, budget))
     for n, point in enumerate(points):
         refitter.refit_point(point, budget.share(1 / (len(points) + len(members) - n)))
     if members:
         refitter.refit_best(members, budget)
-
-
-def _due_points(run: Run) -> list[TrialResult]:
-    shares = run.outer.get("refitted_points", {})
-    cheaper = frontier_points(TrialQueue(run).results())[1:]
-    return [each for each in cheaper if shares.get(each.label, 0) < _WHOLE]
 
 
 @dataclass(frozen=True)
@@ -61,14 +61,24 @@ class _Refitter:
     run: Run
     study: StudyConfig
     data: Dataset
+    known: Rows
+    """The chosen trees were trained on these."""
+
+    def share_of_best(self) -> float:
+        return self._share_done(self.run.folder.best, self.run.outer.get("refit_share", 0.0))
+
+    def share_of_point(self, point: TrialResult) -> float:
+        share = self.run.outer.get("refitted_points", {}).get(point.label, 0.0)
+        return self._share_done(self.run.folder.root / refitted_path(point), share)
 
     def refit_best(self, chosen: Sequence[TrialResult], budget: Budget) -> None:
         run = self.run
         refits = [self._refit(each, budget.share(1 / (len(chosen) - n))) for n, each in enumerate(chosen)]
         share = min(each.share for each in refits)
-        done = run.outer.get("refit_share", 0.0)
+        done = self.share_of_best()
         if not share and not done:
-            log.warning("No time was left to train on the validation rows too. The same command again will.")
+            rows = "all the rows" if self.study.settings.refit else "the validation rows too"
+            log.warning(f"No time was left to train on {rows}. The same command again will.")
         with run.database.lock():
             if share > done and run.outer.get("best") == [each.label for each in chosen]:
                 save_best(run, [each.member for each in refits], self.data.preprocessing, share)
@@ -81,12 +91,20 @@ class _Refitter:
             return
         with run.database.lock():
             shares = run.outer.get("refitted_points", {})
-            if share > shares.get(point.label, 0):
+            if share > self.share_of_point(point):
                 store.save(run.folder.root / refitted_path(point), [member], self.data.preprocessing)
                 run.outer.set("refitted_points", shares | {point.label: share})
+
+    def _share_done(self, folder: Path, share: float) -> float:
+        """A refit on the validation rows is no part of one on all the rows."""
+        return 0.0 if self.study.settings.refit and not store.has_seen_all(folder) else share
 
     def _refit(self, result: TrialResult, budget: Budget) -> Refit:
         (member,), _ = store.load(self.run.folder.model(result.label))
         params = self.run.outer.trials()[result.tree.trial].params
         settings = self.study.plan(self.data, params, result.record.cap).settings
-        return refit(member, self.data, settings, self.study.settings.seed, budget)
+        seed = self.study.settings.seed
+        if not self.study.settings.refit:
+            return refit(member, self.data, settings, seed, budget)
+        past = self.run.folder.read_history(result.label).refinements
+        return FullRefit(self.data, self.known)(member, past, settings, seed, budget)

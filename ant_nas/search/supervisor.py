@@ -14,9 +14,12 @@ from ant_nas.search.refitting import refit_chosen
 from ant_nas.search.results import write_results
 from ant_nas.search.run.queue import TrialQueue
 from ant_nas.search.run.run import Run
+from ant_nas.search.validation.folds import seconds_for_folds
+from ant_nas.search.validation.splits_table import write_splits
 from ant_nas.search.workers.executor import Executor
 from ant_nas.search.workers.heartbeat import Heartbeat
 from ant_nas.search.workers.job import Job
+from ant_nas.training.refit import seconds_for_full_refit
 
 
 def supervise(
@@ -30,13 +33,14 @@ def supervise(
     queue = TrialQueue(run)
     with run.database.lock():  # A model that is not the run's is refused before the work.
         publish_best(run, job.study.settings.ensemble)
+    write_splits(run.folder, problem)
     with Heartbeat(
         run.folder.live, job.study.settings.experimental.grace_seconds, job.supervisor
     ) as heartbeat:
         heartbeat.sweep()
         try:
             with reporting_progress(run, job, heartbeat, report):
-                executor(job, problem.data, heartbeat)
+                executor(_with_time_kept(job, problem), problem.data, heartbeat)
             _tidy_up(run, queue, heartbeat)
             refit_chosen(run, problem, job.budget)
         except BaseException:
@@ -50,6 +54,14 @@ def supervise(
         reason = abort_reason(queue.entries(), job.budget.started, at_the_end=True)
         raise SearchError(reason or "The search ended without a model. Give it more --time or --trials.")
     return result
+
+
+def _with_time_kept(job: Job, problem: Problem) -> Job:
+    """Return the workers' job, whose trials end in time for the folds and the refit."""
+    settings = problem.study.settings
+    folding = seconds_for_folds(settings, job.budget)
+    refitting = seconds_for_full_refit(problem.data, settings, job.budget) if settings.refit else 0.0
+    return replace(job, budget=job.budget.less(folding + refitting), fold_seconds=folding)
 
 
 def _tidy_up(run: Run, queue: TrialQueue, heartbeat: Heartbeat) -> None:

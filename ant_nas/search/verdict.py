@@ -12,7 +12,7 @@ from ant_nas.config.problem import Problem
 from ant_nas.data.rows import Rows
 from ant_nas.model.tree import Tree
 from ant_nas.predictor import store
-from ant_nas.predictor.confidence import paired_margin
+from ant_nas.predictor.confidence import paired_margin, paired_uncertainty
 from ant_nas.predictor.metrics import METRICS, Metric, shown_metric
 from ant_nas.predictor.predictions import Predictions
 from ant_nas.predictor.scoring import predictions_of
@@ -94,7 +94,8 @@ class Contest:
         difference = winners_score - first_score
         if not math.isfinite(difference):
             return None
-        margin = None if is_same else paired_margin(metric, winners, firsts, rows.splitter())
+        doubt = None if is_same else paired_uncertainty(metric, winners, firsts, rows.splitter())
+        margin = doubt.margin if doubt and doubt.is_reportable else None
         return Verdict(
             first_trial=first.tree.trial,
             split="test" if test else "validation",

@@ -1,20 +1,30 @@
-"""Training a chosen tree on its validation rows too, which are a fifth of a small table."""
+"""Training a chosen tree on its held-out rows too: those for validation or, with --refit, all of them."""
 
 import copy
-from dataclasses import replace
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+from scipy.optimize import brentq
+from torch import Tensor
 
 from ant_nas.common.budget import UNLIMITED, Budget
 from ant_nas.data.dataset import Dataset
+from ant_nas.data.rows import Rows
 from ant_nas.model.architecture import weights_of
 from ant_nas.model.exits import tie_routers
+from ant_nas.model.likelihoods import Categorical, Likelihood
+from ant_nas.model.mixture import Inference
+from ant_nas.model.packing import packed
 from ant_nas.model.torch_state import derive, seeded
-from ant_nas.predictor.scoring import leaf_shares
+from ant_nas.model.tree import Tree
+from ant_nas.predictor.scoring import leaf_shares, scan
 from ant_nas.predictor.serialization import Member
 from ant_nas.training.exits import keep_within
 from ant_nas.training.loop import place, train
 from ant_nas.training.objective import trainable_tree
-from ant_nas.training.refinement import training_source, tree_loss
+from ant_nas.training.refinement import Refinement, training_source, tree_loss
 from ant_nas.training.schedule import Schedule
 from ant_nas.training.settings import FitSettings
 
@@ -28,12 +38,22 @@ _LEAST_SHARE = 0.1
 """With less than this share of `refit_steps`, a refit has hardly seen the new rows, and is thrown away."""
 _LEAST_NEW_ROWS = 0.05
 """Held-out rows that would add less than this share to the training rows are not worth a refit's time."""
+_UNTAUGHT_STEPS = 0.5
+"""Without a teacher, a refit on all rows has this share of the steps that the validation rows allowed."""
+_UNTAUGHT_SHARE = 0.15
+"""It gets this share of the time, which is about a quarter of what the final refinement has."""
+_MIN_STEPS = 100
+"""At a refit's rate, fewer could not move a bias as far as a drift in the newest rows asks."""
+_N_ROWS_COMPARED = 2_000
+"""So many rows give a tree's mean uncertainty to a few per cent."""
+_MAX_LOG_SPREAD = math.log(10)
+"""Calibration keeps its factor between a tenth and ten, and so does a refit."""
 
 
 class Refit(NamedTuple):
     member: Member
     share: float
-    """The clock let it take this share of `refit_steps`, or all. At 0, `member` is the tree as it was."""
+    """The clock let it take this share of its fewest steps, or all. At 0, `member` is the tree as it was."""
 
 
 def n_refit_steps(data: Dataset, settings: FitSettings) -> int:
@@ -55,11 +75,66 @@ def n_refit_steps(data: Dataset, settings: FitSettings) -> int:
 def refit(
     member: Member, data: Dataset, settings: FitSettings, seed: int, budget: Budget = UNLIMITED
 ) -> Refit:
-    """Train a copy of the tree on all the real rows. It keeps its calibration."""
+    """Train a copy of the tree on the training and the validation rows. It keeps its calibration."""
+    fewest = settings.refinement.refit_steps
+    n_steps = max(fewest, n_refit_steps(data, settings))
+    return _trained_on(member, data, settings, seed, budget, n_steps=n_steps, fewest=fewest)
+
+
+def seconds_for_full_refit(data: Dataset, settings: FitSettings, budget: Budget) -> float:
+    """Return the time to keep for --refit, unless it takes the place of a refit that has its own."""
+    if not budget.is_limited or n_refit_steps(data, settings):
+        return 0.0
+    return _UNTAUGHT_SHARE * max(0, budget.left)
+
+
+def with_test_rows(data: Dataset, test: Rows | None) -> Dataset:
+    """Return data whose `real_rows` are all that there are. Nothing may be scored on it."""
+    return replace(data, train=data.train.joined(test)) if test else data
+
+
+@dataclass(frozen=True)
+class FullRefit:
+    """The refit that --refit asks for. No rows are left to stop it, or to calibrate on afterwards."""
+
+    data: Dataset
+    """It is from `with_test_rows`."""
+    known: Rows
+    """The trees have been trained on these already."""
+
+    def __call__(
+        self, member: Member, past: Sequence[Refinement], settings: FitSettings, seed: int, budget: Budget
+    ) -> Refit:
+        """Train a copy of the tree, whose `past` refinements say how much training it can take."""
+        data = self.data
+        n_steps = n_refit_steps(replace(data, is_validation_drawn=True), settings)
+        fewest = settings.refinement.refit_steps
+        if not n_steps:
+            n_useful_steps = sum(min(each.curve, key=lambda check: check[1])[0] for each in past)
+            n_steps = max(_MIN_STEPS, round(_UNTAUGHT_STEPS * n_useful_steps))
+            fewest = _MIN_STEPS
+        refitted, share = _trained_on(member, data, settings, seed, budget, n_steps=n_steps, fewest=fewest)
+        if not share:
+            return Refit(member, 0.0)
+        scored = copy.deepcopy(member.tree)
+        place(scored, data.train.device)
+        _keep_uncertainty(refitted.tree, scored, self.known.thinned(_N_ROWS_COMPARED), settings.inference)
+        return Refit(replace(refitted, has_seen_all=True), share)
+
+
+def _trained_on(
+    member: Member,
+    data: Dataset,
+    settings: FitSettings,
+    seed: int,
+    budget: Budget,
+    *,
+    n_steps: int,
+    fewest: int,
+) -> Refit:
     tree = copy.deepcopy(member.tree)
     place(tree, data.train.device)
     settings = _gentler(settings)
-    schedule = Schedule(max(settings.refinement.refit_steps, n_refit_steps(data, settings)), n_checks=1)
     with trainable_tree(tree, settings) as trained, seeded(derive(seed, "refit"), data.train.device):
         loss = tree_loss(trained, data.n_training_rows, settings)
         source = training_source(replace(data, train=data.real_rows), settings)
@@ -69,10 +144,10 @@ def refit(
             lambda batch, _: loss(batch, 1.0),
             lambda: 0.0,
             settings.training,
-            schedule,
+            Schedule(n_steps, n_checks=1),
             budget=budget,
         )
-    share = min(1.0, state.n_steps / settings.refinement.refit_steps)
+    share = min(1.0, state.n_steps / fewest)
     if share < _LEAST_SHARE:
         return Refit(member, 0.0)
     tie_routers(tree.root)
@@ -80,6 +155,40 @@ def refit(
         keep_within(tree, data.validation, settings.max_mean_macs)
     shares = leaf_shares(tree.eval(), data.selection)
     return Refit(replace(member, tree=tree, shares=shares, before_refit=weights_of(member.tree)), share)
+
+
+def _keep_uncertainty(tree: Tree, scored: Tree, known: Rows, inference: Inference) -> None:
+    """Set the tree's spread so that it is as unsure as the scored tree, of rows that both have learned.
+
+    More training makes a tree surer than it is right. The thresholds and the prediction intervals were
+    fitted to the scored tree's uncertainty, so with that they stay valid too.
+    """
+    likelihood = tree.likelihood
+
+    def uncertainty_by_spread(each: Tree) -> Callable[[float], float]:
+        fast = packed(each)
+        log_reach, outputs = scan([fast], known, lambda x, _: fast.root.mixture(x, inference), inference)
+
+        def uncertainty(log_spread: float) -> float:
+            widened = likelihood.widen(outputs, outputs.new_tensor(log_spread).exp())
+            return (log_reach.exp() * _entropies(widened, likelihood)).sum(1).mean().item()
+
+        return uncertainty
+
+    wanted = uncertainty_by_spread(scored)(math.log(scored.likelihood.spread.item()))
+    uncertainty = uncertainty_by_spread(tree)
+    if uncertainty(-_MAX_LOG_SPREAD) < wanted < uncertainty(_MAX_LOG_SPREAD):
+        log_spread = brentq(
+            lambda each: uncertainty(each) - wanted, -_MAX_LOG_SPREAD, _MAX_LOG_SPREAD, xtol=1e-3
+        )
+        likelihood.spread.fill_(math.exp(log_spread))
+
+
+def _entropies(outputs: Tensor, likelihood: Likelihood) -> Tensor:
+    """Return each leaf's entropy [N, L], up to a constant and a factor."""
+    if isinstance(likelihood, Categorical):
+        return -(outputs.softmax(-1) * outputs.log_softmax(-1)).sum(-1)
+    return outputs[..., likelihood.n_outputs :].mean(-1)
 
 
 def _gentler(settings: FitSettings) -> FitSettings:

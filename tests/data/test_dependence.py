@@ -8,6 +8,8 @@ import torch
 import ant_nas
 from ant_nas.common.budget import UNLIMITED
 from ant_nas.config.problem import load_problem
+from ant_nas.data.dependence import with_dependence
+from ant_nas.data.settings import SplitSettings
 from ant_nas.data.splits import INDEPENDENT, Splitter
 from ant_nas.predictor.confidence import confidence_intervals
 from ant_nas.predictor.metrics import METRICS
@@ -101,6 +103,9 @@ def test_a_run_whose_validation_data_was_halved_by_row_goes_on_with_those_halves
     options = {"data": people(20, 5), "val_data": people(50, 40, seed=1), "target": "state"}
     options |= {"set": TINY | {"split.group": "person", "refinement.final_factor": 0}}
     with monkeypatch.context() as patch:
-        patch.setattr("ant_nas.data.preparation.with_dependence", lambda rows, *_: rows)
+        patch.setattr(
+            "ant_nas.data.preparation.with_dependence",
+            lambda rows, examples, _: with_dependence(rows, examples, SplitSettings()),
+        )
         ant_nas.run_search(**options, trials=1)
     assert ant_nas.run_search(**options, trials=2).summary["trials"]["complete"] == 2

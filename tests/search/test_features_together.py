@@ -15,7 +15,8 @@ FEATURES = {
     "weights": [False, True],
     "teacher": ["kept", "dropped", "built-in"],
     "cap": [None, "max_path_params", "max_bytes"],
-    "refit": [False, True],
+    "refit": [False, True, "all"],
+    "folds": [None, 2],
     "resumed": [False, True],
 }
 CAPS = {"max_path_params": 150, "max_bytes": 2200}
@@ -52,7 +53,9 @@ def test_features_that_meet_each_keep_their_promise(case):
     settings |= {
         "growth.min_steps": 5,
         "refinement.min_steps": 20,
-        "refinement.refit_steps": 10 * case["refit"],
+        "refinement.refit_steps": 10 * bool(case["refit"]),
+        "refit": case["refit"] == "all",
+        "folds": case["folds"],
     }
     settings |= {case["cap"]: CAPS[case["cap"]]} if case["cap"] else {}
 
@@ -67,7 +70,13 @@ def test_features_that_meet_each_keep_their_promise(case):
     is_taught = result.summary["teacher"] is not None
     assert result.summary["trials"] == {"complete": 2, "pruned": 0, "failed": 0}
     assert case["teacher"] == "built-in" or is_taught == (case["teacher"] == "kept")
-    assert best["refitted"] == (is_taught and case["refit"])
+    assert best["refitted"] == (case["refit"] == "all" or (is_taught and case["refit"]))
+    assert best["scored_before_refit"] == (case["refit"] == "all")
+    if case["folds"]:
+        assert result.summary["folds"]["mean"] > 0
+        assert case["teacher"] == "built-in" or not any(
+            each["taught"] for each in result.summary["folds"]["each"]
+        )
     assert set(pd.read_csv("run/trials.csv")["ran.teacher"] == "none") == {not is_taught}
     if case["cap"]:
         used = {"max_path_params": best["n_params"]["max_path"], "max_bytes": best["bytes"]}
@@ -75,7 +84,8 @@ def test_features_that_meet_each_keep_their_promise(case):
 
     problem = problem_of(frame, "y", **data_settings)
     test = frame.iloc[problem.test.index]
-    squares = (result.model.predict(test) - test.y) ** 2
+    scored = ant_nas.load(result.out / best["models"][0]) if best["scored_before_refit"] else result.model
+    squares = (scored.predict(test) - test.y) ** 2
     assert best["test"]["single"]["mse"] == pytest.approx(
         np.average(squares, weights=test.get("w")), rel=1e-4
     )

@@ -21,6 +21,7 @@ from ant_nas.report.figures import (
     verdict,
 )
 from ant_nas.report.frontier import Frontier
+from ant_nas.report.holding_up import fold_sentences, split_sentences
 
 
 def run(arguments: Namespace) -> None:
@@ -47,6 +48,8 @@ def _summary(result: SearchResult, plugins: list[str]) -> str:
     lines = [
         f"\nSearched for {format_duration(summary['seconds'])}. Trials: {trials}.",
         *verdict(summary),
+        *split_sentences(summary),
+        *fold_sentences(summary),
         *search_sentences(summary),
         *(f"Warning: {sentence}" for sentence in summary["warnings"]),
         f"\nThe best model is {subject}, with {count(best['leaves'], 'leaf', 'leaves')}:\n",
@@ -57,7 +60,11 @@ def _summary(result: SearchResult, plugins: list[str]) -> str:
         lines.append("\n" + size_sentence(best))
     if best["thresholds"]:
         lines.append("\n" + thresholds_sentence(best["thresholds"]))
-    if best["refitted"]:
+    if best["scored_before_refit"]:
+        lines.append(
+            "\nAfter it was scored, the model was trained on all the rows. These scores are from before."
+        )
+    elif best["refitted"]:
         lines.append("\nAfter it was chosen and validated, the model was trained on the validation rows too.")
     if summary["teacher"]:
         lines.append("\n" + teacher_sentence(summary["teacher"], headline_metric(summary)))

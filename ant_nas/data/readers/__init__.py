@@ -9,6 +9,7 @@ from typing import Any
 from ant_nas.common.errors import InputError, suggest
 from ant_nas.data.examples import Examples, Source
 from ant_nas.data.readers import archives, folders, in_memory, pictures, table_files, torchvision_roots
+from ant_nas.data.readers.groups import Grouped
 from ant_nas.data.readers.image_lists import with_images
 from ant_nas.data.readers.options import ReadOptions
 from ant_nas.data.tables.table import Table
@@ -19,10 +20,10 @@ __all__ = ["ReadOptions", "read", "read_pieces"]
 
 def read(data: Any, options: ReadOptions) -> Source:
     """Read a file, a folder, or data that is in memory already."""
-    if isinstance(data, Weighted):
+    if isinstance(data, Weighted | Grouped):
         source = read(data.data, options)
-        weighted = data.attach(source.part("train"))
-        return replace(source, train=weighted) if source.train else Source(weighted)
+        attached = data.attach(source.part("train"))
+        return replace(source, train=attached) if source.train else Source(attached)
     (source,) = _sources(data, options, whole=True)
     return source
 
@@ -68,9 +69,9 @@ def _read_path(path: Path, options: ReadOptions, whole: bool) -> Iterator[Source
 def _with_conventions(examples: Examples, options: ReadOptions) -> Examples:
     if not len(examples):
         raise InputError(f"{examples.origin} has no rows.")
-    if not isinstance(examples.inputs, Table):
-        return examples
-    settings = options.settings
-    return replace(
-        examples, inputs=replace(examples.inputs, decimal=settings.decimal, day_first=settings.day_first)
-    )
+    conventions: dict[str, Any] = options.settings.model_dump(include={"decimal", "day_first"})
+    if examples.annotations:
+        examples = replace(examples, annotations=replace(examples.annotations, **conventions))
+    if isinstance(examples.inputs, Table):
+        examples = replace(examples, inputs=replace(examples.inputs, **conventions))
+    return examples

@@ -3,6 +3,8 @@
 import zipfile
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +22,9 @@ SARCOS_FILES = ("sarcos_inv.mat", "sarcos_inv_test.mat")
 _INPUT_KEYS = ("x", "images", "data", "inputs", "features", "arr_0")
 _TARGET_KEYS = ("y", "labels", "target", "targets", "arr_1")
 _PART_KEYS = [("train", ""), ("val", "valid", "validation"), ("test",)]
+_MAX_ANNOTATION_BYTES = 256
+"""For a row, which holds a name of 64 characters. Larger arrays are other inputs, and are not unpacked."""
+_NPY_HEADER_BYTES = 128
 _JOINTS = range(1, 8)
 
 
@@ -33,14 +38,17 @@ def _read_numpy(path: Path, options: ReadOptions) -> Source:
             reason = "it holds pickled objects, or is damaged" if "pickle" in str(error) else error
             raise InputError(f"{path} cannot be read as NumPy arrays of numbers or text: {reason}.") from None
 
-        def examples(x: np.ndarray | None, y: np.ndarray | None) -> Examples | None:
-            return None if x is None else in_memory.read(x if y is None else (x, y), options, str(path))
+        def examples(x: np.ndarray | None, y: np.ndarray | None, part: tuple[str, ...]) -> Examples | None:
+            if x is None:
+                return None
+            read = in_memory.read(x if y is None else (x, y), options, str(path))
+            return replace(read, annotations=_annotations(path, part, len(read)))
 
-        return Source(*(examples(x, y) for x, y in parts))
+        return Source(*(examples(x, y, part) for (x, y), part in zip(parts, _PART_KEYS, strict=False)))
 
 
 def _load_parts(path: Path) -> list[list[np.ndarray | None]]:
-    """Load the inputs and the targets of each part, and none of the file's other arrays."""
+    """Load the inputs and the targets of each part, but none of the file's other arrays."""
     loaded = np.load(path, mmap_mode="c")
     if isinstance(loaded, np.ndarray):
         return [[loaded, None]]
@@ -59,6 +67,35 @@ def _load_parts(path: Path) -> list[list[np.ndarray | None]]:
         n_bytes = sum(member.file_size for pair in found for member in pair if member)
         check_memory(path, "its unpacked arrays", n_bytes)
         return [[loaded[member.filename] if member else None for member in pair] for pair in found]
+
+
+def _annotations(path: Path, part: tuple[str, ...], n_rows: int) -> Table | None:
+    """Return a part's other arrays that have one value a row. `groups_train` becomes the column `groups`."""
+    if not zipfile.is_zipfile(path):
+        return None
+    columns = {}
+    with np.load(path) as loaded, zipfile.ZipFile(path) as archive:
+        for member in archive.infolist():
+            name = _name_within(member.filename.removesuffix(".npy"), part)
+            is_small = member.file_size <= _NPY_HEADER_BYTES + _MAX_ANNOTATION_BYTES * n_rows
+            if name and is_small and name.lower() not in (*_INPUT_KEYS, *_TARGET_KEYS):
+                # One that cannot be read matters only if it is asked for, and is then reported as absent.
+                with suppress(ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+                    values = np.asarray(loaded[member.filename])
+                    if values.shape == (n_rows,) and values.dtype.kind in "biufUM":
+                        columns[name] = values
+    return Table.of(str(path), columns) if columns else None
+
+
+def _name_within(key: str, part: tuple[str, ...]) -> str | None:
+    """Return an array's name without the word for its part, or None if it belongs to another part."""
+    every_word = {word for words in _PART_KEYS for word in words}
+    first, _, rest = key.partition("_")
+    stem, _, last = key.rpartition("_")
+    for word, name in [(last.lower(), stem), (first.lower(), rest)]:
+        if name and word in every_word:
+            return name if word in part else None
+    return key if "" in part else None
 
 
 def _load_sarcos(path: Path) -> np.ndarray:

@@ -41,8 +41,9 @@ def with_images(table: Table, folder: Path, options: ReadOptions) -> Examples:
     images = read_files(table.origin, [root / name for name in names], names, None, options).inputs
     assert isinstance(images, Images)
     readable = set(images.files or ())
-    labelled = replace(table, frame=table.frame.loc[[name in readable for name in names], targets])
-    return Examples(table.origin, images, labelled if targets else None)
+    table = replace(table, frame=table.frame.loc[[name in readable for name in names]])
+    annotations = table.select([name for name in table.names if name not in (column, *targets)])
+    return Examples(table.origin, images, table.select(targets) if targets else None, annotations=annotations)
 
 
 def _path_column(table: Table) -> str | None:

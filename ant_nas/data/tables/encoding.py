@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -45,6 +45,8 @@ class TableEncoding(Encoding):
     """The training table's columns, used or not and less the targets: the order of an array's."""
     center: tuple[float, ...] = ()
     scale: tuple[float, ...] = ()
+    useless: tuple[tuple[str, str], ...] = ()
+    """The columns that were found to be of no use, each with the reason. Format 2 did not keep them."""
 
     @classmethod
     def fit(
@@ -55,7 +57,7 @@ class TableEncoding(Encoding):
             for key in ("ignore", "keep", "categorical", "match_case")
         )
         columns = []
-        left_out = []
+        useless = []
         for name in table.names:
             if name not in ignore and name not in reserved:
                 column = infer_column(
@@ -68,14 +70,15 @@ class TableEncoding(Encoding):
                 )
                 table.forget()
                 if isinstance(column, str):
-                    left_out.append(f"{name!r} ({column})")
+                    useless.append((name, column))
                 else:
                     columns.append(column)
-        if left_out:
-            log.warning(f"Leaving out {listing(left_out, 20)}. To use one: --set 'data.keep=[NAME]'.")
+        if useless:
+            left_out = listing((f"{name!r} ({reason})" for name, reason in useless), 20)
+            log.warning(f"Leaving out {left_out}. To use one: --set 'data.keep=[NAME]'.")
         if not columns:
             raise InputError(f"{table.origin} has no column to learn from besides the target.")
-        encoding = cls(columns=tuple(columns), order=tuple(table.names))
+        encoding = cls(columns=tuple(columns), order=tuple(table.names), useless=tuple(useless))
         if (n_features := len(encoding.features)) > MAX_FEATURES:
             raise InputError(
                 f"{table.origin} would give {n_features:,} features; the limit is {MAX_FEATURES:,}. "
@@ -127,6 +130,22 @@ class TableEncoding(Encoding):
             column.model_dump(mode="json", exclude={"origin", "is_boolean"}) for column in self.columns
         ]
         return {"columns": columns, "features": self.features}
+
+    def unused_columns(self) -> dict[str, str]:
+        used = {column.name for column in self.columns}
+        reasons = dict(self.useless)
+        return {name: reasons.get(name, "ignored") for name in self.order if name not in used}
+
+    def column_slices(self) -> dict[str, slice]:
+        ends = accumulate(len(column.features) for column in self.columns)
+        return {
+            column.name: slice(end - len(column.features), end)
+            for column, end in zip(self.columns, ends, strict=True)
+        }
+
+    def time_features(self) -> dict[str, int]:
+        slices = self.column_slices()
+        return {column.name: slices[column.name].start for column in self.columns if column.kind == "date"}
 
     def announce_leaks(self, train: Rows) -> None:
         announce_leaks(train, self.columns)

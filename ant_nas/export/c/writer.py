@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import numpy as np
@@ -26,7 +27,9 @@ _STANDARD_HEADERS = ("math.h", "stdint.h", "string.h")
 _VALUES_A_LINE = {"f": 6, "i": 20, "u": 16}
 
 
-def write_c(trees: Sequence[Tree], preprocessing: Preprocessing, path: Path) -> Path:
+def write_c(
+    trees: Sequence[Tree], preprocessing: Preprocessing, path: Path, provenance: dict[str, Any]
+) -> Path:
     """Write the C file, and beside it the header. Return the header."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_. -]*", path.stem):
         raise InputError(
@@ -56,6 +59,7 @@ def write_c(trees: Sequence[Tree], preprocessing: Preprocessing, path: Path) -> 
         "compressed": trees[0].likelihood if preprocessing.is_compressed else None,
         "front_end": front_end,
         "input": taken,
+        "provenance": provenance,
         "ways": ways_in(preprocessing),
         **taken.context,
     }
@@ -101,6 +105,7 @@ def _templates() -> jinja2.Environment:
         "c_float": _float,
         "c_string": _string,
         "c_entry": _entry,
+        "c_json": _json,
     }
     environment.globals |= {
         "place": place,
@@ -127,8 +132,12 @@ def _values(array: np.ndarray) -> str:
 
 
 def _entry(entry: Entry) -> str:
+    return _json(entry.as_json())
+
+
+def _json(value: Any) -> str:
     """Return one line of ASCII JSON that can neither end a comment nor form a trigraph."""
-    return json.dumps(entry.as_json()).replace("*", r"\u002a").replace("??", r"\u003f\u003f")
+    return json.dumps(value).replace("*", r"\u002a").replace("??", r"\u003f\u003f")
 
 
 def _string(text: str) -> str:

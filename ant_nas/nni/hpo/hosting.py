@@ -17,6 +17,7 @@ from ant_nas.nni.hpo.study_tuner import StudyTuner
 from ant_nas.nni.manager import Manager
 from ant_nas.report.html import try_to_write_report
 from ant_nas.search.results import write_results
+from ant_nas.search.validation.splits_table import write_splits
 
 
 def trials_device(config: dict[str, Any]) -> str:
@@ -53,6 +54,7 @@ class HostingTuner(StudyTuner):
             trials=config.get("maxTrialNumber") or 2**31, device=trials_device(config), **given
         )
         self._problem, run, job = self._resources.enter_context(joined(options, Budget.begin(), n_workers=1))
+        write_splits(run.folder, self._problem)
         super().__init__(run, job, self._problem.data, manager)
         threading.Thread(target=self._keep_settling, daemon=True).start()
 

@@ -69,6 +69,8 @@ class ANTSpace(ModelSpace):
         metric: What ranks whole trees in place of the NLL, by its name.
         weight: The column that says how much each row counts.
         class_weight: "balanced" makes every class count the same in all.
+        group: What keeps rows in one split: a column's name or, for files, a regular expression whose first
+            group is the name.
         set: Dotted keys of the study and their values, as a mapping or as "KEY=VALUE" strings.
 
     Example:
@@ -97,6 +99,7 @@ class ANTSpace(ModelSpace):
         metric: str | None = None,
         weight: str | None = None,
         class_weight: str | None = None,
+        group: str | None = None,
         set: Overrides = None,
     ) -> None:
         super().__init__()

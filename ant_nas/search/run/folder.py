@@ -63,6 +63,10 @@ class RunFolder:
         return self.root / "trials.csv"
 
     @property
+    def splits(self) -> Path:
+        return self.root / "splits.csv"
+
+    @property
     def live(self) -> Path:
         """What only matters while processes are at work."""
         return self.root / ".live"

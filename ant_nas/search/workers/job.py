@@ -26,9 +26,11 @@ class Job:
     supervisor: str
     """The token of the process that started the search. Workers stop when it is gone."""
     budget: Budget
-    """This is the time of the whole invocation."""
+    """This is the time of the whole invocation, less what the supervisor keeps for the folds and --refit."""
     n_workers: int
     n_test_rows: int
     """Time is set aside for scoring them."""
     listeners: tuple[TreeListener, ...] = ()
     steering: Steering = NO_STEERING
+    fold_seconds: float = 0.0
+    """The folds have so long after the trials. `budget` leaves it out."""

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 
 import torch
 from optuna.exceptions import UpdateFinishedTrialError
+from optuna.trial import TrialState
 
 from ant_nas.common.budget import Budget
 from ant_nas.common.errors import SearchError
@@ -21,6 +22,7 @@ from ant_nas.search.run.folder import RunFolder
 from ant_nas.search.run.queue import QueuedTrial, TrialLost, TrialQueue
 from ant_nas.search.run.run import Run
 from ant_nas.search.workers.executor import Poll
+from ant_nas.search.workers.fold_runner import FoldRunner
 from ant_nas.search.workers.heartbeat import Heartbeat
 from ant_nas.search.workers.job import Job
 from ant_nas.search.workers.trial_runner import TrialRunner, WorkerContext
@@ -52,20 +54,24 @@ def work(
             job.out, job.storage, patience=experimental.outage_seconds, grace=experimental.grace_seconds
         )
         with closing(run.database):
-            data = data.to(torch.device(device))
-            scheduler = Scheduler(job, run, data)
-            worker = Worker(job, run, data, heartbeat)
+            placed = data.to(torch.device(device))
+            scheduler = Scheduler(job, run, placed)
+            worker = Worker(job, run, placed, heartbeat)
             on_ready()
             while True:
                 worker.set_activity("waiting")
                 claim = scheduler.claim(heartbeat)
                 if claim is None:
-                    return
+                    break
                 if isinstance(claim, Wait):
                     time.sleep(0.25)
                 else:
                     worker.run_trial(*claim)
                     worker.await_callbacks(claim[0], poll)
+            if job.study.settings.folds:
+                budget = scheduler.budget.less(-job.fold_seconds)
+                worker.await_winner(budget)
+                FoldRunner(job, run, data, torch.device(device), worker.set_activity).run(heartbeat, budget)
 
 
 class Worker:
@@ -115,6 +121,16 @@ class Worker:
             self.set_activity("waiting for the callbacks")
             time.sleep(0.05)
             poll()
+
+    def await_winner(self, budget: Budget) -> None:
+        """When the trials' time is up, other workers may still be scoring a tree that will win."""
+        while budget.left > 0:
+            with self._run.database.lock():
+                self._queue.recover(self._heartbeat.is_alive)
+                if all(entry.state != TrialState.RUNNING for entry in self._queue.entries()):
+                    return
+            self.set_activity("waiting")
+            time.sleep(0.25)
 
     def set_activity(self, activity: str) -> None:
         self._heartbeat.activity = activity

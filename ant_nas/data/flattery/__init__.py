@@ -1,0 +1,1 @@
+"""Signs that held-out rows are closer to the training rows than new data will be."""

@@ -1,0 +1,1 @@
+"""How a run's rows were split, and how its winner holds up on other splits."""

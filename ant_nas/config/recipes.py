@@ -24,6 +24,7 @@ RECIPES: dict[str, dict[str, Any]] = {
             "min_rows_to_split": 100,
             "balance": 0.1,
             "calibrate": True,
+            "intercept": True,
             "decay_epochs": None,
             "n_checks": 20,
             "trial_share": 0.07,

@@ -17,6 +17,7 @@ from ant_nas.growth.plan import Plan
 from ant_nas.growth.probe import soften
 from ant_nas.model.mixture import Inference
 from ant_nas.model.tree import Tree
+from ant_nas.predictor.intercept import fit_intercept
 from ant_nas.predictor.intervals import Intervals
 from ant_nas.predictor.metrics import METRICS, Metric, Scores
 from ant_nas.predictor.scorers import chosen_metric
@@ -118,6 +119,8 @@ def fit_tree(
     )
     history = history.model_copy(update={"refinements": (*history.refinements, refinement)})
     metric = chosen_metric(settings.metric, data)
+    if settings.experimental.intercept and settings.inference == "single":
+        fit_intercept(tree, data.validation)
     tune(tree, data.validation, settings.inference, metric)
     intervals = None
     if data.preprocessing.targets.task == "regression":

@@ -67,6 +67,8 @@ class ExperimentalSettings(Schema):
     balance: float = Field(ge=0)
     """The weight of the term that asks each router to use both sides."""
     calibrate: bool
+    intercept: bool = False
+    """After the temperature, shift a classifier's logits too, if that clearly helps."""
     decay_epochs: float | None = Field(gt=0)
     """Divide refinement's rate by 10 at this interval, and hold growth's. If null, warm up and anneal."""
     n_checks: int | None = Field(ge=1)

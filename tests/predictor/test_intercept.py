@@ -40,3 +40,10 @@ def test_it_follows_a_class_that_has_become_rarer(trained):
 def test_it_leaves_a_calibrated_tree_alone(seed, trained):
     model = calibrated_on(loans(300, seed), trained)
     torch.testing.assert_close(model.trees[0].state_dict(), trained.trees[0].state_dict())
+
+
+def test_a_grown_tree_gets_it_from_its_validation_rows():
+    later = loans(1000, 1, log_odds=-2)
+    settings = LINEAR_LEAVES | {"growth.max_leaves": 1}
+    model = ant_nas.grow(data=loans(1000, 0), val_data=later, target="is_bad", set=settings)
+    assert model.predict_proba(later)[:, 1].mean() == pytest.approx(later.is_bad.mean(), abs=0.02)

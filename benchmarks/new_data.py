@@ -121,7 +121,8 @@ def days(data: Path, out: Path, options: dict[str, Any]) -> Iterator[list[object
 
 def arena_options(data: Path, table: str) -> dict[str, Any]:
     about = json.loads((data / "arena/arena.json").read_text())[table]
-    return {"data": data / f"arena/{table}-train.csv.xz", "target": about["target"], "task": about["task"]}
+    task = "regression" if about["task"] == "regression" else "classification"
+    return {"data": data / f"arena/{table}-train.csv.xz", "target": about["target"], "task": task}
 
 
 def refit(data: Path, out: Path, options: dict[str, Any]) -> Iterator[list[object]]:

@@ -45,7 +45,10 @@ def confidence_interval(predictions: Predictions, metric: Metric, splitter: Spli
             ends += skewed_ends(value, margin, metric.bounds)
     if metric.bounds == (0, 1):  # the jackknife sees no doubt in a perfect score
         ends += _wilson(value, _effective_size(predictions))
-    return np.clip([min(ends), max(ends)], *metric.bounds).tolist()
+    low, high = metric.bounds
+    if metric is METRICS["nll"] and predictions.classifies:  # Only a density can be above 1.
+        low = 0
+    return np.clip([min(ends), max(ends)], low, high).tolist()
 
 
 def uncertainty_of(score: Score, predictions: Predictions, splitter: Splitter) -> Uncertainty:

@@ -75,6 +75,12 @@ class Intervals(Schema):
         factors = [_extended(ndtri(level), _GRID, np.array(row)) for row in self.quantiles]
         return means + torch.from_numpy(self._sizes(features.numpy()) * factors)
 
+    def centred(self) -> "Intervals":
+        """Return intervals as wide, for a tree that has learned the held-out rows and lost its bias there."""
+        quantiles = np.array(self.quantiles)
+        means = np.average(quantiles, axis=1, weights=np.exp(-np.square(_GRID) / 2), keepdims=True)
+        return self.model_copy(update={"quantiles": tuple(map(tuple, (quantiles - means).tolist()))})
+
     def _sizes(self, features: np.ndarray) -> np.ndarray:
         log_sizes = features @ np.transpose(self.weights) + self.biases
         return np.exp(log_sizes.clip(-_MAX_LOG_SIZE, _MAX_LOG_SIZE))

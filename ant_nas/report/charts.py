@@ -100,11 +100,11 @@ def error_by_period(axes: Axes, breakdown: Mapping[str, Any]) -> None:
         axes.plot(
             [each["bias"] for each in periods], "s--", color=ROUTER, markersize=4, label="answer − truth"
         )
-        axes.legend()
     axes.axhline(0, color=FAINT, linestyle=":")
     ticks = range(0, len(periods), 2)
     axes.set_xticks(ticks, [time_text(periods[n]["first"]).replace(" ", "\n") for n in ticks])
-    axes.set(ylabel=f"{breakdown['split']} {metric_noun(metric)}")
+    axes.set(ylabel=f"on the {breakdown['split']} rows")
+    axes.legend()
     if metric in PERCENTAGES:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
 

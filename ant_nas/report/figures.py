@@ -24,20 +24,17 @@ def verdict(result: Mapping[str, Any]) -> list[str]:
     metric = headline_metric(result)
     rows = f"the {result['rows']['test']:,} test rows" if best["test"] else "the validation rows"
     rows += ", by their weights" if result.get("weighted") else ""
-    subject = (
-        "the model had, before its refit on all the rows,"
-        if best.get("scored_before_refit")
-        else "the model has"
-    )
-    own = f"On {rows}, {subject} {error_text(metric, scores[metric])}"
+    own = f"On {rows}, the model has {error_text(metric, scores[metric])}"
+    if best.get("scored_before_refit"):
+        own = f"On {rows}, and before its refit, the model had {error_text(metric, scores[metric])}"
     if ends := (best.get("confidence") or {}).get(metric):
         own += f" (95% confidence: {metric_value(metric, ends[0])} to {metric_value(metric, ends[1])})"
     sentences = [own + "."]
     trivial = "the same class" if result["task"] == "classification" else "the mean"
-    for key, name in (("baseline", f"Always answering {trivial}"), ("teacher", "The teacher")):
+    for key, subject in (("baseline", f"Always answering {trivial}"), ("teacher", "The teacher")):
         rival = (result.get(key) or {}).get(split) or {}
         if metric in rival:
-            sentences.append(f"{name} has {error_text(metric, rival[metric])}.")
+            sentences.append(f"{subject} has {error_text(metric, rival[metric])}.")
     cost = f"A prediction takes {best['macs'][inference]:,.0f} multiply-accumulates"
     return [*sentences, cost + (" on average." if inference == "single" and best["leaves"] > 1 else ".")]
 

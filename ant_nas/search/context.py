@@ -78,5 +78,7 @@ def unscored_folds(folds: Mapping[str, Any] | None) -> list[str]:
     each = folds["each"] if folds else []
     sentences = [f"Fold {n} failed: {fold['failure']}" for n, fold in enumerate(each, 1) if fold["failure"]]
     if n_left := sum(not fold["scores"] and not fold["failure"] for fold in each):
-        sentences.append(f"No time was left for {n_left} of the {len(each)} folds. The same command goes on.")
+        sentences.append(
+            f"The search ended before {n_left} of the {len(each)} folds. Run the same command again."
+        )
     return sentences

@@ -19,8 +19,10 @@ from ant_nas.model.mixture import Inference
 from ant_nas.model.packing import packed
 from ant_nas.model.torch_state import derive, seeded
 from ant_nas.model.tree import Tree
+from ant_nas.predictor.scorers import chosen_metric
 from ant_nas.predictor.scoring import leaf_shares, scan
 from ant_nas.predictor.serialization import Member
+from ant_nas.predictor.tuning import tune
 from ant_nas.training.exits import keep_within
 from ant_nas.training.loop import place, train
 from ant_nas.training.objective import trainable_tree
@@ -46,6 +48,8 @@ _MIN_STEPS = 100
 """At a refit's rate, fewer could not move a bias as far as a drift in the newest rows asks."""
 _N_ROWS_COMPARED = 2_000
 """So many rows give a tree's mean uncertainty to a few per cent."""
+_N_ROWS_FOR_OFFSET = 20_000
+"""It was first fitted to the validation rows, which are at most so many."""
 _MAX_LOG_SPREAD = math.log(10)
 """Calibration keeps its factor between a tenth and ten, and so does a refit."""
 
@@ -119,7 +123,12 @@ class FullRefit:
         scored = copy.deepcopy(member.tree)
         place(scored, data.train.device)
         _keep_uncertainty(refitted.tree, scored, self.known.thinned(_N_ROWS_COMPARED), settings.inference)
-        return Refit(replace(refitted, has_seen_all=True), share)
+        if data.preprocessing.is_compressed and not self.known.splitter().are_independent:
+            # The offset also made up for the validation groups or period, which the tree has now learned.
+            rows = data.real_rows.thinned(_N_ROWS_FOR_OFFSET)
+            tune(refitted.tree, rows, settings.inference, chosen_metric(settings.metric, data))
+        intervals = member.intervals.centred() if member.intervals else None
+        return Refit(replace(refitted, intervals=intervals, has_seen_all=True), share)
 
 
 def _trained_on(

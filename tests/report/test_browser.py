@@ -17,7 +17,7 @@ from ant_nas.predictor import store
 from ant_nas.predictor.scoring import leaf_shares, likelihood_for
 from ant_nas.predictor.serialization import Member
 from ant_nas.report.tree.profile import Profile
-from tests.support.data import FIXTURES, LINEAR_LEAVES, QUICK, blobs_frame, folded, problem_of
+from tests.support.data import FIXTURES, LINEAR_LEAVES, QUICK, TINY, blobs_frame, folded, problem_of, waves
 from tests.support.processes import Command, listening, steered_search
 from tests.support.services import free_port, need
 from tests.support.trees import deep_tree
@@ -51,6 +51,19 @@ def page(browser):
 def regression_run(tmp_path_factory):
     settings = LINEAR_LEAVES | {"growth.min_steps": 40, "refinement.min_steps": 20, "split.test": 0}
     return ant_nas.run_search(data=folded(), trials=3, out=tmp_path_factory.mktemp("folded"), set=settings)
+
+
+def test_drift_is_on_the_first_screen_and_a_groups_name_stays_text(page, tmp_path):
+    frame = waves(600).assign(day=range(600), site=[f"{n // 20}{MARKUP}" for n in range(600)])
+    frame["y"] += (frame.day - 480).clip(0) / 20
+    settings = TINY | {"split.time": "day", "growth.max_leaves": 1, "refinement.final_factor": 0}
+    ant_nas.run_search(data=frame, target="y", group="site", folds=2, trials=1, out=tmp_path, set=settings)
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.get_by_text("The errors drift")).to_be_in_viewport(ratio=1)
+    expect(page.locator("#drift svg")).to_be_in_viewport(ratio=1)
+    expect(page.locator("#groups td").first).to_have_text(f"29{MARKUP}")
+    expect(page.locator("#periods tr")).to_have_count(9)
+    expect(page.locator("#folds tr")).to_have_count(3)
 
 
 def markup_frame():

@@ -196,6 +196,19 @@ def test_a_refit_that_overfits_grows_no_surer():
     assert said[1] == pytest.approx(said[0], abs=0.03)
 
 
+def test_a_refit_does_not_make_up_twice_for_a_drift_that_it_has_learned():
+    x, noise = np.random.default_rng(0).normal(size=(2, 1000))
+    day = np.arange(1000)
+    frame = pd.DataFrame({"day": day, "x": x, "y": np.exp(x + noise / 10 + 0.6 * (day >= 800))})
+    settings = LINEAR_LEAVES | {"split.time": "day", "growth.max_leaves": 1}
+    model = ant_nas.grow(data=frame, target="y", refit=True, set=settings)
+    assert model._preprocessing.is_compressed
+    answers = model.predict(frame)
+    lower, upper = model.predict_interval(frame)
+    assert answers.mean() == pytest.approx(frame.y.mean(), rel=0.05)
+    assert ((lower < answers) & (answers < upper)).mean() > 0.9
+
+
 def test_under_a_split_by_time_the_ranking_shows_a_seasonal_column(here):
     day = np.arange(1500)
     x, noise = np.random.default_rng(0).normal(size=(2, 1500))

@@ -37,7 +37,9 @@ def write_splits(folder: RunFolder, problem: Problem) -> None:
     tables = {source: _table(source, parts) for source, parts in sources.items()}
     if problem.study.settings.folds:
         tables["data"]["fold"] = _fold_numbers(Folds.of(data, problem.study.settings))
-    write_file(folder.splits, to_csv(pd.concat(tables.values(), ignore_index=True)))
+    table = pd.concat(tables.values(), ignore_index=True)
+    repeated = table.columns.intersection(["source", "split", "group", "time"])
+    write_file(folder.splits, to_csv(table.astype(dict.fromkeys(repeated, "category"))))
 
 
 def _is_own(path: Path) -> bool:

@@ -88,6 +88,11 @@ def attributes_of_format_3(
             "trials differ a little: they keep a threshold only if it clearly helps, their dropout is not "
             "rounded, and a teacher of your own is given your own cells."
         )
+    if has_trials and not data.validation.splitter().are_independent:
+        log.warning(
+            "This run began under an earlier release, which took the rows of a group or a period for "
+            "independent. New trials need more evidence to split a leaf, and the intervals are wider."
+        )
     if get("teacher") and settings.teacher != OWN_TEACHER and _were_cells_altered(data):
         attributes["teacher"] = get("teacher") | {"is_comparable": False}
     subject, scores = get("test", (None, None))

@@ -67,6 +67,7 @@ def config_from(name, here, **changes):
     config = yaml.safe_load((SHIPPED / name).read_text())
     config["searchSpaceFile"] = str(SHIPPED / config["searchSpaceFile"])
     unsearched = {key: value for key, value in QUICK.items() if not key.startswith("modules.")}
+    unsearched["experimental.intercept"] = False  # It would take the final result below the curve's best.
     config["trialCommand"] += " " + shlex.join(f"--set={key}={value}" for key, value in unsearched.items())
     if "className" in config["tuner"]:
         config["tuner"]["classArgs"]["set"] = unsearched

@@ -104,7 +104,8 @@ def grow(
     running = trial if isinstance(trial, optuna.Trial) else None  # a fixed or a finished one records nothing
     with tree_progress(progress) as bars, torch_defaults():
         first = first_device(device)
-        problem = options.tree_problem(on_gpu=first.type == "cuda")
+        sized_to = None if trial else budget  # The trees of one study must compare.
+        problem = options.tree_problem(on_gpu=first.type == "cuda", budget=sized_to)
         settings = problem.study.settings
         for key in ("second_objective", "frontier"):
             if getattr(settings, key):

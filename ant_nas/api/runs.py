@@ -1,7 +1,7 @@
 """Creating, joining and opening runs."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -50,7 +50,7 @@ def joined(
     storage = storage_option(options.storage)
     on_gpu = means_cuda(options.device)
     url = parse_url(storage) if storage else None
-    problem = options.problem(on_gpu=on_gpu)
+    problem = options.problem(on_gpu=on_gpu, budget=budget)
     if problem.study.settings.time is None and problem.study.settings.trials is None:
         raise InputError("The study sets no limit, so it would never end. Give --time or --trials.")
     if steering.pruner and problem.study.settings.second_objective:
@@ -77,7 +77,7 @@ def joined(
     begun_with = _stored_preprocessing(folder)
     if begun_with and not begun_with.encodes_as(problem.data.preprocessing):
         with suppress(InputError):  # other data is refused below, and by name
-            problem = read(begun_with=begun_with)
+            problem = read(begun_with=begun_with, budget=budget)
     budget = budget.limited_to(problem.study.settings.time)
     _announce_slow_reading(budget)
     model = users_model(problem.study.settings.teacher, problem.data, options.teacher)
@@ -85,6 +85,8 @@ def joined(
         try:
             run, study = Run.join(name, folder.root, url, problem)
         except NotTheSameSearch as error:
+            if problem.study.settings.backbone and not begun_with:
+                problem = _at_size(error.image_size, problem, read)
             problem = as_read_before(problem, error.fingerprint, read)
             run, study = Run.join(name, folder.root, url, problem)
         with closing(run.database):
@@ -117,6 +119,13 @@ def _stored_preprocessing(folder: RunFolder) -> Preprocessing | None:
         with suppress(InputError, OSError):
             return store.read_manifest(model).preprocessing
     return None
+
+
+def _at_size(side: int | None, problem: Problem, read: Callable[..., Problem]) -> Problem:
+    """Read the images as a run did that has saved no model yet. This invocation's time chose their size."""
+    if "data.image_size" in problem.study.given_keys or side == problem.data.train.front_end.in_shape[-1]:
+        return problem
+    return read(changes={"data": {"image_size": side}} if side else None)
 
 
 def _own_device(options: SearchOptions) -> torch.device:

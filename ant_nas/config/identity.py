@@ -28,6 +28,8 @@ _MAY_CHANGE = {
     *(f"experimental.{key}_seconds" for key in ("checkpoint", "compile", "grace", "outage")),
 }
 """These do not change what a trial's value means. The data is compared by content, not by path."""
+_MEASURED = "experimental.width_factor"
+"""This is chosen for the time and the machine of the first invocation."""
 
 
 FILE_KEYS = {"origin": ("grow_from",), "backbone": ("backbone", "backbone_weights")}
@@ -50,6 +52,8 @@ class Identity(Schema):
     origin: str | None = None
     """This one is of the model that `grow_from` names."""
     backbone: str | None = None
+    image_size: int | None = None
+    """A backbone's images have this side, which may have been chosen for the first invocation's time."""
     scorer: tuple[float, ...] | None = None
 
     @classmethod
@@ -63,6 +67,7 @@ class Identity(Schema):
             test=test.fingerprint() if test else None,
             origin=origin_digest(study.settings),
             backbone=backbone.digest if backbone else None,
+            image_size=data.preprocessing.inputs.front_end().in_shape[-1] if backbone else None,
             scorer=scorer_fingerprint(study.settings.metric, data),
         )
 
@@ -78,6 +83,8 @@ class Identity(Schema):
             for key, value in _binding(study.settings.model_dump(mode="json")).items()
             if key in self.settings or key in study.given_keys or key.startswith("modules.")
         }
+        if _MEASURED in self.settings and _MEASURED not in study.given_keys:
+            asked[_MEASURED] = self.settings[_MEASURED]
         return _rebuilt(study, asked, study.space.origin)
 
     def restored(self, study: StudyConfig) -> StudyConfig:

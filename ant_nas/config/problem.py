@@ -96,7 +96,7 @@ def load_problem(
     budget = budget.limited_to(study.settings.time) if budget and not on_gpu else UNLIMITED
     settings = study.settings.data
     saved = load_saved(study.settings.grow_from)[1] if study.settings.grow_from else None
-    source = source or _read(data, settings, saved or begun_with, backbone_sizing(study))
+    source = source or _read(data, settings, saved or begun_with, backbone_sizing(study, budget))
     _check_kind(source, study, saved)
 
     has_users_teacher = study.settings.teacher not in (NO_TEACHER, OWN_TEACHER)

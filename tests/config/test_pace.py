@@ -2,8 +2,14 @@
 
 import pytest
 
+import ant_nas
+from ant_nas.api.options import SearchOptions
+from ant_nas.api.runs import joined
 from ant_nas.common.budget import UNLIMITED, Budget
-from ant_nas.config import pace
+from ant_nas.config import images, pace
+from ant_nas.config.study import load_study
+from ant_nas.predictor import store
+from tests.support.backbones import tiny_backbone
 from tests.support.data import problem_of, stripes
 
 
@@ -50,3 +56,39 @@ def test_under_a_cap_on_the_mean_the_second_trial_is_a_chain_that_spends_the_cap
     assert chain.root() == chain.expected()
     assert (chain.root().depth, len(chain.root().edge)) == (0, 3)
     assert 80_000 < chain.build(chain.root()).path_costs()[""]["macs"] <= 100_000
+
+
+def slow_backbone(monkeypatch, here, n_images_a_second):
+    """A network for 128 pixels, on a machine that computes so many of those."""
+    monkeypatch.setattr(images, "forward_seconds", lambda *_: 1 / n_images_a_second)
+    return tiny_backbone(here / "net", side=128)
+
+
+@pytest.mark.parametrize(("seconds", "side"), [(1000, 128), (300, 96), (10, 64), (None, 128)])
+def test_a_backbones_images_shrink_until_one_pass_fits_the_time(monkeypatch, here, seconds, side):
+    study = load_study("images", {"backbone": str(slow_backbone(monkeypatch, here, 1))})
+    sizing = images.backbone_sizing(study, Budget.begin(seconds, clock=lambda: 0.0))
+    assert sizing.for_count(200).shape == (3, side, side)
+    assert sizing.for_count(5).shape == (3, side, side), "the test images get the training images' size"
+
+
+@pytest.mark.parametrize("has_a_model", [True, False])
+def test_a_run_keeps_its_images_size_when_it_is_resumed_with_more_time(monkeypatch, here, has_a_model):
+    x, y = stripes()
+    options = {"data": (x[:60], y[:60]), "backbone": slow_backbone(monkeypatch, here, 0.1), "out": "run"}
+    options |= {"trials": 1, "set": {"refinement.min_steps": 2, "refinement.epochs": 0}}
+    if has_a_model:
+        ant_nas.run_search(**options, time=100)
+    else:
+        with joined(SearchOptions(**options, time=100), Budget.begin(), n_workers=1):
+            pass
+    ant_nas.run_search(**options, time="10h")
+    assert store.read_manifest(here / "run" / "best").preprocessing.inputs.shape == (3, 64, 64)
+
+
+def test_a_run_keeps_its_widths_when_it_is_resumed_with_more_time(monkeypatch, here):
+    monkeypatch.setattr(pace, "forward_seconds", lambda *_: 1.0)
+    for time, changes in [(100, {}), ("100h", {}), ("100h", {"training.beta2": 0.999})]:
+        options = SearchOptions(data=stripes(), out="run", time=time, set=changes)
+        with joined(options, Budget.begin(), n_workers=1) as (problem, _, _):
+            assert widths(problem.study, problem.data) == [16, 32, 64]

@@ -26,6 +26,10 @@ class Sizing:
     shape: ImageShape | None = None
     longest_side: int = 64
 
+    def for_count(self, n_images: int) -> "Sizing":
+        """Return the sizing for a set of so many images. Readers call this before they decode any."""
+        return self
+
     def choose(self, shapes: Sequence[ImageShape]) -> ImageShape:
         if self.shape:
             return self.shape
@@ -82,7 +86,7 @@ def array_pixels(array: np.ndarray, sizing: Sizing, origin: str) -> np.ndarray:
     if array.dtype.kind == "f" and not np.isfinite([array.min(), array.max()]).all():
         raise InputError(f"{origin} has pixels that are NaN or infinite.")
     own = array.shape[3], array.shape[1], array.shape[2]
-    n_channels, height, width = shape = sizing.choose([own])
+    n_channels, height, width = shape = sizing.for_count(len(array)).choose([own])
     dtype = np.uint8 if array.dtype == np.uint8 else np.float32
     if own == shape and array.dtype == dtype and array.flags.c_contiguous:
         return array

@@ -98,7 +98,7 @@ def _inputs(x: Any, sizing: Sizing, origin: str) -> Images | Table:
         return Table.of(origin, frame)
     pictures = [x] if isinstance(x, Image.Image) else x
     if isinstance(pictures, list) and pictures and isinstance(pictures[0], Image.Image):
-        shape = sizing.choose([picture_shape(picture) for picture in pictures])
+        shape = sizing.for_count(len(pictures)).choose([picture_shape(picture) for picture in pictures])
         return Images(np.stack([picture_pixels(picture.copy(), shape) for picture in pictures]))
     if sparse.issparse(x) and sizing.shape is None:  # before it is made dense
         _check_table(origin, x.shape)
@@ -145,6 +145,7 @@ def _read_dataset(dataset: Any, sizing: Sizing) -> Examples:
         dataset = list(dataset)
     if not len(dataset):
         raise InputError(f"{origin} has no items.")
+    sizing = sizing.for_count(len(dataset))
     inputs = None
     targets = []
     for position, (x, y) in enumerate(_pairs(dataset, origin)):

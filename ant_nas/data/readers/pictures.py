@@ -38,7 +38,7 @@ def read_files(
     origin: str, paths: Sequence[str | Path], names: list[str], labels: list[str] | None, options: ReadOptions
 ) -> Examples:
     """Decode images to one shape. Broken ones are named and skipped."""
-    shape = options.sizing.shape
+    shape = options.sizing.for_count(len(paths)).shape
     if shape is None:
         headers = [_opened(path, picture_shape) for path in paths[:: max(1, len(paths) // 500)]]
         shape = options.sizing.choose([h for h in headers if not isinstance(h, str)] or [(1, 1, 1)])

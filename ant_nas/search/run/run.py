@@ -26,10 +26,12 @@ _START_ANEW = "To start another run, give it a new --name (and --out, if you set
 
 
 class NotTheSameSearch(InputError):
-    def __init__(self, message: str, fingerprint: str = "") -> None:
+    def __init__(self, message: str, fingerprint: str = "", image_size: int | None = None) -> None:
         super().__init__(message)
         self.fingerprint = fingerprint
         """The data that the run began with had this one."""
+        self.image_size = image_size
+        """The run's backbone took images of this side."""
 
 
 @dataclass(frozen=True)
@@ -156,7 +158,7 @@ def _resume(outer: StoredStudy, folder: RunFolder, database: Database, problem: 
     study, changed, digests = migrations.resume(stored, problem, source)
     if changed:
         message = f"The run {outer.name!r} cannot be resumed, because these differ: {listing(changed)}."
-        raise NotTheSameSearch(f"{message} {_START_ANEW}", stored["data"])
+        raise NotTheSameSearch(f"{message} {_START_ANEW}", stored["data"], stored.get("image_size"))
     if stored["format"] < FORMAT:
         for key, value in migrations.attributes_of_format_3(
             outer.get, study, problem.data, bool(outer.trials()), folder.root

@@ -18,5 +18,7 @@ recipes:
   fast:
     training: {batch_size: 32, low_resolution: 0}
     experimental: {brief_trials: true, validation_share: 0.05, trial_share: 0.05, final_share: 1}
+    short_time:
+      modules: {tuned_stages: 0}  # each image then passes through the network once
     with_exits:
       growth: {actions: [exit], root_transformers: 1, exit_reach: 0.5}

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
@@ -28,8 +29,6 @@ _MAY_CHANGE = {
     *(f"experimental.{key}_seconds" for key in ("checkpoint", "compile", "grace", "outage")),
 }
 """These do not change what a trial's value means. The data is compared by content, not by path."""
-_MEASURED = "experimental.width_factor"
-"""This is chosen for the time and the machine of the first invocation."""
 
 
 FILE_KEYS = {"origin": ("grow_from",), "backbone": ("backbone", "backbone_weights")}
@@ -54,6 +53,8 @@ class Identity(Schema):
     backbone: str | None = None
     image_size: int | None = None
     """A backbone's images have this side, which may have been chosen for the first invocation's time."""
+    pace: float | None = None
+    """The first invocation's time and machine had this one, for which the study was resolved."""
     scorer: tuple[float, ...] | None = None
 
     @classmethod
@@ -68,6 +69,7 @@ class Identity(Schema):
             origin=origin_digest(study.settings),
             backbone=backbone.digest if backbone else None,
             image_size=data.preprocessing.inputs.front_end().in_shape[-1] if backbone else None,
+            pace=study.facts.pace if math.isfinite(study.facts.pace) else None,
             scorer=scorer_fingerprint(study.settings.metric, data),
         )
 
@@ -78,13 +80,13 @@ class Identity(Schema):
         """
         if self.given == given_digest(study):
             return _rebuilt(study, self.settings, self.space_origin)
+        if study.facts.pace != (pace := math.inf if self.pace is None else self.pace):
+            study = study.under(pace=pace)
         asked = {
             key: value
             for key, value in _binding(study.settings.model_dump(mode="json")).items()
             if key in self.settings or key in study.given_keys or key.startswith("modules.")
         }
-        if _MEASURED in self.settings and _MEASURED not in study.given_keys:
-            asked[_MEASURED] = self.settings[_MEASURED]
         return _rebuilt(study, asked, study.space.origin)
 
     def restored(self, study: StudyConfig) -> StudyConfig:

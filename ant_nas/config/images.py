@@ -28,9 +28,9 @@ _LEAST_SIDE = 64
 """Below this, the last map of a network that halves it five times is hardly more than one cell."""
 _PLANNED_CLASSES = 100
 """The size is chosen before the data is read. A solver costs next to nothing beside a backbone."""
-_PASS_SHARE = 0.4
-"""One pass over the images may take this share of the time. Test images that come apart are not counted,
-and the rest is for fine-tuning, without which a smaller size would be a plain loss."""
+_PASS_SHARE = 0.85
+"""One pass over the images may take this share of the time, which leaves none for fine-tuning. On flowers,
+that gained less than a smaller size lost."""
 _N_TIMED_IMAGES = 4
 
 

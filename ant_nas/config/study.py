@@ -18,8 +18,8 @@ from ant_nas.growth.limits.axes import AXES
 from ant_nas.growth.plan import Plan
 from ant_nas.growth.settings import NO_TEACHER, TreeSettings
 
-_PACE_FOR_RIVALS = 2
-"""With less time than this, a rival's trial would be too brief to tell anything."""
+_SHORT_PACE = 2
+"""With less time than this, a rival's trial or a backbone's fine-tuning would be too brief to be of use."""
 _WIDTH_FACTORS = ((0.15, 0.5), (0.5, 0.75))
 """Below each pace, its factor. The best width goes with about the fourth root of the time, and these keep
 the channels a multiple of a vector register."""
@@ -35,7 +35,7 @@ class Facts:
     has_teacher: bool = True
     """It is false once the teacher that the study asks for has proved impossible, or has been dropped."""
     pace: float = math.inf
-    """The time allows this share of the training that the study's widths are meant for."""
+    """The time allows this share of the training that the study's widths are meant for, or of a probe."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def resolve(study: Study, facts: Facts) -> StudyConfig:
     """Apply the sections that the facts call for. This reads nothing, and changes nothing."""
     conditions = {
         **{trait: trait in facts.traits for kind in KINDS.values() for trait in kind.sections},
-        "short_time": facts.pace < _PACE_FOR_RIVALS,
+        "short_time": facts.pace < _SHORT_PACE,
         "on_gpu": facts.on_gpu,
         "capped": any(map(study.last, [*CAPS, "frontier"])),
         "with_exits": bool(study.last("max_mean_macs")) and "classes" in facts.traits,

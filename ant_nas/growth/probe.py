@@ -20,8 +20,8 @@ _MAX_FEATURES = 4_096
 """No usual backbone has more channels. A solver of a whole map would not fit into memory this way."""
 _MAX_ROWS = 20_000
 """By then a probe has stopped gaining, and the refinement sees the other rows."""
-_LEAST_ROWS = 256
-"""However late it is, a probe gets so many rows, since a search must end with a model."""
+_LEAST_SECONDS = 5
+"""However late it is, a probe may take so long. That is enough for thousands of rows that are cached."""
 _SOFTENING = 0.3
 """On flowers, a brief fine-tuning gained nothing from the probe as it was, and 3 points from this share."""
 
@@ -42,13 +42,14 @@ def probe(subtree: Node, rows: Rows, features_of: Callable[[Tensor], Tensor], bu
     layers = [layer for leaf in subtree.leaves().values() if (layer := _linear_layer(leaf))]
     seen: dict[nn.Linear, list[Tensor]] = {layer: [] for layer in layers}
     n_seen = 0
+    budget = budget.then(max(_LEAST_SECONDS, budget.left))
     with evaluating(subtree), ExitStack() as hooks:
         for layer in layers:
             hooks.enter_context(layer.register_forward_pre_hook(partial(_record, seen[layer])))
         for chunk in rows.chunks():
             subtree(features_of(rows.x(chunk)))
             n_seen += len(chunk)
-            if n_seen >= _LEAST_ROWS and budget.left < 0:
+            if budget.left < 0:
                 break
 
     rows = rows.take(torch.arange(n_seen)).to(torch.device("cpu"), rows.inputs)

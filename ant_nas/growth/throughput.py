@@ -41,8 +41,8 @@ _MAX_REFIT_SHARE = 0.04
 """A brief refit gains little beside the final refinement, whose time it takes."""
 _RETEACHING_FACTOR = 2
 """In a long refit, the teacher takes about as long as the tree."""
-_CACHING_SHARE = 0.5
-"""Computing a backbone's features must leave time to train on them."""
+_CACHING_SHARE = 2 / 3
+"""Computing a backbone's features must leave time to score the test rows."""
 _CANDIDATE_COST = 0.3
 """A candidate's step costs about this share of the whole tree's, since its inputs are cached."""
 _PATIENCE_USE = 0.3
@@ -151,7 +151,7 @@ class Throughput:
 
 def _fill_cache(tree: Tree, data: Dataset, budget: Budget) -> None:
     """Every training needs the frozen features, and until they are cached no step runs at its real speed."""
-    first = tree.root.transformers[0]
+    frozen = nn.Sequential(*(part for part in tree.root.transformers if part.spec.options.get("frozen")))
     if data.train.device.type != "cpu":
         return
     for rows in (data.validation, data.train):
@@ -162,8 +162,8 @@ def _fill_cache(tree: Tree, data: Dataset, budget: Budget) -> None:
                     "training will be slow. Raise those, or lower data.image_size."
                 )
                 return
-            with evaluating(first):
-                first(rows.x(chunk))
+            with evaluating(frozen):
+                frozen(rows.x(chunk))
 
 
 def forward_seconds(network: nn.Module, *batches: Tensor) -> float:

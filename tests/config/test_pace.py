@@ -64,12 +64,22 @@ def slow_backbone(monkeypatch, here, n_images_a_second):
     return tiny_backbone(here / "net", side=128)
 
 
-@pytest.mark.parametrize(("seconds", "side"), [(1000, 128), (300, 96), (10, 64), (None, 128)])
+@pytest.mark.parametrize(("seconds", "side"), [(1000, 128), (150, 96), (10, 64), (None, 128)])
 def test_a_backbones_images_shrink_until_one_pass_fits_the_time(monkeypatch, here, seconds, side):
     study = load_study("images", {"backbone": str(slow_backbone(monkeypatch, here, 1))})
     sizing = images.backbone_sizing(study, Budget.begin(seconds, clock=lambda: 0.0))
     assert sizing.for_count(200).shape == (3, side, side)
     assert sizing.for_count(5).shape == (3, side, side), "the test images get the training images' size"
+
+
+@pytest.mark.parametrize(("n_passes", "are_frozen"), [(1.5, [True, True]), (6, [True, False])])
+def test_a_backbone_is_fine_tuned_only_if_its_probe_leaves_time(monkeypatch, here, n_passes, are_frozen):
+    problem = problem_of(stripes(), backbone=tiny_backbone(here / "net"))
+    data = problem.data
+    monkeypatch.setattr(pace, "forward_seconds", lambda *_: 1.0)
+    budget = Budget.begin(n_passes * (len(data.train) + data.n_held_out), clock=lambda: 0.0)
+    edge = pace.paced(problem.study, data, budget).plan(data).layout.chain().edge
+    assert [spec.options["frozen"] for spec in edge] == are_frozen
 
 
 @pytest.mark.parametrize("has_a_model", [True, False])

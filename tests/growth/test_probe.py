@@ -69,13 +69,11 @@ def test_softening_for_the_refinement_costs_a_probe_nothing(here, monkeypatch):
     assert softened.objective == pytest.approx(plain.objective, rel=0.02)
 
 
-def test_a_probe_that_is_out_of_time_takes_only_the_least_rows(here, monkeypatch):
+def test_a_probe_that_is_out_of_time_stops_after_its_least_seconds(here, monkeypatch):
     problem = problem_of(stripes(), backbone=tiny_backbone(here / "net"))
     layout = problem.study.plan(problem.data).layout
-    monkeypatch.setattr(probe, "_LEAST_ROWS", 20)
     monkeypatch.setattr(Rows, "chunks", lambda rows: iter(torch.arange(len(rows)).split(10)))
     seen = []
-    probe.probe(
-        layout.build(layout.root()), problem.data.train, lambda x: seen.append(x) or x, Budget.begin(-1)
-    )
-    assert sum(map(len, seen)) == 20
+    budget = Budget.begin(-1, clock=lambda: 2.0 * len(seen))
+    probe.probe(layout.build(layout.root()), problem.data.train, lambda x: seen.append(x) or x, budget)
+    assert sum(map(len, seen)) == 30

@@ -31,6 +31,8 @@ def read_folder(folder: Path, options: ReadOptions) -> Source:
         return Source(_read_classes(folder, options))
     if options.only in parts:
         parts = {options.only: parts[options.only]}
+    n_files = sum(len(files) for path in parts.values() for _, _, files in os.walk(path))
+    options = replace(options, sizing=options.sizing.for_count(n_files))
     found: dict[str, Examples | None] = {"train": None}
     for part, path in parts.items():
         examples = _read_classes(path, options)

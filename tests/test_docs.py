@@ -79,7 +79,7 @@ def table_rows(page, heading):
 
 def test_the_tables_of_keys_have_exactly_the_keys_of_a_study():
     documented = {name for names, _ in table_rows("studies.md", "## Keys") for name in names}
-    sections = {"on_gpu", "taught", "capped", "with_exits", *ImageEncoding.sections}
+    sections = {"on_gpu", "short_time", "taught", "capped", "with_exits", *ImageEncoding.sections}
     others = {"format", *sections, "recipes.fast", "recipes.paper", "experimental."}
     assert documented - others == set(keys_of(StudySettings)) - {"recipes"}
 

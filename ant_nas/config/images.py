@@ -51,7 +51,8 @@ class _TimedSizing(Sizing):
         assert self.shape
         n_channels, height, width = self.shape
         x = torch.zeros(_N_TIMED_IMAGES, *self.shape).contiguous(memory_format=torch.channels_last)
-        pixel_seconds = forward_seconds(nn.Sequential(*self.backbone.stages), x, x) / (height * width)
+        network = nn.Sequential(*self.backbone.stages).eval()  # Else they would be left in training mode.
+        pixel_seconds = forward_seconds(network, x, x) / (height * width)
         most_pixels = _PASS_SHARE * self.budget.left / (max(1, n_images) * pixel_seconds)
         chosen = _largest(height, width, self.backbone, lambda size: size[0] * size[1] <= most_pixels)
         if chosen != (height, width):

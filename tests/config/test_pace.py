@@ -1,6 +1,10 @@
 """Networks are sized to the time, and a plain chain rivals the exits."""
 
+import copy
+
 import pytest
+import torch
+from torch import nn
 
 import ant_nas
 from ant_nas.api.options import SearchOptions
@@ -8,6 +12,7 @@ from ant_nas.api.runs import joined
 from ant_nas.common.budget import UNLIMITED, Budget
 from ant_nas.config import images, pace
 from ant_nas.config.study import load_study
+from ant_nas.growth.layouts.backbone import Backbone
 from ant_nas.predictor import store
 from tests.support.backbones import tiny_backbone
 from tests.support.data import problem_of, stripes
@@ -70,6 +75,14 @@ def test_a_backbones_images_shrink_until_one_pass_fits_the_time(monkeypatch, her
     sizing = images.backbone_sizing(study, Budget.begin(seconds, clock=lambda: 0.0))
     assert sizing.for_count(200).shape == (3, side, side)
     assert sizing.for_count(5).shape == (3, side, side), "the test images get the training images' size"
+
+
+def test_timing_a_backbone_and_trying_sizes_leave_its_pretrained_statistics_alone(here):
+    study = load_study("images", {"backbone": str(tiny_backbone(here / "net", side=96))})
+    stages = nn.Sequential(*Backbone.of(study.settings).stages)
+    before = copy.deepcopy(stages.state_dict())
+    assert images.backbone_sizing(study, Budget.begin(0)).for_count(100).shape == (3, 64, 64)
+    torch.testing.assert_close(stages.state_dict(), before)
 
 
 @pytest.mark.parametrize(("n_passes", "are_frozen"), [(1.5, [True, True]), (6, [True, False])])

@@ -261,6 +261,7 @@ def test_more_epochs_do_not_make_the_host_wait_more(gpu, tmp_path, class_weight)
         # With one leaf and one validation, only the number of epochs differs. Each is one step.
         settings = BRIEF | {"growth.max_leaves": 1, "experimental.n_checks": 1, "training.batch_size": 256}
         settings |= {"growth.min_steps": 1, "refinement.min_steps": n_steps}
+        settings |= {"experimental.intercept": False}  # It waits once more if it is kept, after any epochs.
         options = {"data": TABLE, "target": "kind", "class_weight": class_weight, "set": settings}
         return gpu.run(grow, tmp_path / str(n_steps), **options).waits
 

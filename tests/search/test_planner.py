@@ -117,9 +117,11 @@ BRIEF = {"time": 1000, "experimental": {"brief_trials": True, "final_share": 0.5
 LONG = {"timing": {"step_seconds": 0.1, "final_steps": 50_000}}
 
 
-@pytest.mark.parametrize(("rival", "winner"), [(0.49, 0), (0.45, 1)])
-def test_the_first_configuration_gives_way_only_to_a_clearly_better_one(rival, winner):
-    trials = [entry(0, 0.5, **LONG), entry(1, rival, **LONG)]
+@pytest.mark.parametrize(
+    ("rival", "noise", "winner"), [(0.49, 0.001, 0), (0.45, None, 1), (0.45, 0.04, 1), (0.45, 0.06, 0)]
+)
+def test_the_first_configuration_gives_way_only_to_a_clearly_better_one(rival, noise, winner):
+    trials = [entry(0, 0.5, **LONG), entry(1, rival, noise=noise, **LONG)]
     assert next_move(trials, 500, **BRIEF) == NewFinal(TreeKey(winner), 500)
 
 

@@ -17,7 +17,7 @@ _MIN_FINAL_GAIN = 1.5
 """A final refinement is worth starting if it can be this many times as long as the trial's."""
 _INCUMBENTS_EDGE = 0.05
 """A brief training flatters small trees and weak regularisation. So the first configuration, which is known
-to do well at length, gives way only to a tree whose NLL is better by this share."""
+to do well at length, gives way only to a tree whose NLL is better by this share, and by more than noise."""
 _MAX_TIMED_FRONT = 3
 """Against the clock, only this many trees of a Pareto front get a final refinement."""
 
@@ -134,8 +134,10 @@ class Planner:
 
         def handicapped(result: TrialResult) -> float:
             value = result.values[0]
-            has_edge = result.tree == incumbent and value == result.nll  # A share of a metric means nothing.
-            return value - _INCUMBENTS_EDGE * abs(value) if has_edge else value
+            if result.tree == incumbent:
+                return value
+            edge = _INCUMBENTS_EDGE * abs(value) if value == result.nll else 0  # A metric has no such share.
+            return value + max(edge, result.record.noise or 0)
 
         retired = self._retired(entries)
         return sorted((result for result in screened if result.tree not in retired), key=handicapped)

@@ -13,7 +13,7 @@ from ant_nas.predictor.metrics import Scores
 from ant_nas.predictor.serialization import Member
 
 Kind = Literal["trial", "round", "final"]
-"""A trial of the outer study, a round of successive halving, or the long refinement of a winner."""
+"""A trial of the outer study, a brief refinement that only runs of format 2 have, or a winner's long one."""
 
 
 class TreeKey(NamedTuple):
@@ -75,6 +75,8 @@ class TrialRecord(Schema):
     cut_short: bool = False
     """Whether the end of the search's time took steps from it."""
     timing: Timing | None = None
+    noise: float | None = None
+    """Among brief trials, chance could give it a lead of this much over the first."""
 
     @classmethod
     def of_tree(cls, member: Member, scores: Scores, **others: Any) -> Self:

@@ -30,6 +30,7 @@ from ant_nas.search.run.queue import QueuedTrial, TrialQueue, outer_trials
 from ant_nas.search.run.records import Timing, TrialRecord
 from ant_nas.search.run.run import Run
 from ant_nas.search.workers.job import Job
+from ant_nas.search.workers.rivalry import noise_of_lead
 from ant_nas.training.failures import Diverged, describe_failure
 from ant_nas.training.loop import TrainingState
 from ant_nas.training.schedule import Schedule
@@ -225,6 +226,8 @@ class TrialRunner(Callback):
                 fitted.tree.root, self._plan.layout.signature, self._settings.precision
             )
             record = record.model_copy(update={"cost": cost})
+        if noise := self._noise_of_lead(fitted):
+            record = record.model_copy(update={"noise": noise})
         values = [fitted.objective]
         if second := context.job.study.settings.second_objective:
             values.append(fitted.tree.costs(fitted.member.shares)[second]["max_path"])
@@ -232,6 +235,15 @@ class TrialRunner(Callback):
             store.save(self._run.folder.model(entry.label), [fitted.member], context.data.preprocessing)
             self._run.folder.write_history(entry.label, fitted.history)
             context.queue.finish(entry, TrialState.COMPLETE, record, values)
+
+    def _noise_of_lead(self, fitted: FittedTree) -> float | None:
+        if self._entry.kind != "trial" or not self._settings.experimental.brief_trials:
+            return None
+        own = self._allowance, self._entry.record.cap
+        peers = [
+            each for each in self._context.queue.results() if (each.record.budget, each.record.cap) == own
+        ]
+        return noise_of_lead(fitted, peers, self._run.folder)
 
     def _tell_listeners(self, fitted: FittedTree) -> None:
         # The tree may have stopped short of its plan.

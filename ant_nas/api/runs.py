@@ -62,9 +62,8 @@ def joined(
             "A sampler or a pruner would compare trials under different caps. Leave it out, or frontier."
         )
     if problem.study.settings.folds:
-        Folds.of(
-            problem.data, problem.study.settings
-        )  # Too many are refused before the search, not after it.
+        # Too many are refused before the search, not after it.
+        Folds.of(problem.data, problem.study.settings)
     name = problem.default_name if options.name is None else options.name
     if not name.strip(". ") or len(name) > 200 or any(character in name for character in "/\\\0\n"):
         raise InputError(f"--name {name!r} cannot name a run. Use a short name without slashes.")

@@ -21,8 +21,8 @@ from ant_nas.growth.settings import NO_TEACHER, TreeSettings
 _SHORT_PACE = 2
 """With less time than this, a rival's trial or a backbone's fine-tuning would be too brief to be of use."""
 _WIDTH_FACTORS = ((0.15, 0.5), (0.5, 0.75))
-"""Below each pace, its factor. The best width goes with about the fourth root of the time, and these keep
-the channels a multiple of a vector register."""
+"""Below each pace, its factor. On CIFAR-10, half the width won at a pace of about 0.06. The thresholds are a
+guess from that: they let the width go with about the fourth root of the time."""
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from ant_nas.training.linear import solve_with_best_penalty
 _MAX_FEATURES = 4_096
 """No usual backbone has more channels. A solver of a whole map would not fit into memory this way."""
 _MAX_ROWS = 20_000
-"""By then a probe has stopped gaining, and the refinement sees the other rows."""
+"""This bounds the solver's time and memory. The refinement sees the other rows."""
 _LEAST_SECONDS = 5
 """However late it is, a probe may take so long. That is enough for thousands of rows that are cached."""
 _SOFTENING = 0.3

@@ -237,9 +237,8 @@ def _describe_best(run: Run, winner: _Winner, data: Dataset, metric: Metric | No
     validation = first.record.validation
     if validation is None or len(chosen) > 1:
         validation = score_both(winner.before_refit, data.selection, metric)
-        if len(chosen) > 1 and are_finite(
-            validation
-        ):  # An ensemble's trees came into `best/` with their own scores.
+        # An ensemble's trees came into `best/` with their own scores.
+        if len(chosen) > 1 and are_finite(validation):
             _store_scores(run, winner, validation=validation)
     return {
         "trial": first.tree.trial,

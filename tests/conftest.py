@@ -43,7 +43,7 @@ def here(tmp_path, monkeypatch):
 @pytest.fixture
 def no_report(monkeypatch):
     """For tests of many small searches, in which drawing the report would take half of the time."""
-    monkeypatch.setattr("ant_nas.api.searching.try_to_write_report", lambda run: None)
+    monkeypatch.setattr("ant_nas.api.searching.try_to_write_report", lambda run, data: None)
 
 
 @pytest.fixture

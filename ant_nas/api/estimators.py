@@ -36,6 +36,7 @@ class _Estimator(BaseEstimator):
     folds_: dict[str, Any]
     # These defaults are for estimators that were pickled before there were such parameters.
     max_bytes: int | str | None = None
+    max_terms: int | None = None
     frontier: str | None = None
     precision: Precision | None = None
     teacher: Any = None
@@ -58,6 +59,7 @@ class _Estimator(BaseEstimator):
         max_path_macs: int | None = None,
         max_mean_macs: int | None = None,
         max_bytes: int | str | None = None,
+        max_terms: int | None = None,
         frontier: str | None = None,
         precision: Precision | None = None,
         device: str = "auto",
@@ -78,6 +80,7 @@ class _Estimator(BaseEstimator):
         self.max_path_macs = max_path_macs
         self.max_mean_macs = max_mean_macs
         self.max_bytes = max_bytes
+        self.max_terms = max_terms
         self.frontier = frontier
         self.precision = precision
         self.device = device
@@ -197,6 +200,7 @@ class ANTClassifier(ClassifierMixin, _Estimator):
         max_path_macs: A cap on the multiply-accumulates of every path.
         max_mean_macs: A cap on the mean multiply-accumulates of the validation inputs' paths.
         max_bytes: A cap on all the constants of the model as C, in bytes or as text such as "64KB".
+        max_terms: For a table: grow a readable tree, with at most so many conditions and terms on a path.
         frontier: "macs", "n_params" or "bytes", to search that cap too, up to the one given. The estimator is
             the most accurate tree, and `frontier_` has them all. It needs `trials` or `time`.
         precision: What the model is trained, scored and sized for: "float32", the default, or "int8".
@@ -233,6 +237,7 @@ class ANTClassifier(ClassifierMixin, _Estimator):
         max_path_macs: int | None = None,
         max_mean_macs: int | None = None,
         max_bytes: int | str | None = None,
+        max_terms: int | None = None,
         frontier: str | None = None,
         precision: Precision | None = None,
         device: str = "auto",
@@ -315,6 +320,7 @@ class ANTRegressor(RegressorMixin, _Estimator):
         max_path_macs: A cap on the multiply-accumulates of every path.
         max_mean_macs: A cap on the mean multiply-accumulates of the validation inputs' paths.
         max_bytes: A cap on all the constants of the model as C, in bytes or as text such as "64KB".
+        max_terms: For a table: grow a readable tree, with at most so many conditions and terms on a path.
         frontier: "macs", "n_params" or "bytes", to search that cap too, up to the one given. The estimator is
             the most accurate tree, and `frontier_` has them all. It needs `trials` or `time`.
         precision: What the model is trained, scored and sized for: "float32", the default, or "int8".

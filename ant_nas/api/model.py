@@ -18,7 +18,6 @@ from ant_nas.model.quantisation import Precision
 from ant_nas.model.torch_state import torch_defaults
 from ant_nas.predictor.importance import permutation_importance
 from ant_nas.predictor.predictor import Predictor, check_inference
-from ant_nas.predictor.rules import exact_rules
 from ant_nas.report.tree.picture import draw
 from ant_nas.report.tree.profile import Profile
 from ant_nas.report.tree.text import draw_text
@@ -132,18 +131,16 @@ class Model(Predictor):
             raise InputError(f"{path}: the name must end in .svg or .png.")
         rows = None if data is None else preprocessing.labelled(preprocessing.read(data))
         profile = None if rows is None else Profile.of(member.tree, preprocessing, rows)
-        canvas = draw(member, profile, exact_rules(member.tree, preprocessing))
+        canvas = draw(member, preprocessing, profile)
         write_file(path, canvas.svg() if path.suffix.lower() == ".svg" else canvas.png())
 
     @torch_defaults()
     def __repr__(self) -> str:
-        texts = (draw_text(member, exact_rules(member.tree, self._preprocessing)) for member in self._members)
-        return "\n\n".join(texts)
+        return "\n\n".join(draw_text(member, self._preprocessing) for member in self._members)
 
     @torch_defaults()
     def _repr_svg_(self) -> str:
-        first = self._members[0]
-        return draw(first, rules=exact_rules(first.tree, self._preprocessing)).svg()
+        return draw(self._members[0], self._preprocessing).svg()
 
 
 def load(path: str | os.PathLike[str]) -> Model:

@@ -13,6 +13,7 @@ from ant_nas.config.overrides import Overrides, collect_overrides
 from ant_nas.config.problem import Problem, StudyName, load_problem
 from ant_nas.data.readers.groups import Grouped
 from ant_nas.data.settings import Task
+from ant_nas.data.tables.units import in_own_units, seen_by
 from ant_nas.data.weights import Weighted
 from ant_nas.growth.limits import CAPS
 from ant_nas.model.quantisation import Precision
@@ -59,6 +60,7 @@ class SearchOptions:
     max_path_macs: int | None = None
     max_mean_macs: int | None = None
     max_bytes: int | str | None = None
+    max_terms: int | None = None
     frontier: str | None = None
     precision: Precision | None = None
     teacher: Any = None
@@ -107,6 +109,10 @@ class SearchOptions:
                 raise InputError("groups needs the data that it is for. Give data too.")
             data = Grouped(data, self.groups)
         problem = load_problem(self.study, overrides, data, self.val_data, self.test_data, **options)
+        if problem.study.settings.is_readable:
+            readable = in_own_units(problem.data)
+            test = problem.test and seen_by(readable.preprocessing, problem.test)
+            problem = replace(problem, data=readable, test=test)
         if callable(self.metric):
             problem = replace(problem, data=replace(problem.data, scorer=self.metric))
         _try_metric(problem)

@@ -15,6 +15,7 @@ from ant_nas.common.durations import format_duration
 from ant_nas.common.errors import InputError
 from ant_nas.config.problem import Problem
 from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.data.tables.units import standardised
 from ant_nas.growth.settings import OWN_TEACHER
 from ant_nas.migrations.readings import as_read_before
 from ant_nas.predictor import store
@@ -74,7 +75,7 @@ def joined(
         folder.refuse_other_teacher()
     read = partial(options.problem, on_gpu=on_gpu)
     begun_with = _stored_preprocessing(folder)
-    if begun_with and not begun_with.encodes_as(problem.data.preprocessing):
+    if begun_with and not begun_with.encodes_as(standardised(problem.data.preprocessing)):
         with suppress(InputError):  # other data is refused below, and by name
             problem = read(begun_with=begun_with, budget=budget)
     budget = budget.limited_to(problem.study.settings.time)
@@ -116,7 +117,7 @@ def _stored_preprocessing(folder: RunFolder) -> Preprocessing | None:
     """A run goes on typing its columns as it began to, even if today's rules would choose otherwise."""
     for model in (folder.best, folder.teacher) if folder.is_claimed else ():
         with suppress(InputError, OSError):
-            return store.read_manifest(model).preprocessing
+            return standardised(store.read_manifest(model).preprocessing)
     return None
 
 

@@ -92,6 +92,7 @@ def run_search(
     max_path_macs: int | None = None,
     max_mean_macs: int | None = None,
     max_bytes: int | str | None = None,
+    max_terms: int | None = None,
     frontier: str | None = None,
     precision: Precision | None = None,
     teacher: Any = None,
@@ -131,6 +132,7 @@ def run_search(
         max_path_macs: A cap on the multiply-accumulates of every path.
         max_mean_macs: A cap on the mean multiply-accumulates of the validation inputs' paths.
         max_bytes: A cap on all the constants of the model as C, in bytes or as text such as "64KB".
+        max_terms: For a table: grow a readable tree, with at most so many conditions and terms on a path.
         frontier: "macs", "n_params" or "bytes", to search that cap too, up to the one given. The summary's
             `pareto` then lists a saved model for each cost that is worth paying.
         precision: What the model is trained, scored and sized for: "float32", the default, or "int8".
@@ -212,7 +214,7 @@ def search_with(
             runner.poll()
 
         summary = supervise(run, job, problem, execute, report)
-        try_to_write_report(run)
+        try_to_write_report(run, problem.data)
     open_study = partial(_outer_study, run.folder.root, run.database.url, steering)
     return SearchResult(options.out_folder(run.name), summary, load(run.folder.best), open_study)
 

@@ -144,7 +144,8 @@ def _add_search(parser: argparse.ArgumentParser, *, workers: bool = True) -> Cal
     add("--max-path-macs", type=_positive, metavar="N", help="cap on every path's multiply-accumulates")
     add("--max-mean-macs", type=_positive, metavar="N", help="cap on their mean; easy images exit early")
     add("--max-bytes", metavar="64KB", help="cap on all the constants of the model as C")
-    add("--frontier", metavar="macs|n_params|bytes", help="search that cap too, up to the one given")
+    add("--max-terms", type=_positive, metavar="N", help="a readable tree, with so many terms on a path")
+    add("--frontier", metavar="macs|n_params|bytes|terms", help="search that cap too, up to the one given")
     add("--precision", choices=_PRECISIONS, help="what to train, score and size for; default: float32")
 
     add = parser.add_argument_group("where to keep the run").add_argument

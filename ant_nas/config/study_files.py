@@ -44,7 +44,9 @@ def read_study(name: str, overrides: Mapping[str, Any]) -> Study:
     files = _lineage(path)
     own = _with_paths_from(Path(), merge({}, overrides))
     if _last([*files.values(), own], "backbone"):
-        files = _with_pretrained(files)
+        files = _with_bundled("pretrained", files)
+    if _counts_terms([*files.values(), own]):
+        files = _with_bundled("readable", files)
     source = f"{name} with the options given" if overrides else name
     recipe = _recipe([*files.values(), own], source)
     layers = [for_recipe(layer, recipe, source) for layer in [*files.values(), own]]
@@ -73,10 +75,15 @@ def _last(layers: Sequence[Layer], key: str) -> Any:
     return next((layer[key] for layer in reversed(layers) if key in layer), None)
 
 
-def _with_pretrained(files: dict[Path, Layer]) -> dict[Path, Layer]:
-    """The settings for a backbone go over those of the bundled studies, and under the user's own."""
+def _counts_terms(layers: Sequence[Layer]) -> bool:
+    is_searched = "terms" in (_last(layers, "frontier"), _last(layers, "second_objective"))
+    return is_searched or bool(_last(layers, "max_terms"))
+
+
+def _with_bundled(name: str, files: dict[Path, Layer]) -> dict[Path, Layer]:
+    """The settings for an option go over those of the bundled studies, and under the user's own."""
     bundled = {file: layer for file, layer in files.items() if yaml_files.is_bundled(file)}
-    return bundled | _lineage(yaml_files.locate("studies", "pretrained")) | files
+    return bundled | _lineage(yaml_files.locate("studies", name)) | files
 
 
 def _lineage(path: Path, descendants: tuple[Path, ...] = ()) -> dict[Path, Layer]:

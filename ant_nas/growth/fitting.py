@@ -25,7 +25,6 @@ from ant_nas.predictor.scoring import leaf_shares, score_both
 from ant_nas.predictor.serialization import Member, Scoring
 from ant_nas.predictor.tuning import tune
 from ant_nas.training.loop import TrainingState
-from ant_nas.training.refinement import refine
 from ant_nas.training.schedule import Schedule
 
 _GROWTH_SHARE = 0.55
@@ -114,9 +113,7 @@ def fit_tree(
     state = start.refinement if start else None
     if is_pretrained and settings.experimental.calibrate and not (state or history.refinements):
         soften(tree)
-    refinement = refine(
-        tree, data, settings, schedule, seed, budget=budget, after_step=after_step, state=state
-    )
+    refinement = growth.method.refine(schedule, budget, after_step, state)
     history = history.model_copy(update={"refinements": (*history.refinements, refinement)})
     metric = chosen_metric(settings.metric, data)
     if settings.experimental.intercept and settings.inference == "single":

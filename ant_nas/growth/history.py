@@ -39,6 +39,10 @@ class Decision(Schema):
             each for each in self.attempts if (each.action, each.variant) == (self.chosen, self.variant)
         )
 
+    def missed_its_margin(self, attempt: CandidateRecord) -> bool:
+        """Tell whether a candidate lost with a lower NLL, since its lead was within a margin."""
+        return attempt.nll is not None and self.winner.nll is not None and attempt.nll < self.winner.nll
+
 
 class History(Schema):
     decisions: tuple[Decision, ...] = ()

@@ -8,12 +8,14 @@ from ant_nas.common.errors import SearchError
 from ant_nas.data.dataset import Dataset
 from ant_nas.growth.actions import ACTIONS, DEEPEN, EXIT, KEEP, SPLIT
 from ant_nas.growth.actions.action import Action, LeafContext
-from ant_nas.growth.candidate_trainer import AfterStep, CandidateTrainer
 from ant_nas.growth.candidates import Candidate, Proposal
+from ant_nas.growth.descent import Descent
 from ant_nas.growth.history import Decision, History
 from ant_nas.growth.layouts.backbone import cache_frozen_features
+from ant_nas.growth.methods import AfterStep, Method
 from ant_nas.growth.origin import load_origin
 from ant_nas.growth.plan import Plan
+from ant_nas.growth.solving import Solving
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.exits import exits_at
 from ant_nas.model.nodes import NodePath
@@ -27,13 +29,15 @@ class Growth:
     """`tree` and `history` are the whole state: a new machine given both goes on in the same way.
 
     The tree starts as a bare solver. Step 0 has one proposal, which trains the root or a whole saved
-    tree; each later step takes the next leaf, breadth-first. The steps of a fixed tree have one proposal too.
+    tree; each later step takes the next leaf, which for networks is breadth-first. The steps of a fixed tree
+    have one proposal too.
     """
 
     tree: Tree
     history: History
     schedule: Schedule
     """That of every candidate."""
+    method: Method
 
     def __init__(
         self,
@@ -47,9 +51,7 @@ class Growth:
         self._plan = plan
         self._settings = settings = plan.settings
         self._data = data
-        self._seed = seed
         self._origin = origin
-        self._trainer: CandidateTrainer | None = None
         self.schedule = settings.candidate_schedule(data.n_training_rows, effort)
         cache_frozen_features(settings, data)
         if state is None:
@@ -57,6 +59,9 @@ class Growth:
                 state = plan.layout.signature.new_tree(plan.layout.leaf()), History()
         self.tree, self.history = state
         place(self.tree.eval(), data.train.device)
+        self.method = (Solving if settings.is_readable else Descent)(
+            self.tree, data, plan, seed, self.schedule
+        )
 
     def propose(self) -> list[Proposal]:
         """The candidates for the next leaf that has any besides `keep`. None are left when growth is over."""
@@ -72,9 +77,7 @@ class Growth:
         self, proposal: Proposal, after_step: AfterStep = lambda state: None, budget: Budget = UNLIMITED
     ) -> Candidate:
         """Train one candidate and score the whole tree with it. The tree itself does not change."""
-        if self._trainer is None:
-            self._trainer = CandidateTrainer(self.tree, self._data, self._plan, self.schedule, self._seed)
-        return self._trainer.evaluate(proposal, after_step, budget)
+        return self.method.evaluate(proposal, after_step, budget)
 
     def commit(self, candidates: Sequence[Candidate]) -> Decision:
         """Put the best of a leaf's candidates into the tree."""
@@ -101,10 +104,9 @@ class Growth:
         )
         self.history = History(
             decisions=(*self.history.decisions, decision),
-            queue=(*self.history.queue[1:], *reopened),
+            queue=tuple(self.method.move_on([*self.history.queue[1:], *reopened])),
             origin=proposal.architecture if proposal.weights else self.history.origin,
         )
-        self._trainer = None
         return decision
 
     def stop(self) -> None:
@@ -142,10 +144,12 @@ class Growth:
         """The lowest NLL among the changes that beat the tree as it stands, and pass against `keep`."""
         keep = next(candidate for candidate in candidates if candidate.proposal.action is KEEP)
         standing = min(past.winner.nll for past in self.history.decisions if past.winner.nll is not None)
+        # A teacher's many rows can vouch for a split that the few validation rows at a leaf cannot confirm.
+        may_trail = {SPLIT} if SPLIT.significance(self._settings) < 0 else set()
         better = [
             candidate
             for candidate in candidates
-            if candidate.nll < standing
+            if (candidate.nll < standing or candidate.proposal.action in may_trail)
             and self._saves_enough(candidate, keep)
             and candidate.beats(keep, candidate.proposal.action.significance(self._settings))
         ]

@@ -6,10 +6,12 @@ import torch
 
 from ant_nas.common.errors import InputError
 from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.data.tables.units import standardised
 from ant_nas.data.targets import Classes
 from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.modules.part import Part
+from ant_nas.model.readable import is_readable
 from ant_nas.model.torch_state import seeded
 from ant_nas.model.tree import Tree
 from ant_nas.predictor import store
@@ -26,7 +28,7 @@ def load_saved(path: str) -> tuple[Tree, Preprocessing]:
     (member,) = members
     if member.before_refit:  # or growth would validate on rows that the tree has been trained on
         member.tree.load_state_dict(member.before_refit)
-    return member.tree, preprocessing
+    return member.tree, standardised(preprocessing)
 
 
 def origin_digest(settings: TreeSettings) -> str | None:
@@ -41,6 +43,9 @@ def load_origin(settings: TreeSettings, preprocessing: Preprocessing) -> Tree | 
     if settings.grow_from is None:
         return None
     tree, before = load_saved(settings.grow_from)
+    if is_readable(tree.root) != settings.is_readable:
+        remedy = "Leave --max-terms out" if settings.is_readable else "Give --max-terms too"
+        raise InputError(f"grow_from: a readable tree and a network cannot grow from each other. {remedy}.")
     if isinstance(before.targets, Classes) and isinstance(preprocessing.targets, Classes):
         positions = [preprocessing.targets.labels.index(label) for label in before.targets.labels]
         tree = _with_classes(tree, positions, preprocessing)

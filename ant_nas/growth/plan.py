@@ -7,6 +7,7 @@ from ant_nas.data.dataset import Dataset
 from ant_nas.growth.layouts.backbone import Backbone, BackboneTrunk
 from ant_nas.growth.layouts.cascade import CascadeLayout
 from ant_nas.growth.layouts.chain import Layout
+from ant_nas.growth.layouts.readable import ReadableLayout
 from ant_nas.growth.layouts.trunks import PackTrunk, Trunk
 from ant_nas.growth.settings import MODULE_ROLES, TreeSettings
 from ant_nas.model.likelihoods import Categorical
@@ -44,7 +45,10 @@ class Plan:
         limits = {"max_depth", "max_leaves", "max_transformers", "root_transformers", "exit_reach"}
         sections = settings.model_dump(include={"training": True, "augment": True, "growth": limits})
         summary |= {f"{name}.{key}": value for name in sections for key, value in sections[name].items()}
+        if settings.is_readable:
+            return {key: value for key, value in summary.items() if self._shapes_readable_tree(key)}
         has_effect = {
+            "training.term_penalty": False,
             "training.tune": False,
             "router": "split" in settings.growth.actions,
             "training.synthetic_share": self.is_taught,
@@ -54,8 +58,15 @@ class Plan:
         }
         return {key: value for key, value in summary.items() if has_effect.get(key, True)}
 
+    def _shapes_readable_tree(self, key: str) -> bool:
+        if key == "training.synthetic_share":
+            return self.is_taught
+        return key in ("teacher", "training.term_penalty", "growth.max_depth", "growth.max_leaves")
+
 
 def choose_layout(settings: TreeSettings, signature: Signature) -> Layout:
+    if settings.is_readable:
+        return ReadableLayout(Trunk(settings, signature))
     growth = settings.growth
     modules = settings.modules
     n_levels = min(growth.max_depth, growth.max_leaves.bit_length() - 1) if "split" in growth.actions else 0

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from ant_nas.common.errors import InputError
 from ant_nas.common.schema import Schema
 from ant_nas.growth.limits import CapSettings
+from ant_nas.model.modules.readable import QUESTION, TERMS
 from ant_nas.model.modules.registry import Role
 from ant_nas.model.modules.routers import MARGIN
 from ant_nas.model.modules.spec import Spec
@@ -67,6 +68,13 @@ class TreeSettings(CapSettings, FitSettings):
     backbone: str | None = Field(None, min_length=1)
     backbone_weights: str | None = Field(None, min_length=1)
     grow_from: str | None = Field(None, min_length=1)
+
+    @property
+    def is_readable(self) -> bool:
+        """Any one of these asks for a readable tree, whose layout then insists on the others."""
+        return (
+            bool(self.max_terms) or self.modules.router.name == QUESTION or self.modules.solver.name == TERMS
+        )
 
     def candidate_schedule(self, n_rows: int, effort: float) -> Schedule:
         return Schedule.for_candidate(self, self.growth, self.growth.patience, n_rows, effort)

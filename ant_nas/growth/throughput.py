@@ -3,7 +3,6 @@
 import logging
 import time
 from dataclasses import dataclass
-from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -74,8 +73,10 @@ class Throughput:
     """Making that tree's modules, which for hundreds of leaves is no longer negligible."""
 
     @classmethod
-    def measure(cls, plan: Plan, data: Dataset, budget: Budget = UNLIMITED) -> Self:
+    def measure(cls, plan: Plan, data: Dataset, budget: Budget = UNLIMITED) -> "Throughput":
         settings = plan.settings
+        if settings.is_readable:
+            return _Solved.measure(plan, data)
         device = data.train.device
         expected = plan.layout.expected()
         stopwatch = _Stopwatch(device)
@@ -147,6 +148,26 @@ class Throughput:
         return self.step_seconds * (
             growing + Schedule.for_refinement(self.settings, self.n_rows, effort).n_steps
         )
+
+
+class _Solved(Throughput):
+    """A readable tree takes no steps. It is solved for, on as many rows as its time allows."""
+
+    @classmethod
+    def measure(cls, plan: Plan, data: Dataset, budget: Budget = UNLIMITED) -> Throughput:
+        with seeded(0, data.train.device):
+            tree = plan.layout.signature.new_tree(plan.layout.expected())
+        row_seconds, _ = _cpu_row_seconds(tree, data.train)
+        return cls(plan.settings, data.n_training_rows, 1, 0.0, row_seconds, row_seconds, 0.0)
+
+    def allowance(self, seconds: float, share: float) -> Allowance:
+        return Allowance(seconds=round(share * seconds, 1))
+
+    def scoring_seconds(self, n_rows: int) -> float:
+        return n_rows * self.cpu_row_seconds
+
+    def refit_seconds(self, data: Dataset, limit: float, n_trees: int = 1) -> float:
+        return self.settings.experimental.refit_share * limit if n_refit_steps(data, self.settings) else 0.0
 
 
 def _fill_cache(tree: Tree, data: Dataset, budget: Budget) -> None:

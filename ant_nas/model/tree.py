@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from ant_nas.model.costs import MEASURES, Cost
+from ant_nas.model.costs.measure import Measure
 from ant_nas.model.likelihoods import Likelihood
 from ant_nas.model.mixture import Inference, Mixture
 from ant_nas.model.modules.registry import Shape
@@ -81,6 +82,11 @@ class Tree(nn.Module):
         """Remove a subtree and the router above it. Its sibling takes their place."""
         self.graft(path[:-1], self.node(path[:-1] + ("R" if path[-1] == "L" else "L")))
 
+    @property
+    def measures(self) -> dict[str, Measure]:
+        """Return those that describe this tree."""
+        return {name: measure for name, measure in MEASURES.items() if measure.describes(self)}
+
     def costs(self, shares: Sequence[float]) -> dict[str, dict[str, float]]:
         """Each measure for the whole tree, the mean path and the costliest one.
 
@@ -94,5 +100,5 @@ class Tree(nn.Module):
                 "single": sum(s * cost[name] for s, cost in zip(shares, paths, strict=True)),
                 "max_path": max(cost[name] for cost in paths),
             }
-            for name, measure in MEASURES.items()
+            for name, measure in self.measures.items()
         }

@@ -28,14 +28,20 @@ def plain_features(encoding: TableEncoding) -> dict[int, tuple[Column, int]]:
 
 
 def is_flag(column: Column, position: int) -> bool:
-    """Whether a plain feature is 1 for a category or for a missing cell, and otherwise 0."""
-    return column.kind == "category" or position > 0
+    """Whether a plain feature is 1 for a category, a missing cell or a yes, and otherwise 0."""
+    return column.kind == "category" or position > 0 or (column.kind == "number" and bool(column.is_boolean))
+
+
+def state_text(column: Column, position: int) -> str:
+    """Name the category that a flag stands for. A missing cell has no name."""
+    return _as_written(column)[position] if column.kind == "category" else ""
 
 
 def flag_text(column: Column, position: int, *, is_set: bool = True) -> str:
-    """Such as "colour is not red" or "age is missing"."""
-    state = _as_written(column)[position] if column.kind == "category" else ""
-    return f"{column.name} {'is' if is_set else 'is not'} {state or 'missing'}"
+    """Such as "colour is not red", "age is missing" or "smokes is no"."""
+    if column.kind == "number" and not position:
+        return f"{column.name} is {value_text(column, is_set)}"
+    return f"{column.name} {'is' if is_set else 'is not'} {state_text(column, position) or 'missing'}"
 
 
 def number_text(value: float, digits: int = _USUAL_DIGITS) -> str:
@@ -47,6 +53,8 @@ def number_text(value: float, digits: int = _USUAL_DIGITS) -> str:
 
 def value_text(column: Column, value: float, digits: int = _USUAL_DIGITS) -> str:
     """The first feature of a number, a date or a time, as the user would write it."""
+    if column.kind == "number" and column.words and value in (0, 1):
+        return column.words[int(value)]
     if column.kind != "category" and column.origin:
         # The digits that tell such numbers apart are those after the origin's.
         value = column.origin + (value if value % 1 == 0 else float(f"{value:.{digits}g}"))
@@ -66,15 +74,17 @@ def value_text(column: Column, value: float, digits: int = _USUAL_DIGITS) -> str
 
 def cell_text(column: Column, features: np.ndarray) -> str:
     """One cell, from its column's features: "age is 42"."""
+    return f"{column.name} is {cell_value(column, features)}"
+
+
+def cell_value(column: Column, features: np.ndarray) -> str:
     if column.kind == "category":
-        return (
-            flag_text(column, int(features.argmax())) if features.any() else f"{column.name} is rare or new"
-        )
+        return (state_text(column, int(features.argmax())) or "missing") if features.any() else "rare or new"
     value = float(features[0])
     if np.isnan(value):
-        return f"{column.name} is missing"
+        return "missing"
     is_rounded = column.kind == "date" and not value.is_integer()  # float32 holds days only so well
-    return f"{column.name} is {'about ' if is_rounded else ''}{value_text(column, value, digits=6)}"
+    return f"{'about ' if is_rounded else ''}{value_text(column, value, digits=6)}"
 
 
 @lru_cache(maxsize=256)

@@ -14,6 +14,7 @@ from ant_nas.common.schema import Schema
 from ant_nas.data.rows import Rows
 from ant_nas.model.mixture import Inference, Mixture
 from ant_nas.model.packing import packed
+from ant_nas.model.readable import is_readable
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import scan
 
@@ -25,6 +26,8 @@ _FLOOR = 0.25
 _CLIP = 3.0
 _EMPHASIS = 3.0
 """A factor on the features that come from the tree, under which the penalty spares them."""
+_FEATURES_A_TARGET = 3
+"""So many come from the tree."""
 _MAX_LOG_SIZE = 2.5
 _GRID = np.linspace(-3, 3, 49)
 """The levels at which quantiles are stored, as z-scores."""
@@ -71,7 +74,8 @@ class Intervals(Schema):
 
     def quantile(self, x: Tensor, mixture: Mixture, level: float) -> Tensor:
         """The standardised value [N, T] below which each target falls with probability `level`."""
-        features, means = _features(x, mixture)
+        reads_columns = len(self.weights[0]) > _FEATURES_A_TARGET * len(self.weights)
+        features, means = _features(x if reads_columns else x[:, :0], mixture)
         factors = [_extended(ndtri(level), _GRID, np.array(row)) for row in self.quantiles]
         return means + torch.from_numpy(self._sizes(features.numpy()) * factors)
 
@@ -88,7 +92,11 @@ class Intervals(Schema):
 
 def _residuals(tree: Tree, rows: Rows, inference: Inference) -> tuple[np.ndarray, np.ndarray]:
     tree = packed(tree)
-    features, means = scan([tree], rows, lambda x, _: _features(x, tree(x, inference)), inference)
+    # A readable tree's inputs are in the user's units, which the regression could not weigh alike.
+    n_columns = 0 if is_readable(tree.root) else None
+    features, means = scan(
+        [tree], rows, lambda x, _: _features(x[:, :n_columns], tree(x, inference)), inference
+    )
     return features.numpy(), (rows.y.cpu() - means).numpy()
 
 
@@ -98,7 +106,7 @@ def _features(x: Tensor, mixture: Mixture) -> tuple[Tensor, Tensor]:
     means, log_variances = moments.cpu().double().chunk(2, dim=1)
     clipped = means.clamp(-_CLIP, _CLIP)
     features = [_EMPHASIS * each for each in (clipped, clipped.abs(), log_variances / 2)]
-    if x.ndim == 2:
+    if x.ndim == 2 and x.shape[1]:
         columns = x.cpu().double().clamp(-_CLIP, _CLIP)
         features += [columns, _EMPHASIS * columns.square().mean(1, keepdim=True).sqrt()]
     return torch.cat(features, dim=1), means

@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
@@ -13,7 +14,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ant_nas.common.errors import InputError, suggest
+from ant_nas.common.errors import InputError, listing, suggest
 from ant_nas.data.examples import Examples
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.tables.encoding import TableEncoding
@@ -23,12 +24,13 @@ from ant_nas.model.packing import packed
 from ant_nas.model.torch_state import torch_defaults
 from ant_nas.model.tree import Tree
 from ant_nas.predictor import pickling, store
+from ant_nas.predictor.contributions import contributions_of
 from ant_nas.predictor.explanation import Explanation, explain
 from ant_nas.predictor.few_rows import FewRows, few_rows_in
 from ant_nas.predictor.intervals import mixture_quantile
 from ant_nas.predictor.metrics import Scores
 from ant_nas.predictor.predictions import decide
-from ant_nas.predictor.scoring import mean_expectation, scan, score_both, thresholds_of
+from ant_nas.predictor.scoring import mean_expectation, predictions_of, scan, score_both, thresholds_of
 from ant_nas.predictor.serialization import Member, assembled
 
 _OWN = ("_members", "_preprocessing", "_packed_trees", "_few_rows")
@@ -88,7 +90,8 @@ class Predictor:
     @property
     @torch_defaults()
     def costs(self) -> dict[str, dict[str, float]]:
-        """`n_params` and `macs`: of the whole model (`multi`), the mean path (`single`) and `max_path`."""
+        """`n_params`, `macs` and, if the model is readable, `terms`. Each is of the whole model (`multi`),
+        of the mean path (`single`) and of the costliest (`max_path`)."""
         costs = [member.tree.costs(member.shares) for member in self._members]
         return {
             measure: {mode: sum(cost[measure][mode] for cost in costs) for mode in modes}
@@ -224,6 +227,48 @@ class Predictor:
         """
         return explain(self._member(tree).tree, self._preprocessing, self._preprocessing.read(data))
 
+    @torch_defaults()
+    def contributions(
+        self, data: Any, *, output: Any = None, inference: Inference = "single"
+    ) -> pd.DataFrame:
+        """Say how far each of a table's columns pushed each answer.
+
+        For a readable tree, they are read off its questions and terms. For any other model they are Shapley
+        values against an average row, which are estimated if there are more than eight columns.
+
+        Args:
+            data: The inputs, in any form that the class's description lists.
+            output: The class or the target to explain. By default it is the second of two `labels`, the
+                predicted class of more, or the first target.
+            inference: "single" follows one path, and "multi" mixes all the leaves.
+
+        Returns:
+            A row for each input, with `base` and then a column for each of yours. A row sums to the answer,
+            or to the class's log-odds, log(p / (1 − p)). Columns that the model does not read have zeros.
+
+        Example:
+            >>> list(model.contributions(wine))[:2]
+            ['base', 'alcohol']
+        """
+        check_inference(inference)
+        preprocessing = self._preprocessing
+        encoding = preprocessing.inputs
+        if not isinstance(encoding, TableEncoding):
+            raise InputError(
+                f"contributions are of a table's columns, and this model is for {encoding.noun}."
+            )
+        rows = preprocessing.unlabelled(preprocessing.read(data))
+        number = self._output_number(output)
+        if number is None:
+            outputs = predictions_of(self.trees, replace(rows, y=rows.y.long()), inference).decisions
+        else:
+            outputs = np.full(len(rows), number)
+        base, pushes = contributions_of(self.trees, preprocessing, rows, outputs, inference)
+        frame = pd.DataFrame(pushes, columns=[column.name for column in encoding.columns])
+        frame = frame.reindex(columns=list(encoding.order), fill_value=0.0)
+        frame.insert(0, "base", base, allow_duplicates=True)
+        return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model into a folder, for `ant_nas.load`.
 
@@ -248,6 +293,15 @@ class Predictor:
         if not 0 <= tree < len(self._members):
             raise InputError(f"There is no tree {tree}: the model has {len(self._members)}, counted from 0.")
         return self._members[tree]
+
+    def _output_number(self, output: Any) -> int | None:
+        """None stands for each row's predicted class."""
+        names = self.labels or list(self._preprocessing.targets.columns)
+        if output is None:
+            return 0 if self.labels is None else 1 if len(names) == 2 else None
+        if output not in names:
+            raise InputError(f"output: the model has no {output!r}. It has {listing(map(repr, names))}.")
+        return names.index(output)
 
     def _frame(self, examples: Examples, inference: Inference, interval: float | None) -> pd.DataFrame:
         targets = self._preprocessing.targets

@@ -11,7 +11,8 @@ from ant_nas.data.rows import Rows
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.model.modules.part import evaluating
 from ant_nas.model.nodes import Branch, Node, NodePath
-from ant_nas.predictor.cells import cell_text, feature_slices
+from ant_nas.model.readable import is_readable, question_of
+from ant_nas.predictor.cells import cell_text, feature_slices, plain_features
 from ant_nas.predictor.trace import Trace
 
 _VALUES_PER_CHUNK = 2**22
@@ -30,6 +31,8 @@ def reasons_of(trace: Trace, encoding: TableEncoding, rows: Rows) -> dict[NodePa
     if not trace.branches:
         return {}
     slices = feature_slices(encoding)
+    if is_readable(trace.tree.root):
+        return {path: _cells_asked(trace, path, encoding, rows) for path in trace.branches}
     tried = list(range(len(slices)))
     if len(tried) > _MAX_COLUMNS and len(rows) > _N_PILOT_ROWS:
         pilot = torch.arange(_N_PILOT_ROWS) * len(rows) // _N_PILOT_ROWS
@@ -47,6 +50,14 @@ def reasons_of(trace: Trace, encoding: TableEncoding, rows: Rows) -> dict[NodePa
                 cell_text(encoding.columns[n], features[slices[n]]) if strength > 0 else None
             )
     return dict(reasons)
+
+
+def _cells_asked(trace: Trace, path: NodePath, encoding: TableEncoding, rows: Rows) -> list[str | None]:
+    column, _ = plain_features(encoding)[question_of(trace.tree.node(path)).features[0]]
+    features = rows.raw(torch.from_numpy(trace.passes(path).nonzero()[0]))[
+        :, encoding.column_slices()[column.name]
+    ]
+    return [cell_text(column, cell) for cell in features.numpy()]
 
 
 def _pulls(

@@ -11,11 +11,16 @@ from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.rows import Rows
 from ant_nas.data.tables.columns import Column
 from ant_nas.data.tables.encoding import TableEncoding
+from ant_nas.data.targets import Classes
 from ant_nas.model.exits import is_exit, margin_of
 from ant_nas.model.lowered.operations import Stump
 from ant_nas.model.nodes import Branch, NodePath
+from ant_nas.model.readable import is_readable
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.cells import flag_text, is_flag, number_text, plain_features, value_text
+from ant_nas.predictor.formulas import Wording
+from ant_nas.predictor.predictions import decide
+from ant_nas.predictor.scoring import thresholds_of
 from ant_nas.predictor.trace import Trace
 
 _MIN_ROWS_A_SIDE = 15
@@ -61,11 +66,31 @@ def exact_rules(tree: Tree, preprocessing: Preprocessing) -> dict[NodePath, Rule
             continue
         if is_exit(node):
             rules[path] = _exit_rule(node, tree)
+        elif is_readable(node):
+            rules[path] = Rule(conditions=(Wording(preprocessing).question(node),))
         elif node.router.spec.name == "axis" and isinstance(encoding, TableEncoding):
             is_transformed = any(each.transformers for each in [*tree.branches_above(path), node])
             if not is_transformed and (rule := _threshold_rule(node, encoding)):
                 rules[path] = rule
     return rules
+
+
+def leaf_answers(tree: Tree, preprocessing: Preprocessing) -> dict[NodePath, list[str]]:
+    """Return the lines that say what a leaf answers, where that can be told without data."""
+    if is_readable(tree.root):
+        return {path: Wording(preprocessing).formula(leaf) for path, leaf in tree.leaves().items()}
+    targets = preprocessing.targets
+    answers = {}
+    for path, leaf in tree.leaves().items():
+        if leaf.solver.spec.name != "constant":
+            continue
+        answer = tree.likelihood.answer(leaf.solver(leaf.solver.example())).detach().cpu()
+        if isinstance(targets, Classes):
+            (chosen,) = decide(answer.numpy(), thresholds_of([tree]))
+            answers[path] = [f"answers {targets.labels[chosen]} ({answer[0, chosen]:.0%})"]
+        else:
+            answers[path] = [f"answers {', '.join(map(number_text, targets.decode(answer.numpy()).ravel()))}"]
+    return answers
 
 
 def rules_of(trace: Trace, preprocessing: Preprocessing, rows: Rows) -> dict[NodePath, Rule]:

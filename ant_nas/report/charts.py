@@ -1,6 +1,7 @@
 """The report's charts, as inline SVG."""
 
 import io
+import textwrap
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
@@ -16,6 +17,7 @@ from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, PercentFo
 from ant_nas.growth.history import History
 from ant_nas.predictor.metrics import METRICS
 from ant_nas.report.curves import Calibration, PrecisionRecall, Residuals
+from ant_nas.report.effects import Effect
 from ant_nas.report.figures import PERCENTAGES, metric_noun
 from ant_nas.report.frontier import Frontier, Point
 from ant_nas.report.holding_up import time_text
@@ -31,6 +33,9 @@ _STYLE: Any = {"svg.fonttype": "none", "text.parse_math": False, "font.size": 9,
 _PLOT_AREA = (0.17, 0.16, 0.79, 0.78)
 """Left, bottom, width and height. A layout engine would draw each chart twice."""
 _MAX_NAME = 28
+_MAX_LEVELS = 12
+"""The mean of a column with more values is taken over so many equal groups of rows."""
+_AXIS_CHARACTERS = 64
 
 
 def _chart(plot: Callable[Concatenate[Axes, P], None]) -> Callable[P, str]:
@@ -88,6 +93,32 @@ def residuals(axes: Axes, sample: Residuals) -> None:
         axes, sample, np.subtract(sample.actual, sample.predicted).tolist(), "truth − prediction"
     )
     axes.axhline(0, color=FAINT, linestyle=":")
+
+
+@_chart
+def effect(axes: Axes, shown: Effect, all_shown: Sequence[Effect]) -> None:
+    """All the columns share one scale, so that their strengths compare."""
+    places = np.array(shown.places)
+    pushes = np.array(shown.pushes)
+    levels = np.unique(places)
+    if len(levels) > _MAX_LEVELS:
+        groups = np.array_split(np.argsort(places, kind="stable"), _MAX_LEVELS)
+    else:
+        groups = [np.flatnonzero(places == level) for level in levels]
+    means = [[values[group].mean() for group in groups] for values in (places, pushes)]
+    # Dots of one value are spread out, or they would hide each other.
+    jitter = 0.2 * np.sin(np.arange(len(places))) if shown.is_category else 0
+    axes.axhline(0, color=FAINT, linewidth=0.5)
+    axes.plot(places + jitter, pushes, "o", color=TRANSFORMER, markersize=3, alpha=0.35, markeredgewidth=0)
+    axes.plot(*means, "_" if shown.is_category else "-", color=ROUTER, markersize=26, markeredgewidth=2)
+    reach = 1.1 * float(
+        np.quantile(np.abs([push for each in all_shown for push in each.pushes] or [1]), 0.998)
+    )
+    axes.set(ylim=(-reach, reach) if reach else None, ylabel="push")
+    width = _AXIS_CHARACTERS // max(1, len(shown.ticks))
+    labels = [textwrap.fill(_name(text), width, max_lines=2, placeholder="…") for _, text in shown.ticks]
+    axes.set_xticks([place for place, _ in shown.ticks], labels)
+    axes.yaxis.set_major_formatter(lambda value, _: f"{value:,.6g}" if abs(value) < 1e6 else _MILLIONS(value))
 
 
 @_chart

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ant_nas.common.errors import count
 from ant_nas.export.size import Size
 from ant_nas.model.costs import MEASURES
 from ant_nas.predictor.metrics import METRICS
@@ -36,6 +37,8 @@ def verdict(result: Mapping[str, Any]) -> list[str]:
         if metric in rival:
             sentences.append(f"{subject} has {error_text(metric, rival[metric])}.")
     cost = f"A prediction takes {best['macs'][inference]:,.0f} multiply-accumulates"
+    if terms := best.get("terms"):
+        sentences.append(f"A prediction has at most {count(terms['max_path'], 'term')} to read.")
     return [*sentences, cost + (" on average." if inference == "single" and best["leaves"] > 1 else ".")]
 
 

@@ -6,7 +6,9 @@ from ant_nas.common.files import refuse_to_replace, write_json
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.growth.fitting import FittedTree
+from ant_nas.predictor import store
 from ant_nas.predictor.importance import permutation_importance
+from ant_nas.report.effects import Effects
 from ant_nas.report.trade_off import TradeOff
 from ant_nas.report.tree.profile import Profile, affordable
 from ant_nas.search.run.folder import OTHER_FOLDER, RunFolder, read_json
@@ -52,6 +54,18 @@ def read_profile(folder: RunFolder, label: str) -> Profile | None:
     return Profile.parse(read_json(path), f"{path} is damaged") if path.exists() else None
 
 
+def write_effects(run: Run, data: Dataset) -> None:
+    """They are of `best/` as it is shipped, and take too long to find for every trial."""
+    members, preprocessing = store.load(run.folder.best)
+    if effects := Effects.of([member.tree for member in members], preprocessing, data.selection):
+        write_json(_effects_path(run.folder, run.outer.get("best")[0]), effects.model_dump())
+
+
+def read_effects(folder: RunFolder, label: str) -> Effects | None:
+    path = _effects_path(folder, label)
+    return Effects.parse(read_json(path), f"{path} is damaged") if path.exists() else None
+
+
 def _quick_importance(fitted: FittedTree, data: Dataset) -> dict[str, float]:
     """Empty for images, and where a pass for each column would hold the search up."""
     encoding = data.preprocessing.inputs
@@ -75,3 +89,7 @@ def _quick_importance(fitted: FittedTree, data: Dataset) -> dict[str, float]:
 
 def _profile_path(folder: RunFolder, label: str) -> Path:
     return folder.model(label) / "profile.json"
+
+
+def _effects_path(folder: RunFolder, label: str) -> Path:
+    return folder.model(label) / "effects.json"

@@ -16,10 +16,12 @@ from optuna.trial import TrialState
 from ant_nas.common.durations import format_duration
 from ant_nas.common.errors import InputError, count
 from ant_nas.common.files import write_file
+from ant_nas.data.dataset import Dataset
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.targets import Classes
 from ant_nas.data.weights import Weighting
 from ant_nas.model.costs import MEASURES
+from ant_nas.model.readable import is_readable
 from ant_nas.predictor import store
 from ant_nas.predictor.metrics import METRICS
 from ant_nas.predictor.rules import exact_rules
@@ -28,10 +30,11 @@ from ant_nas.predictor.serialization import Member
 from ant_nas.predictor.trace import node_name
 from ant_nas.report import charts, figures, holding_up
 from ant_nas.report.comparison import Comparison
-from ant_nas.report.files import read_profile, refuse_other_report, report_path
+from ant_nas.report.files import read_effects, read_profile, refuse_other_report, report_path, write_effects
 from ant_nas.report.frontier import Frontier
 from ant_nas.report.tree.folding import FoldedTree
 from ant_nas.report.tree.growth import replay
+from ant_nas.report.tree.listing import listing
 from ant_nas.report.tree.outline import Outline
 from ant_nas.report.tree.picture import draw
 from ant_nas.report.tree.text import node_error
@@ -47,9 +50,11 @@ MIN_TRIALS_FOR_IMPORTANCE = 30
 _MIN_LEAVES_FOR_OUTLINE = 9
 
 
-def try_to_write_report(run: Run) -> None:
+def try_to_write_report(run: Run, data: Dataset | None = None) -> None:
     """For the end of a search, whose model and results must not be lost to a failure to draw."""
     try:
+        if data:
+            write_effects(run, data)
         write_report(run)
     except Exception as error:
         log.debug("The report failed", exc_info=True)
@@ -101,7 +106,10 @@ def write_report(run: Run) -> Path:
         teacher=figures.teacher_sentence(result.get("teacher"), metric),
         total_seconds=60 * max(minutes.values()),
         profile=profile,
-        picture=draw(member, profile).svg(),
+        picture=draw(member, preprocessing, profile).svg(),
+        rules=listing(member, preprocessing) if is_readable(member.tree.root) else None,
+        n_terms=max(cost["terms"] for cost in member.tree.root.path_costs().values()),
+        effects=read_effects(folder, label),
         ends=FoldedTree.of(member.tree).ends,
         outline=Outline.of(member, profile) if len(member.shares) >= _MIN_LEAVES_FOR_OUTLINE else None,
         actions={attempt.action for decision in history.decisions for attempt in decision.attempts},

@@ -10,6 +10,7 @@ from ant_nas.common.errors import InputError
 from ant_nas.config.problem import Problem
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.rows import Rows
+from ant_nas.data.tables.units import for_networks, seen_by
 from ant_nas.export.size import Size
 from ant_nas.model.costs import MEASURES
 from ant_nas.model.tree import Tree
@@ -88,7 +89,7 @@ class Front:
             "val_nll": result.nll,
             "metric": metric.name,
             "val_metric": validation.get(metric.name),
-            **{cost: record.path_cost(cost) for cost in MEASURES},
+            **{name: cost for name in MEASURES if (cost := record.path_cost(name)) is not None},
             **measured,
         }
 
@@ -102,14 +103,16 @@ class Front:
         return (path, share) if share else (f"models/{result.label}", 0.0)
 
     def _linear(self) -> dict[str, Any] | None:
-        data = self.problem.data
+        data = for_networks(self.problem.data)
+        test = self.problem.test and seen_by(data.preprocessing, self.problem.test)
         tree = fit_linear(data, self.metric)
         if tree is None:
             return None
         tree.root.set_precision(self.problem.study.settings.precision)
         return {
             "val_metric": self._score(tree, data.selection),
-            "test_metric": self._score(tree, self.problem.test),
+            "test_metric": self._score(tree, test),
+            "terms": math.prod(tree.in_shape),
             **{name: costs["max_path"] for name, costs in tree.costs([1.0]).items()},
             **describe_size([tree], data.preprocessing),
         }

@@ -11,6 +11,7 @@ from optuna.trial import TrialState
 from ant_nas.common.durations import format_duration
 from ant_nas.common.errors import SearchError, count
 from ant_nas.config.settings import StudySettings
+from ant_nas.model.costs import MEASURES
 from ant_nas.search.policy.selection import best_of_each_cap
 from ant_nas.search.run.queue import QueuedTrial, TrialQueue, outer_trials, results_of
 from ant_nas.search.run.run import Run
@@ -108,8 +109,9 @@ def _describe(entry: QueuedTrial, settings: StudySettings) -> str:
     error = f"MSE {record.val_mse:.4g}" if record.val_error is None else f"error {record.val_error:.2%}"
     if record.validation and settings.metric not in (None, "nll", "error", "mse"):
         error = f"{settings.metric} {record.validation[settings.inference][settings.metric]:.4g}"
+    cost = "terms" if settings.is_readable else "n_params"
     return (
         f"{subject}: validation NLL {entry.nll:.4f}, {error}, "
-        f"{count(record.leaves, 'leaf', 'leaves')}, {record.path_cost('n_params'):,} parameters a path, "
+        f"{count(record.leaves, 'leaf', 'leaves')}, {record.path_cost(cost):,} {MEASURES[cost].noun} a path, "
         f"{format_duration(record.seconds or 0)}"
     )

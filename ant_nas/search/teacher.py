@@ -82,7 +82,7 @@ def _teaching(
         return None
     teacher: Teacher
     if model is None:
-        teacher = OwnTeacher(_stored_tree(run), device)
+        teacher = OwnTeacher(_stored_tree(run), data.preprocessing, device)
     else:
         teacher = users_teacher(model, data, record.prior_power)
     if record.is_comparable and not math.isclose(
@@ -108,7 +108,9 @@ def _record(run: Run, teaching: Teaching | None, data: Dataset, metric: Metric |
             validation=teaching.teacher.score(data.selection, metric),
         )
         if isinstance(teaching.teacher, OwnTeacher):
-            store.save(run.folder.teacher, [Member(teaching.teacher.tree, [1.0])], data.preprocessing)
+            store.save(
+                run.folder.teacher, [Member(teaching.teacher.tree, [1.0])], teaching.teacher.preprocessing
+            )
     run.outer.set("teacher", record.model_dump())
 
 

@@ -12,6 +12,7 @@ from ant_nas.common.errors import SearchError
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.kinds import entry_for
 from ant_nas.data.rows import Rows
+from ant_nas.data.tables.units import for_networks
 from ant_nas.growth.fitting import fit_tree
 from ant_nas.growth.plan import Plan
 from ant_nas.growth.settings import NO_TEACHER, OWN_TEACHER, TreeSettings
@@ -37,6 +38,8 @@ _RIVAL_EFFORT = 0.3
 _REFITTING_SHARE = 0.25
 _RELABELLING_SHARE = 0.3
 """The teacher takes at most these shares of what is left of a refit's time, and the trees have the rest."""
+_READABLE_FACTOR = 2
+"""A readable tree is refitted in under a second, so its teacher can have more."""
 
 
 @dataclass(frozen=True)
@@ -68,9 +71,8 @@ def teach(
     else:
         log.info("Training a teacher, to label synthetic rows. --teacher none does without.")
         training = budget.share(_TRAINING_SHARE)
-        teacher = OwnTeacher(
-            _built_in(data).fit(settings, data, derive(seed, "teacher"), training, device), device
-        )
+        tree = _built_in(data).fit(settings, for_networks(data), derive(seed, "teacher"), training, device)
+        teacher = OwnTeacher(tree, data.preprocessing, device)
     if _loses_to_a_tree(teacher, settings, data, seed, budget.then(_RIVAL_SHARE * budget.seconds), device):
         log.warning(
             "The teacher is clearly worse on the validation rows than a tree without one, so it is dropped."
@@ -92,11 +94,12 @@ def retaught(
     if not teacher or not data.synthetic or not settings.experimental.refit_share or budget.left <= 0:
         return data
     rows = data.real_rows
+    factor = _READABLE_FACTOR if settings.is_readable else 1
     with seeded(derive(seed, "teacher's refit")):
-        refitted = teacher.refitted(rows, data.preprocessing, budget.share(_REFITTING_SHARE))
+        refitted = teacher.refitted(rows, budget.share(factor * _REFITTING_SHARE))
     if refitted is None:
         return data
-    labelling = budget.share(_RELABELLING_SHARE)
+    labelling = budget.share(factor * _RELABELLING_SHARE)
     synthetic = synthetic_rows(replace(data, train=rows), refitted, len(data.synthetic), labelling)
     return replace(data, synthetic=with_real_rows(synthetic, rows, refitted))
 

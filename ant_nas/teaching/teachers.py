@@ -9,6 +9,7 @@ from torch import Tensor
 from ant_nas.common.budget import Budget
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.rows import Rows
+from ant_nas.data.tables.units import seen_by, standardised
 from ant_nas.model.likelihoods import Categorical, Likelihood
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.metrics import Metric, Scores, measure
@@ -34,7 +35,7 @@ class Teacher(ABC):
         """Return the rows with their cells as this teacher reads them."""
         return rows
 
-    def refitted(self, rows: Rows, preprocessing: Preprocessing, budget: Budget) -> "Teacher | None":
+    def refitted(self, rows: Rows, budget: Budget) -> "Teacher | None":
         """Return a teacher that has learned all these rows, if this one can be trained again."""
         return None
 
@@ -55,21 +56,23 @@ class Teacher(ABC):
 class OwnTeacher(Teacher):
     """A tree of one leaf that was trained on this data's encoding."""
 
-    def __init__(self, tree: Tree, device: torch.device) -> None:
+    def __init__(self, tree: Tree, preprocessing: Preprocessing, device: torch.device) -> None:
         self.tree = tree.eval()
+        self.preprocessing = standardised(preprocessing)  # A readable student takes its rows otherwise.
         self._device = device
         self.likelihood = tree.likelihood
 
     def tune(self, held_out: Rows, metric: Metric | None) -> None:
-        tune(self.tree, held_out, "single", metric)
+        tune(self.tree, seen_by(self.preprocessing, held_out), "single", metric)
 
-    def refitted(self, rows: Rows, preprocessing: Preprocessing, budget: Budget) -> Teacher | None:
-        tree = refit_teacher(self.tree, rows, preprocessing, budget)
-        return OwnTeacher(tree, self._device) if tree else None
+    def refitted(self, rows: Rows, budget: Budget) -> Teacher | None:
+        tree = refit_teacher(self.tree, seen_by(self.preprocessing, rows), self.preprocessing, budget)
+        return OwnTeacher(tree, self.preprocessing, self._device) if tree else None
 
     @torch.no_grad()
     def label(self, rows: Rows) -> Tensor:
         tree = self.tree if self._device.type == "cpu" else copy.deepcopy(self.tree).to(self._device)
+        rows = seen_by(self.preprocessing, rows)
         chunks = torch.arange(len(rows)).split(_ROWS_AT_ONCE)
         outputs = torch.cat([tree(rows.x(chunk).to(self._device)).outputs[:, 0] for chunk in chunks])
         return self.likelihood.soft_targets(outputs.cpu())

@@ -17,6 +17,7 @@ from ant_nas.model.exits import tie_routers
 from ant_nas.model.likelihoods import Categorical, Likelihood
 from ant_nas.model.mixture import Inference
 from ant_nas.model.packing import packed
+from ant_nas.model.readable import is_readable
 from ant_nas.model.torch_state import derive, seeded
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scorers import chosen_metric
@@ -29,6 +30,8 @@ from ant_nas.training.objective import trainable_tree
 from ant_nas.training.refinement import Refinement, training_source, tree_loss
 from ant_nas.training.schedule import Schedule
 from ant_nas.training.settings import FitSettings
+from ant_nas.training.terms.polishing import solve_again
+from ant_nas.training.terms.task import Task
 
 _RATE = 0.3
 """A refit takes this share of the tree's learning rate, so that it stays near the validated tree."""
@@ -120,9 +123,10 @@ class FullRefit:
         refitted, share = _trained_on(member, data, settings, seed, budget, n_steps=n_steps, fewest=fewest)
         if not share:
             return Refit(member, 0.0)
-        scored = copy.deepcopy(member.tree)
-        place(scored, data.train.device)
-        _keep_uncertainty(refitted.tree, scored, self.known.thinned(_N_ROWS_COMPARED), settings.inference)
+        if not is_readable(member.tree.root):  # which is solved again, and so is no surer than it was
+            scored = copy.deepcopy(member.tree)
+            place(scored, data.train.device)
+            _keep_uncertainty(refitted.tree, scored, self.known.thinned(_N_ROWS_COMPARED), settings.inference)
         if data.preprocessing.is_compressed and not self.known.splitter().are_independent:
             # The offset also made up for the validation groups or period, which the tree has now learned.
             rows = data.real_rows.thinned(_N_ROWS_FOR_OFFSET)
@@ -143,7 +147,26 @@ def _trained_on(
 ) -> Refit:
     tree = copy.deepcopy(member.tree)
     place(tree, data.train.device)
-    settings = _gentler(settings)
+    if is_readable(tree.root):
+        solve_again(
+            tree, Task.of(replace(data, train=data.real_rows), settings.training, derive(seed, "refit"))
+        )
+        share = 1.0
+    else:
+        share = min(1.0, _descend(tree, data, _gentler(settings), seed, budget, n_steps) / fewest)
+    if share < _LEAST_SHARE:
+        return Refit(member, 0.0)
+    tie_routers(tree.root)
+    if settings.max_mean_macs:
+        keep_within(tree, data.validation, settings.max_mean_macs)
+    shares = leaf_shares(tree.eval(), data.selection)
+    return Refit(replace(member, tree=tree, shares=shares, before_refit=weights_of(member.tree)), share)
+
+
+def _descend(
+    tree: Tree, data: Dataset, settings: FitSettings, seed: int, budget: Budget, n_steps: int
+) -> int:
+    """Return the number of steps that the time allowed."""
     with trainable_tree(tree, settings) as trained, seeded(derive(seed, "refit"), data.train.device):
         loss = tree_loss(trained, data.n_training_rows, settings)
         source = training_source(replace(data, train=data.real_rows), settings)
@@ -156,14 +179,7 @@ def _trained_on(
             Schedule(n_steps, n_checks=1),
             budget=budget,
         )
-    share = min(1.0, state.n_steps / fewest)
-    if share < _LEAST_SHARE:
-        return Refit(member, 0.0)
-    tie_routers(tree.root)
-    if settings.max_mean_macs:
-        keep_within(tree, data.validation, settings.max_mean_macs)
-    shares = leaf_shares(tree.eval(), data.selection)
-    return Refit(replace(member, tree=tree, shares=shares, before_refit=weights_of(member.tree)), share)
+    return state.n_steps
 
 
 def _keep_uncertainty(tree: Tree, scored: Tree, known: Rows, inference: Inference) -> None:

@@ -25,6 +25,7 @@ class TrainingSettings(Schema):
     beta2: float = Field(0.999, gt=0, lt=1)
     low_resolution: float = Field(0, ge=0, lt=1)
     synthetic_share: float = Field(0.75, ge=0, le=1)
+    term_penalty: float = Field(2, gt=0)
 
 
 class PhaseSettings(Schema):
@@ -49,8 +50,8 @@ class ExperimentalSettings(Schema):
     train_keep: bool
     """Give `keep` as much training as its rivals."""
     augment_growth: bool
-    split_significance: float = Field(ge=0)
-    """The standard errors by which a split must beat `keep`."""
+    split_significance: float
+    """The standard errors by which a split must beat `keep`. If negative, it may trail by so many."""
     split_gain: float = Field(0, ge=0, lt=1)
     """And the share of the NLL that it must save. After a brief training, any split saves a little."""
     long_steps: bool = False

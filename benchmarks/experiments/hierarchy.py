@@ -43,7 +43,7 @@ def run(lab: Lab) -> None:
     specimens = lab.get([Order(name) for name in names])
     for name, s in zip(names, specimens, strict=True):
         profile = Profile.of(s.tree, s.problem.data.preprocessing, s.test)
-        picture = draw(Member(s.tree, leaf_shares(s.tree, s.test)), profile)
+        picture = draw(Member(s.tree, leaf_shares(s.tree, s.test)), s.problem.data.preprocessing, profile)
         (lab.out / f"{name}.png").write_bytes(picture.png())
     header = ["Model", "Router", "Left", "Right", "Man-made, left / right"]
     print_table(header, (row for specimen in specimens for row in routers(specimen)))

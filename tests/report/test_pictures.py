@@ -22,7 +22,11 @@ MARKUP = ["<script>alert(1)</script>", "a&b\x07", "]]>$x_$"]
 def test_cards_never_overlap_and_text_stays_on_the_canvas(seed, depth, fullness):
     problem = problem_of(blobs_frame().rename(columns={"a": "long " * 30}), "kind")
     member = random_model(problem, seed, depth=depth, fullness=fullness)._members[0]
-    canvas = draw(member, Profile.of(member.tree, problem.data.preprocessing, problem.data.train))
+    canvas = draw(
+        member,
+        problem.data.preprocessing,
+        Profile.of(member.tree, problem.data.preprocessing, problem.data.train),
+    )
     cards = [shape for shape in canvas.shapes if isinstance(shape, Box) and shape.outline]
     assert len(cards) == 2 * len(member.shares) - 1
     for a, b in combinations(cards, 2):

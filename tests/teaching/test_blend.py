@@ -99,11 +99,11 @@ def test_a_stored_teacher_can_be_refitted_and_is_not_changed_by_it(taught, tmp_p
     data = problem.data
     store.save(tmp_path / "teacher", [Member(tree, [1.0])], data.preprocessing)
     (member,), _ = store.load(tmp_path / "teacher")
-    before = OwnTeacher(member.tree, CPU).score(data.validation)["mse"]
+    before = OwnTeacher(member.tree, data.preprocessing, CPU).score(data.validation)["mse"]
 
     refitted = refit_teacher(member.tree, data.real_rows, data.preprocessing, UNLIMITED)
-    assert OwnTeacher(refitted, CPU).score(data.validation)["mse"] < 0.8 * before
-    assert OwnTeacher(member.tree, CPU).score(data.validation)["mse"] == before
+    assert OwnTeacher(refitted, data.preprocessing, CPU).score(data.validation)["mse"] < 0.8 * before
+    assert OwnTeacher(member.tree, data.preprocessing, CPU).score(data.validation)["mse"] == before
 
 
 def test_only_our_own_teacher_labels_new_rows_for_a_refit_and_only_with_time_left(taught):
@@ -114,8 +114,8 @@ def test_only_our_own_teacher_labels_new_rows_for_a_refit_and_only_with_time_lef
     def relabelled(teacher, budget):
         return teaching.retaught(data, teacher, settings, 0, budget) is not data
 
-    assert relabelled(OwnTeacher(tree, CPU), UNLIMITED)
-    assert not relabelled(OwnTeacher(tree, CPU), Budget.begin(-1))
+    assert relabelled(OwnTeacher(tree, data.preprocessing, CPU), UNLIMITED)
+    assert not relabelled(OwnTeacher(tree, data.preprocessing, CPU), Budget.begin(-1))
     users = problem_of(waves(), "y", teacher=OBJECT_TEACHER).data
     assert not relabelled(users_teacher(Oracle(), users), UNLIMITED)
 

@@ -48,6 +48,8 @@ class NumberColumn(Schema):
     """Numbers such as -999, which count as missing cells too."""
     is_boolean: bool | None = None
     """Whether training had only 0 and 1, or words for them. Models before format 3 do not say."""
+    words: tuple[str, ...] = ()
+    """Training wrote such a column's 0 and its 1 in these ways."""
     origin: float = 0.0
 
     @property

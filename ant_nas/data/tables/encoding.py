@@ -21,7 +21,7 @@ from ant_nas.data.tables.synthetic import Interpolator
 from ant_nas.data.tables.table import Table
 from ant_nas.model.feature_layout import CATEGORY, FLAGS, NUMBERS, FeatureLayout, Run
 from ant_nas.model.lowered.front_end import FrontEnd, as_floats
-from ant_nas.model.lowered.operations import Standardise
+from ant_nas.model.lowered.operations import Impute, Standardise
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +45,8 @@ class TableEncoding(Encoding):
     """The training table's columns, used or not and less the targets: the order of an array's."""
     center: tuple[float, ...] = ()
     scale: tuple[float, ...] = ()
+    fills: tuple[float, ...] = ()
+    """A readable tree takes the features as they are, and these in place of those that are missing."""
     useless: tuple[tuple[str, str], ...] = ()
     """The columns that were found to be of no use, each with the reason. Format 2 did not keep them."""
 
@@ -111,8 +113,13 @@ class TableEncoding(Encoding):
         return (len(self.center),)
 
     def front_end(self) -> FrontEnd:
+        if self.fills:
+            return FrontEnd(self.shape, [Impute(as_floats(self.fills))])
         standardise = Standardise(as_floats(self.center), as_floats(self.scale), self.LIMIT)
         return FrontEnd(self.shape, [standardise])
+
+    def standardised(self) -> Self:
+        return self.model_copy(update={"fills": ()})
 
     def feature_layout(self) -> FeatureLayout | None:
         layout = FeatureLayout.of(run for column in self.columns for run in _runs(column))
@@ -127,7 +134,8 @@ class TableEncoding(Encoding):
     def describe(self) -> dict[str, Any]:
         # An export's own contract says whether it counts from the origin.
         columns = [
-            column.model_dump(mode="json", exclude={"origin", "is_boolean"}) for column in self.columns
+            column.model_dump(mode="json", exclude={"origin", "is_boolean", "words"})
+            for column in self.columns
         ]
         return {"columns": columns, "features": self.features}
 
@@ -151,7 +159,9 @@ class TableEncoding(Encoding):
         announce_leaks(train, self.columns)
 
     def synthesizer(self, train: Rows) -> Interpolator:
-        return Interpolator(train, self.columns, as_floats(self.scale))
+        # Neighbours are found by distances, in which no column's unit may count.
+        standardised = replace(train, front_end=self.standardised().front_end())
+        return Interpolator(standardised, self.columns, as_floats(self.scale))
 
     def _encode(self, table: Table, origin: str) -> np.ndarray:
         """Return float32 [N, F], with NaN for missing numbers."""

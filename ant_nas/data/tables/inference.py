@@ -98,6 +98,7 @@ def _number_column(
         log.warning(
             f"{table.origin}: most of {name!r} is past 3e38, where all numbers look alike. Rescale it."
         )
+    is_boolean = bool(((filled == 0) | (filled == 1)).all())
     return NumberColumn(
         name=name,
         flag_missing=bool(codes) or bool(np.isnan(values).any()),
@@ -106,9 +107,17 @@ def _number_column(
         per_cent=share_in_per_cent(table, name) > 0,
         unit=unit,
         sentinels=codes,
-        is_boolean=bool(((filled == 0) | (filled == 1)).all()),
+        is_boolean=is_boolean,
+        words=_words_of_a_boolean(table, name, reading.values) if is_boolean else (),
         origin=origin_for(filled),
     )
+
+
+def _words_of_a_boolean(table: Table, name: str, values: np.ndarray) -> tuple[str, ...]:
+    """Take the first cell of each truth value. A number is written plainly, whatever its type."""
+    cells = table.frame[name]
+    found = (str(cells.iloc[(values == n).argmax()]).strip() if n in values else "" for n in (0, 1))
+    return tuple(word if word.isalpha() else str(n) for n, word in enumerate(found))
 
 
 def _why_useless(table: Table, name: str, rows: np.ndarray, values: np.ndarray) -> str | None:

@@ -10,8 +10,9 @@ from ant_nas.export.onnx.builder import ML, Builder, Operand, Value
 from ant_nas.model.lowered import operations as ops
 from ant_nas.model.lowered.program import Kernel
 from ant_nas.model.quantisation import LEVELS, ROUNDING_SHIFT, SMALLEST_RANGE
+from ant_nas.model.terms import Form
 
-FOR_ONE_STEP = (ops.Convolution, ops.Depthwise, ops.Affine, ops.Ramps, ops.Waves, ops.Lookup)
+FOR_ONE_STEP = (ops.Convolution, ops.Depthwise, ops.Affine, ops.Ramps, ops.Waves, ops.Lookup, ops.Terms)
 """These cannot take each row's constants from another step."""
 
 
@@ -72,6 +73,8 @@ class KernelWriter:
                     z = op("Imputer", z, domain=ML, replaced_value_float=math.nan, imputed_value_floats=[0.0])
                 # sin(atan z) is z / √(1 + z²), and never overflows.
                 return op("Mul", op("Sin", op("Atan", z)), limit)
+            case ops.Impute(center):
+                return op("Clip", op("Where", op("IsNaN", x), center[0], x), -operation.FAR, operation.FAR)
             case ops.Activation("silu"):
                 return op("Mul", x, op("Sigmoid", x))
             case ops.Activation("gelu"):
@@ -101,6 +104,8 @@ class KernelWriter:
                     "Gather" if self.steps is None else "GatherElements", x, self._own(feature), axis=1
                 )
                 return op("Mul", op("Sub", chosen, self._own(threshold)), self._own(slope))
+            case ops.Terms():
+                return self._terms(operation, x)
             case ops.Constant(answer):
                 return op("Expand", self._own(answer), op("Concat", op("Shape", x, end=1), [1], axis=0))
         raise NotImplementedError(operation.kind)
@@ -115,6 +120,15 @@ class KernelWriter:
             factors.append(op("Cast", is_set, to=TensorProto.FLOAT))
         joined = op("Concat", *factors, axis=1) if len(factors) > 1 else factors[0]
         return op("MatMul", joined, lookup.table[0])
+
+    def _terms(self, terms: ops.Terms, x: Value) -> Value:
+        op = self.op
+        chosen = op("Mul", op("Gather", x, terms.features[0], axis=1), terms.signs[0])
+        distances = op("Add", op("ReduceSum", chosen, [2], keepdims=0), terms.offsets[0])
+        bent = op("Relu", op("Where", terms.forms[0] == Form.STEP, op("Sign", distances), distances))
+        values = op("Where", terms.forms[0] == Form.LINE, distances, bent)
+        sums = op("Gemm", values, terms.weight[0], terms.bias[0], transB=1)
+        return op("Min", op("Max", sums, terms.low[0]), terms.high[0])
 
     def _by_feature(self, x: Value) -> Value:
         """[N, F] to [F, 1, N]."""

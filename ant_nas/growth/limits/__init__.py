@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
     class CapSettings(Schema):
         max_bytes: int | None
+        max_terms: int | None
 
 else:
     _KEYS: dict[str, Any] = {key: (cap.value_type | None, Field(None, ge=1)) for key, cap in CAPS.items()}

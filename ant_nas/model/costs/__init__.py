@@ -8,8 +8,11 @@ from torch import Tensor, nn
 from ant_nas.model.costs.macs import MultiplyAccumulates
 from ant_nas.model.costs.measure import Measure
 from ant_nas.model.costs.parameters import Parameters
+from ant_nas.model.costs.terms import Terms
 
-MEASURES: dict[str, Measure] = {measure.name: measure for measure in (Parameters(), MultiplyAccumulates())}
+MEASURES: dict[str, Measure] = {
+    measure.name: measure for measure in (Parameters(), MultiplyAccumulates(), Terms())
+}
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Cost:
         return Cost({name: self[name] + other[name] for name in MEASURES})
 
     def __str__(self) -> str:
-        return " and ".join(f"{self[name]:,} {measure.noun}" for name, measure in MEASURES.items())
+        return " and ".join(f"{self[name]:,} {each.noun}" for name, each in MEASURES.items() if self[name])
 
     @staticmethod
     def of(module: nn.Module, example: Tensor) -> "Cost":

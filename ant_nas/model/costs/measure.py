@@ -42,6 +42,10 @@ class Measure(ABC):
     def count(self, module: nn.Module, example: Tensor) -> int:
         """The cost of a module that is in evaluation mode. `example` is a batch of one input."""
 
+    def describes(self, model: nn.Module) -> bool:
+        """Tell whether the count means anything for a tree. If not, the results leave it out."""
+        return True
+
     def off_path(self, module: nn.Module) -> int:
         """Count what a module adds to the whole tree's cost, and to no path's."""
         return 0

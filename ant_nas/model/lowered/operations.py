@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ant_nas.model.quantisation import round_bias, round_inputs, round_weight, weight_scales
+from ant_nas.model.terms import Form
 
 Pair = tuple[int, int]
 
@@ -188,6 +189,19 @@ class Standardise(Operation):
 
 
 @dataclass(frozen=True)
+class Impute(Operation):
+    """Gives a missing value the `center`, and leaves the others in their own units."""
+
+    FAR: ClassVar[float] = 1e30
+    """Values are clipped to this, so that a sum of their multiples stays finite."""
+
+    center: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return torch.where(x.isnan(), self.center, x).clamp(-self.FAR, self.FAR)
+
+
+@dataclass(frozen=True)
 class Activation(Operation):
     function: Literal["relu", "gelu", "silu", "tanh"]
 
@@ -268,6 +282,30 @@ class Stump(Operation):
 
     def __call__(self, x: Tensor) -> Tensor:
         return self.slope * (x.index_select(1, self.feature) - self.threshold)
+
+
+@dataclass(frozen=True)
+class Terms(Operation):
+    """A weighted sum of lines, hinges and steps, between bounds. `model/terms.py` defines those."""
+
+    features: Tensor
+    signs: Tensor
+    """Both are [terms, values]. A term's distance is the sum of these products, plus its offset."""
+    offsets: Tensor
+    forms: Tensor
+    """Both are [terms]."""
+    weight: Tensor
+    """[outputs, terms]"""
+    bias: Tensor
+    low: Tensor
+    high: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        chosen = x.index_select(1, self.features.flatten()).unflatten(1, self.features.shape)
+        distances = (chosen * self.signs).sum(2) + self.offsets
+        bent = torch.where(self.forms == int(Form.STEP), distances.sign(), distances).relu()
+        values = torch.where(self.forms == int(Form.LINE), distances, bent)
+        return functional.linear(values, self.weight, self.bias).clamp(self.low, self.high)
 
 
 @dataclass(frozen=True)

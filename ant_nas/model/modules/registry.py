@@ -17,7 +17,8 @@ Factory = Callable[..., nn.Module]
 F = TypeVar("F", bound=Factory)
 
 _BUILT_IN = tuple(
-    f"ant_nas.model.modules.{name}" for name in ("routers", "transformers", "solvers", "experts", "backbones")
+    f"ant_nas.model.modules.{name}"
+    for name in ("routers", "transformers", "solvers", "readable", "experts", "backbones")
 )
 _factories: dict[tuple[Role, str], Factory] = {}
 

@@ -80,4 +80,4 @@ class HostingTuner(StudyTuner):
         test = self._problem.test if is_complete else None
         result = write_results(self._run, replace(problem, test=test), self._job.budget)
         if is_complete and result["best"]:
-            try_to_write_report(self._run)
+            try_to_write_report(self._run, problem.data)

@@ -13,7 +13,6 @@ from optuna.storages import BaseStorage
 from ant_nas.data.dataset import Dataset
 from ant_nas.growth.fitting import FittedTree
 from ant_nas.growth.history import Decision
-from ant_nas.predictor.rules import exact_rules
 from ant_nas.predictor.trace import node_name
 from ant_nas.report.dashboard.note_store import read_note, save_note
 from ant_nas.report.figures import figure_rows
@@ -31,7 +30,7 @@ _MAX_DECISIONS_SHOWN = 40
 def write_note(run: Run, entry: QueuedTrial, fitted: FittedTree, data: Dataset) -> None:
     """Give a running trial a picture of its tree, its costs and the decisions that grew it."""
     trial = optuna.Trial(entry.study.study, entry.id)
-    picture = draw(fitted.member, read_profile(run.folder, entry.label))
+    picture = draw(fitted.member, data.preprocessing, read_profile(run.folder, entry.label))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "tree.svg")
         path.write_text(picture.svg(), "utf-8")
@@ -57,7 +56,7 @@ def add_text_note(trial: optuna.Trial, growth_study: str, fitted: FittedTree, da
     storage = trial.storage
     study_id = storage.get_study_id_from_name(trial.study.study_name)
     trial_id = storage.get_trial_id_from_study_id_trial_number(study_id, trial.number)
-    drawing = draw_text(fitted.member, exact_rules(fitted.tree, data.preprocessing))
+    drawing = draw_text(fitted.member, data.preprocessing)
     code_block = textwrap.indent(drawing, "    ")  # unlike a fence, nothing in a column's name can end it
     notes = [read_note(storage, study_id, trial_id), _note(code_block, storage, growth_study, fitted)]
     save_note(storage, study_id, trial_id, "\n\n---\n\n".join(filter(None, notes)))
@@ -97,6 +96,8 @@ def _decision_table(decisions: Sequence[Decision]) -> list[str]:
 
 def _decision_row(decision: Decision, names: Sequence[str]) -> list[str]:
     cells = {each.name: "failed" if each.nll is None else f"{each.nll:.4f}" for each in decision.attempts}
+    for each in filter(decision.missed_its_margin, decision.attempts):
+        cells[each.name] += " (missed its margin)"
     cells[decision.winner.name] = f"**{cells[decision.winner.name]}** ✓"
     return [str(decision.step), node_name(decision.path), *(cells.get(name, "") for name in names)]
 

@@ -2,14 +2,16 @@
 
 import textwrap
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
+from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.model.nodes import Branch, Leaf, Node, NodePath
-from ant_nas.predictor.rules import Rule
+from ant_nas.model.readable import is_readable
+from ant_nas.predictor.rules import Rule, exact_rules, leaf_answers
 from ant_nas.predictor.serialization import Member
 from ant_nas.predictor.trace import node_name
 from ant_nas.report.figures import short_number
@@ -72,10 +74,10 @@ class _Card:
             self.write(line, color=color)
 
 
-def draw(
-    member: Member, profile: Profile | None = None, rules: Mapping[NodePath, Rule] | None = None
-) -> Canvas:
-    """With a profile, the cards also show what the data does at each node. Without, `rules` can be given."""
+def draw(member: Member, preprocessing: Preprocessing, profile: Profile | None = None) -> Canvas:
+    """With a profile, the cards also show what the data does at each node."""
+    rules = exact_rules(member.tree, preprocessing)
+    answers = leaf_answers(member.tree, preprocessing)
     folded = FoldedTree.of(member.tree)
     nodes = folded.nodes
     by_leaf = dict(zip(member.tree.leaves(), member.shares, strict=True))
@@ -84,7 +86,7 @@ def draw(
         shares = {path: profile.share(path) for path in nodes}
         rules = {path: node.rule for path, node in profile.nodes.items() if node.rule}
     cards = {
-        path: _card(path, node, folded.ends.get(path), (rules or {}).get(path), profile)
+        path: _card(path, node, folded.ends.get(path), rules.get(path), answers.get(path, ()), profile)
         for path, node in nodes.items()
     }
     width = max(2 * _MARGIN + _CARD + max(map(len, nodes)) * _STEP, 480)
@@ -118,7 +120,14 @@ def _arrange(cards: dict[NodePath, _Card]) -> float:
     return max(floors.values())
 
 
-def _card(path: NodePath, node: Node, end: End | None, rule: Rule | None, profile: Profile | None) -> _Card:
+def _card(
+    path: NodePath,
+    node: Node,
+    end: End | None,
+    rule: Rule | None,
+    answer: Sequence[str],
+    profile: Profile | None,
+) -> _Card:
     card = _Card()
     stats = profile.nodes[path] if profile else None
     error = node_error(profile.metric, stats.error) if profile and stats and stats.error is not None else ""
@@ -136,13 +145,24 @@ def _card(path: NodePath, node: Node, end: End | None, rule: Rule | None, profil
             f"solver {describe_part(node.solver)}" if isinstance(node, Leaf) else f"{end.n_leaves:,} leaves"
         )
         card.write(title, color=SOLVER)
-        card.write(f"{end.cost['n_params']:,} parameters on path")
+        for line in answer:
+            card.wrap(line, INK)
+        if not is_readable(node):
+            card.write(f"{end.cost['n_params']:,} parameters on path")
     elif isinstance(node, Branch):
         card.write(describe_router(node), color=ROUTER)
         if rule:
             _add_rule(card, rule)
     if profile and stats:
-        _add_data(card, stats, profile)
+        if stats.answer and end and not answer:
+            card.write(f"answers {stats.answer[0]}", f"{stats.answer[1]:.0%} of them", INK)
+        # A question is never in doubt, and the path says what sets a readable leaf's inputs apart.
+        _add_data(
+            card,
+            stats.model_copy(update={"ranges": (), "turns": ()}) if is_readable(node) else stats,
+            profile,
+            is_end=bool(end),
+        )
     return card
 
 
@@ -152,13 +172,13 @@ def _add_rule(card: _Card, rule: Rule) -> None:
         card.wrap(f"{rule.joint} {condition}" if n else condition, INK)
 
 
-def _add_data(card: _Card, stats: NodeProfile, profile: Profile) -> None:
+def _add_data(card: _Card, stats: NodeProfile, profile: Profile, *, is_end: bool) -> None:
     if not stats.n_rows:
         card.write("none of these inputs came here")
         return
     if profile.target:
         name, low, high = profile.target
-        if stats.predictions and not stats.turns:
+        if stats.predictions and is_end:
             card.write("predicts", " to ".join(map(short_number, stats.predictions)), INK)
         card.write(f"true {name}:")
         card.strips.append((24, partial(_histogram, stats.mix, CLASS_COLORS[0])))

@@ -40,6 +40,8 @@ class NodeProfile(Schema):
     """The error rate or MSE of the rows that come here, if any do."""
     commonest: tuple[str, float] | None = None
     """The commonest class, and its share."""
+    answer: tuple[str, float] | None = None
+    """The class that is predicted most often, and for which share of the rows."""
     predictions: tuple[float, float] | None = None
     """The lowest and the highest prediction of the first target."""
     pictures: tuple[str, ...] = ()
@@ -122,14 +124,15 @@ class _Outcomes:
     """Each row's class, or its bin in a histogram of the first target."""
     n_bins: int
     fields: dict[str, Any]
-    predictions: np.ndarray | None = None
+    predictions: np.ndarray
+    """Each row's predicted class, or its prediction of the first target."""
 
     @classmethod
     def of_classes(cls, targets: Classes, trace: Trace, rows: Rows, weights: np.ndarray) -> Self:
         y = rows.y.cpu().numpy()
         labels = tuple(map(str, targets.labels))
         curves = ClassCurves.of(targets, y, trace.at(trace.predictions), trace.answers, weights)
-        return cls(y, len(labels), {"labels": labels, "curves": curves})
+        return cls(y, len(labels), {"labels": labels, "curves": curves}, trace.at(trace.predictions))
 
     @classmethod
     def of_quantities(cls, targets: Quantities, trace: Trace, rows: Rows) -> Self:
@@ -142,7 +145,13 @@ class _Outcomes:
         return cls(np.digitize(actual, edges[1:-1]), N_BINS, fields, predicted)
 
     def summary(self, here: np.ndarray) -> dict[str, Any]:
-        if self.predictions is not None:
+        if "labels" not in self.fields:
             return {"predictions": (self.predictions[here].min(), self.predictions[here].max())}
-        counts = np.bincount(self.bins[here])
-        return {"commonest": (self.fields["labels"][counts.argmax()], counts.max() / counts.sum())}
+        return {
+            "commonest": self._commonest(self.bins[here]),
+            "answer": self._commonest(self.predictions[here]),
+        }
+
+    def _commonest(self, classes: np.ndarray) -> tuple[str, float]:
+        counts = np.bincount(classes)
+        return self.fields["labels"][counts.argmax()], counts.max() / counts.sum()

@@ -3,14 +3,19 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ant_nas.common.errors import count
+from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.model.exits import is_exit
 from ant_nas.model.modules.backbones import BACKBONE
 from ant_nas.model.modules.part import Part
+from ant_nas.model.modules.readable import TERMS
 from ant_nas.model.nodes import Branch, Leaf, Node, NodePath
-from ant_nas.predictor.rules import Rule
+from ant_nas.model.readable import is_readable
+from ant_nas.predictor.rules import exact_rules, leaf_answers
 from ant_nas.predictor.serialization import Member
 from ant_nas.report.figures import error_text
 from ant_nas.report.tree.folding import FoldedTree
+from ant_nas.report.tree.listing import listing
 
 
 def describe_part(part: Part) -> str:
@@ -19,6 +24,8 @@ def describe_part(part: Part) -> str:
     text = part.spec.name
     if text == BACKBONE:
         return _describe_stages(options)
+    if text == TERMS:
+        return f"of {count(options['count'], 'term')}"
     if "width" in options:
         text += f"{options.get('kernel', '')}-{options['width']}"
     if options.get("layers", 1) != 1:
@@ -40,8 +47,12 @@ def _describe_stages(options: Mapping[str, Any]) -> str:
     return f"{options['model'].partition('.')[0]} {stages}{', frozen' if options['frozen'] else ''}"
 
 
-def draw_text(member: Member, rules: Mapping[NodePath, Rule]) -> str:
+def draw_text(member: Member, preprocessing: Preprocessing) -> str:
     tree = member.tree
+    if is_readable(tree.root):
+        return listing(member, preprocessing)
+    rules = exact_rules(tree, preprocessing)
+    answers = leaf_answers(tree, preprocessing)
     shares = dict(zip(tree.leaves(), member.shares, strict=True))
     ends = FoldedTree.of(tree).ends
 
@@ -50,7 +61,8 @@ def draw_text(member: Member, rules: Mapping[NodePath, Rule]) -> str:
             yield f"{describe_part(part)} → {describe_shape(part.out_shape)}"
         if isinstance(node, Leaf):
             n_params = ends[path].cost["n_params"]
-            yield f"solver {describe_part(node.solver)} ({n_params:,} parameters on this path)"
+            solver = ", ".join([describe_part(node.solver), *answers.get(path, ())])
+            yield f"solver {solver} ({n_params:,} parameters on this path)"
         elif end := ends.get(path):
             yield f"{end.n_leaves:,} leaves (up to {end.cost['n_params']:,} parameters on a path)"
         elif isinstance(node, Branch):

@@ -17,6 +17,8 @@ _MIN_RATIO = 1.25
 """Rungs that are closer would give trees that differ by less than chance."""
 _LEAST_SPAN = 8.0
 """Under a tight cap, the ladder still goes down so far, which is by halves."""
+_MAX_RUNGS_OF_TERMS = 12
+"""A readable tree takes seconds, so a minute or two has time for this many."""
 _DIGITS = 2
 """A cap that the user did not give is rounded to so many significant digits, to be easy to read."""
 
@@ -28,6 +30,9 @@ def choose_caps(study: StudyConfig, data: Dataset) -> list[int]:
     """
     settings = study.settings
     assert settings.frontier
+    if settings.frontier == "terms":
+        assert settings.max_terms
+        return _caps_on_terms(settings.max_terms)
     axis = AXES[settings.frontier]
     layout = study.plan(data).layout
 
@@ -55,6 +60,12 @@ def choose_caps(study: StudyConfig, data: Dataset) -> list[int]:
         return True
 
     return [*(cap for cap in sorted(lower) if least <= cap < top and is_feasible(cap)), int(top)]
+
+
+def _caps_on_terms(top: int) -> list[int]:
+    """Return every count up to `top`, or as many as there is time for, evenly spaced."""
+    n_rungs = min(top, _MAX_RUNGS_OF_TERMS)
+    return [round(top * rung / n_rungs) for rung in range(1, n_rungs + 1)]
 
 
 def _rounded_up(value: float) -> int:

@@ -84,7 +84,7 @@ class TrialRecord(Schema):
         tree = member.tree
         metric = tree.likelihood.metric
         costs = tree.costs(member.shares)
-        measured = {measure.attribute: costs[name]["max_path"] for name, measure in MEASURES.items()}
+        measured = {measure.attribute: costs[name]["max_path"] for name, measure in tree.measures.items()}
         measured |= {f"val_{name}": scores[name] for name in ("nll", metric)}
         return cls(leaves=len(member.shares), depth=tree.depth, **measured, **others)
 
@@ -94,7 +94,7 @@ class TrialRecord(Schema):
         return self.val_mse if self.val_error is None else self.val_error
 
     def path_cost(self, measure: str) -> int | None:
-        """None if the trial is older than the measure."""
+        """None if the measure does not describe the tree, or is newer than the trial."""
         return getattr(self, MEASURES[measure].attribute, None)
 
     def attributes(self) -> dict[str, Any]:

@@ -8,5 +8,3 @@ taught:
   training:
     term_penalty: {low: 0.02, high: 0.5, log: true}
     synthetic_share: {low: 0.6, high: 1.0, step: 0.05}
-  experimental:
-    split_significance: [-1, 0]

@@ -66,7 +66,7 @@ def test_the_readme(here):
     blobs_frame().rename(columns={"kind": "churn"}).to_csv("mine.csv", index=False)
     blobs_frame(5).drop(columns="kind").to_csv("new.csv", index=False)
     follow("README.md")
-    assert runs_in(here).keys() == {"digits", "mine", "photos", "pretrained"}
+    assert runs_in(here).keys() == {"digits", "mine", "photos", "pretrained", "readable"}
     assert runs_in(here)["mine"]["teacher"]["synthetic_rows"] == 2000
     assert runs_in(here)["mine"]["best"]["refitted"]
     assert len(pd.read_csv("predictions.csv")) == 5

@@ -47,7 +47,7 @@ def flag_text(column: Column, position: int, *, is_set: bool = True) -> str:
 def number_text(value: float, digits: int = _USUAL_DIGITS) -> str:
     """To so many significant digits, and whole if it has more. Years get no separator."""
     if not 10 ** (digits - 1) <= abs(value) < 1e15:
-        return f"{value:.{digits}g}"
+        return f"{value:{',' if abs(value) >= 10_000 else ''}.{digits}g}"
     return f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:.0f}"
 
 

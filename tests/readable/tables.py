@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 ODD = 'cost ("net") is <b>high</b>'
-HOMES = ["Rent", "Own", "Other", "missing", "With parents, or friends"]
+HOMES = ["Rent", "Own", "Other", "if", "With parents, or friends"]
 
 
 def loans(n=700, seed=0):
@@ -31,7 +31,7 @@ def loans(n=700, seed=0):
             ODD: random.normal(-3, 1, n).round(2),
         }
     )
-    rents = frame.home.isin(["Rent", "missing", HOMES[-1]])
+    rents = frame.home.isin(["Rent", "if", HOMES[-1]])
     score = np.where(rents, np.maximum(0, 50 - age) / 8 + rate / 5, income / 20_000 - weight / 9 + 7)
     score += 1.5 * (frame.smokes == "Yes") + 2 * frame.age.isna() + frame[ODD].abs() + serial / 200
     score += np.abs(days - 400) / 150 + 1.5 * (minutes > 600) + random.normal(0, 0.3, n)

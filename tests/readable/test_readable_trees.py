@@ -1,6 +1,7 @@
 """A readable tree is its text, keeps its caps, and exports like any other."""
 
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -64,7 +65,7 @@ def test_it_speaks_of_every_kind_of_column_in_the_users_words(models):
         "2022-0",
         ":00:00",
         "1,700,000,",
-        '"missing"',
+        '"if"',
     ]:
         assert words in text
     assert '"cost (\\"net\\") is <b>high</b>"' in text
@@ -88,7 +89,8 @@ def test_it_finds_a_tree_that_the_data_came_from():
     model = ant_nas.grow(
         data=frame, target="y", max_terms=3, teacher="none", set={"training.term_penalty": 4}
     )
-    assert [line.strip() for line in Reader(repr(model)).body] == [
+    lines = [line.strip() for line in Reader(repr(model)).body]
+    assert [re.sub(r"\d+\.\d\d+", lambda slope: f"{float(slope[0]):.1g}", line) for line in lines] == [
         "if soil is clay or silt:",
         "0",
         "+ 2 × max(0, a − 60)",

@@ -39,6 +39,8 @@ def typical_of(column: Column, values: np.ndarray) -> float:
 
 def roundest(column: Column, low: float, high: float) -> float | None:
     """Return the plainest value from `low` up to but without `high`, if any can be written."""
+    if column.kind == "number" and not column.origin and low <= 0 < high:
+        return 0.0
     for neighbours in _written(column, (float(low) + float(high)) / 2):
         for value in neighbours:
             if low <= np.float32(value) < high:

@@ -14,6 +14,8 @@ MIN_NOVELTY = 0.01
 and cancel each other, which misleads a reader."""
 _AT_A_KNOT = ((Form.STEP, 1), (Form.HINGE, 1), (Form.HINGE, -1))
 _TIE = 1 - 1e-9
+_LINE_BONUS = 1.002
+"""Of the many hinges near a column's end, one beats its line by a hair, and a line is easier to read."""
 
 
 class Offer(ABC):
@@ -42,6 +44,7 @@ class NumberTerms(Offer):
         self._knots = knots = sample.vocabulary.knots[..., None]
         is_allowed = self._are_allowed()
         self._places = np.flatnonzero(is_allowed)
+        self._bonuses = np.where(self._places % is_allowed.shape[1] == 0, _LINE_BONUS, 1)
 
         (above, total), (first_above, first), (second_above, second) = (
             sample.sums_by_knot(weights[:, None], power) for power in range(3)
@@ -65,7 +68,8 @@ class NumberTerms(Offer):
     def best(self, residuals: np.ndarray, overlaps: np.ndarray) -> tuple[float, Term]:
         savings = _savings(residuals, overlaps, self._variances)
         # Of equals, such as a step and a hinge in a column of two values, the first is the plainest.
-        best = (savings >= _TIE * savings.max()).argmax()
+        ranks = savings * self._bonuses
+        best = (ranks >= _TIE * ranks.max()).argmax()
         vocabulary = self._sample.vocabulary
         n, place = divmod(self._places[best], 1 + len(_AT_A_KNOT) * vocabulary.n_knots)
         number = vocabulary.numbers[n]

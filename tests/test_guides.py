@@ -15,22 +15,11 @@ from ant_nas.cli import main
 from ant_nas.training import schedule
 from tests.support.compilers import call
 from tests.support.data import QUICK_TEACHER, blobs_frame, waves, write_class_folders
-from tests.support.docs import commands, snippets
+from tests.support.docs import ARDUINO, commands, snippets
 from tests.support.services import need
 
 BRIEF = ["--trials=1", "--set=growth.max_leaves=2", "--set=refinement.final_factor=0"]
 BRIEF += [f"--set={key}={value}" for key, value in QUICK_TEACHER.items()]
-ARDUINO = """
-#include <stdio.h>
-enum { A0, A1 };
-int analogRead(int pin) { return 1023 * pin; }
-void delay(int) {}
-struct {
-  void begin(int) {}
-  void println(const char *text) { puts(text); }
-  void println(float number) { printf("%f\\n", number); }
-} Serial;
-"""
 
 pytestmark = pytest.mark.usefixtures("here", "no_report")
 

@@ -36,6 +36,7 @@ class _Estimator(BaseEstimator):
     folds_: dict[str, Any]
     # These defaults are for estimators that were pickled before there were such parameters.
     max_bytes: int | str | None = None
+    max_ram: int | str | None = None
     max_terms: int | None = None
     frontier: str | None = None
     precision: Precision | None = None
@@ -59,6 +60,7 @@ class _Estimator(BaseEstimator):
         max_path_macs: int | None = None,
         max_mean_macs: int | None = None,
         max_bytes: int | str | None = None,
+        max_ram: int | str | None = None,
         max_terms: int | None = None,
         frontier: str | None = None,
         precision: Precision | None = None,
@@ -80,6 +82,7 @@ class _Estimator(BaseEstimator):
         self.max_path_macs = max_path_macs
         self.max_mean_macs = max_mean_macs
         self.max_bytes = max_bytes
+        self.max_ram = max_ram
         self.max_terms = max_terms
         self.frontier = frontier
         self.precision = precision
@@ -200,6 +203,7 @@ class ANTClassifier(ClassifierMixin, _Estimator):
         max_path_macs: A cap on the multiply-accumulates of every path.
         max_mean_macs: A cap on the mean multiply-accumulates of the validation inputs' paths.
         max_bytes: A cap on all the constants of the model as C, in bytes or as text such as "64KB".
+        max_ram: A cap on all the working memory of one prediction in C, given in the same way.
         max_terms: For a table: grow a readable tree, with at most so many conditions and terms on a path.
         frontier: "macs", "n_params" or "bytes", to search that cap too, up to the one given. The estimator is
             the most accurate tree, and `frontier_` has them all. It needs `trials` or `time`.
@@ -237,6 +241,7 @@ class ANTClassifier(ClassifierMixin, _Estimator):
         max_path_macs: int | None = None,
         max_mean_macs: int | None = None,
         max_bytes: int | str | None = None,
+        max_ram: int | str | None = None,
         max_terms: int | None = None,
         frontier: str | None = None,
         precision: Precision | None = None,
@@ -320,6 +325,7 @@ class ANTRegressor(RegressorMixin, _Estimator):
         max_path_macs: A cap on the multiply-accumulates of every path.
         max_mean_macs: A cap on the mean multiply-accumulates of the validation inputs' paths.
         max_bytes: A cap on all the constants of the model as C, in bytes or as text such as "64KB".
+        max_ram: A cap on all the working memory of one prediction in C, given in the same way.
         max_terms: For a table: grow a readable tree, with at most so many conditions and terms on a path.
         frontier: "macs", "n_params" or "bytes", to search that cap too, up to the one given. The estimator is
             the most accurate tree, and `frontier_` has them all. It needs `trials` or `time`.

@@ -37,6 +37,7 @@ def grow(
     max_path_macs: int | None = None,
     max_mean_macs: int | None = None,
     max_bytes: int | str | None = None,
+    max_ram: int | str | None = None,
     max_terms: int | None = None,
     precision: Precision | None = None,
     teacher: Any = None,
@@ -69,6 +70,7 @@ def grow(
         max_path_macs: A cap on the multiply-accumulates of every path.
         max_mean_macs: A cap on the mean multiply-accumulates of the validation inputs' paths.
         max_bytes: A cap on all the constants of the model as C, in bytes or as text such as "64KB".
+        max_ram: A cap on all the working memory of one prediction in C, given in the same way.
         max_terms: For a table: grow a readable tree, with at most so many conditions and terms on a path.
         precision: What the model is trained, scored and sized for: "float32", the default, or "int8".
         teacher: "auto" trains one, "none" does without, and a saved model's folder or a fitted

@@ -90,8 +90,9 @@ class Model(Predictor):
         """Write the model in a form that runs without ant-nas.
 
         Args:
-            path: FILE.c for C, FILE.onnx for ONNX, or FILE.pt2 for `torch.export`. A file of that name is
-                replaced. The header or JSON file beside it is replaced only if an export wrote it.
+            path: FILE.c for C, FILE.zip for an Arduino library, FILE.onnx for ONNX, or FILE.pt2 for
+                `torch.export`. A file of that name is replaced. The header or JSON file beside it is
+                replaced only if an export wrote it.
             inference: "single" follows one path, and "multi" mixes all the leaves.
             precision: "float32" or "int8". By default the one that the model was trained and scored for.
             input: For ONNX: "features" is one encoded matrix, which is the default, and "columns" is an
@@ -102,7 +103,8 @@ class Model(Predictor):
                 graph is then a little slower in onnxruntime, and takes categories as codes.
 
         Returns:
-            The file beside it that describes its input and output: the C header, or a JSON file.
+            The file beside it that describes its input and output: the C header, or a JSON file. An
+            Arduino library has its header inside, and is itself returned.
 
         Example:
             >>> model.export("wine.c").name

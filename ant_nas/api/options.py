@@ -60,6 +60,7 @@ class SearchOptions:
     max_path_macs: int | None = None
     max_mean_macs: int | None = None
     max_bytes: int | str | None = None
+    max_ram: int | str | None = None
     max_terms: int | None = None
     frontier: str | None = None
     precision: Precision | None = None

@@ -92,6 +92,7 @@ def run_search(
     max_path_macs: int | None = None,
     max_mean_macs: int | None = None,
     max_bytes: int | str | None = None,
+    max_ram: int | str | None = None,
     max_terms: int | None = None,
     frontier: str | None = None,
     precision: Precision | None = None,
@@ -132,6 +133,7 @@ def run_search(
         max_path_macs: A cap on the multiply-accumulates of every path.
         max_mean_macs: A cap on the mean multiply-accumulates of the validation inputs' paths.
         max_bytes: A cap on all the constants of the model as C, in bytes or as text such as "64KB".
+        max_ram: A cap on all the working memory of one prediction in C, given in the same way.
         max_terms: For a table: grow a readable tree, with at most so many conditions and terms on a path.
         frontier: "macs", "n_params" or "bytes", to search that cap too, up to the one given. The summary's
             `pareto` then lists a saved model for each cost that is worth paying.

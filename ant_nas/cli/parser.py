@@ -65,7 +65,7 @@ def build_parser() -> argparse.ArgumentParser:
     explain.add_argument("--output", metavar="FILE.csv", help="write a row for every input")
 
     export = _with_model(command("export", "write a model as C, ONNX or a torch.export program"), data=False)
-    export.add_argument("--output", required=True, metavar="FILE.c|FILE.onnx|FILE.pt2")
+    export.add_argument("--output", required=True, metavar="FILE.c|.zip|.onnx|.pt2")
     export.add_argument("--precision", choices=_PRECISIONS, help="default: the one it was trained for")
     export.add_argument(
         "--input", choices=["features", "columns"], help="of an ONNX graph; default: features"
@@ -144,6 +144,7 @@ def _add_search(parser: argparse.ArgumentParser, *, workers: bool = True) -> Cal
     add("--max-path-macs", type=_positive, metavar="N", help="cap on every path's multiply-accumulates")
     add("--max-mean-macs", type=_positive, metavar="N", help="cap on their mean; easy images exit early")
     add("--max-bytes", metavar="64KB", help="cap on all the constants of the model as C")
+    add("--max-ram", metavar="8KB", help="cap on all the working memory of one prediction in C")
     add("--max-terms", type=_positive, metavar="N", help="a readable tree, with so many terms on a path")
     add("--frontier", metavar="macs|n_params|bytes|terms", help="search that cap too, up to the one given")
     add("--precision", choices=_PRECISIONS, help="what to train, score and size for; default: float32")

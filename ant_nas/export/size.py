@@ -1,64 +1,117 @@
-"""The bytes of a model's C export. They add up over its parts, so growth can keep within a cap on them."""
+"""What a model's C export needs on a chip. Each part's needs are known alone, so growth can keep to a cap."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.export.c.constants import (
     Arrays,
     kernel_arrays,
     names,
+    pixel_levels,
     preprocessing_arrays,
     tree_arrays,
 )
-from ant_nas.export.c.workspace import FLOAT_BYTES, Workspace
+from ant_nas.export.c.inputs import c_input
+from ant_nas.export.c.instructions import n_instructions
+from ant_nas.export.c.layers import FLOAT_BYTES
+from ant_nas.export.c.workspace import Workspace
+from ant_nas.model.lowered.fixed_point import gives_int8
+from ant_nas.model.lowered.operations import Waves
 from ant_nas.model.lowered.program import Kernel, Program
 from ant_nas.model.modules.part import Part
 from ant_nas.model.quantisation import Precision
 from ant_nas.model.tree import Tree
 
 _LITERAL_BYTES = 1024
-"""Kept free in each tree for the numbers in the code and for alignment, which depend on the compiler."""
+"""Kept free in each tree for the numbers in the code, the activations' tables and alignment."""
 _N_THRESHOLDS_AS_LITERALS = 32
 """So many thresholds fit in that room. More are counted, since growth cannot know that there will be none."""
 _POINTER_BYTES = 8
-_N_FOLLOWERS = {"transformer": 1, "router": 2, "solver": 0}
+_STACK_BYTES = 448
+"""The most that the benchmark has seen a Cortex-M take, at -O2 or -Os, with a fifth to spare."""
+_TRIGONOMETRY_STACK_BYTES = 512
+"""newlib takes so much more to reduce a large angle."""
 
-_part_bytes: dict[tuple[Hashable, Precision], int] = {}
+
+class PartSize(NamedTuple):
+    """What one transformer, router or solver will need, once it is trained."""
+
+    constants: int
+    workspace: int
+    stack: int
+    gives_int8: bool
+
+
+_part_sizes: dict[tuple[Hashable, Precision, bool], PartSize] = {}
 
 
 @dataclass(frozen=True)
 class Size:
     constants: int
     """What goes into flash, besides the code."""
-    working: int
-    """The buffers that a prediction has on the stack."""
+    workspace: int
+    stack: int
+    instructions: int
+    """An estimate for the costliest path, on a Cortex-M4."""
 
     @classmethod
     def of(cls, trees: Sequence[Tree], preprocessing: Preprocessing) -> Self:
-        nodes = sum(part_bytes(part, tree.root.precision) for tree in trees for part in tree.root.parts)
-        kernels = [Kernel.of_front_end(preprocessing.inputs.front_end()), *Program.of(trees).kernels]
-        working = Workspace.of(kernels).n_bytes(trees[0].likelihood.n_outputs)
-        return cls(nodes + fixed_bytes(preprocessing, len(trees)), working)
+        program = Program.of(trees)
+        n_outputs = trees[0].likelihood.n_outputs
+        has_levels = any(exponent is not None for exponent in program.input_exponents)
+        own = sum(_total(kernel_arrays(kernel)) for kernel in program.kernels)
+        kernels = kernels_of(program, preprocessing)
+        return cls(
+            constants=own + fixed_bytes(preprocessing, len(trees), has_levels=has_levels),
+            workspace=Workspace.of(kernels).n_bytes(n_outputs),
+            stack=max(_stack_bytes(kernels), input_stack_bytes(preprocessing)),
+            instructions=n_instructions(program, preprocessing, n_outputs),
+        )
 
-    def __str__(self) -> str:
-        return f"{self.constants:,} bytes of constants and {self.working:,} bytes of working memory"
+    @property
+    def working(self) -> int:
+        """All the RAM that a prediction takes, besides the caller's input and output."""
+        return self.workspace + self.stack
 
 
-def fixed_bytes(preprocessing: Preprocessing, n_trees: int = 1) -> int:
+def kernels_of(program: Program, preprocessing: Preprocessing) -> list[Kernel]:
+    """Return all that a C file runs. Trees that take pixels as int8 look the front end's result up."""
+    has_front_end = None in program.input_exponents
+    return [*[Kernel.of_front_end(preprocessing.inputs.front_end())] * has_front_end, *program.kernels]
+
+
+def fixed_bytes(preprocessing: Preprocessing, n_trees: int = 1, *, has_levels: bool = False) -> int:
     """What a model holds besides its parts: the preprocessing, the names, and each tree's calibration."""
     texts = [text for group in names(preprocessing).values() for text in group]
     arrays = preprocessing_arrays(preprocessing) | tree_arrays([0] * n_trees, [1] * n_trees)
+    if has_levels:
+        arrays["levels"] = pixel_levels(preprocessing, [0] * n_trees)
     thresholds = FLOAT_BYTES * max(0, len(names(preprocessing)["labels"]) - _N_THRESHOLDS_AS_LITERALS)
     return _total(arrays) + sum(map(_text_bytes, texts)) + thresholds + n_trees * _LITERAL_BYTES
 
 
-def part_bytes(part: Part, precision: Precision) -> int:
-    if (key := (part.kind, precision)) not in _part_bytes:
-        kernel = Kernel.of([part], precision, 0, [(0,) * _N_FOLLOWERS[part.role]])
-        _part_bytes[key] = _total(kernel_arrays(kernel))
-    return _part_bytes[key]
+def input_stack_bytes(preprocessing: Preprocessing) -> int:
+    return _STACK_BYTES + _TRIGONOMETRY_STACK_BYTES * bool(c_input(preprocessing.inputs).n_angles)
+
+
+def part_size(part: Part, precision: Precision, takes_int8: bool = False) -> PartSize:
+    """Its constants are the same whether or not it `takes_int8`."""
+    if (key := (part.kind, precision, takes_int8)) not in _part_sizes:
+        kernel = Kernel.as_planned(part, precision, takes_int8)
+        _part_sizes[key] = PartSize(
+            constants=_total(kernel_arrays(kernel)),
+            workspace=Workspace.of([kernel]).n_bytes(n_outputs=0),
+            stack=_stack_bytes([kernel]),
+            gives_int8=precision == "int8" and gives_int8(kernel.operations, takes_int8),
+        )
+    return _part_sizes[key]
+
+
+def _stack_bytes(kernels: Iterable[Kernel]) -> int:
+    has_angles = any(isinstance(each, Waves) for kernel in kernels for each in kernel.operations)
+    return _STACK_BYTES + _TRIGONOMETRY_STACK_BYTES * has_angles
 
 
 def _total(arrays: Arrays) -> int:

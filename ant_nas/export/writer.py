@@ -14,6 +14,7 @@ from ant_nas.common.lazy import require
 from ant_nas.data.encoding import Encoding
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.tables.encoding import TableEncoding
+from ant_nas.export.c.arduino import write_library
 from ant_nas.export.c.writer import write_c
 from ant_nas.export.contract import input_entries, output_entries
 from ant_nas.export.description import describe, is_description
@@ -28,6 +29,8 @@ from ant_nas.predictor.serialization import Member
 
 log = logging.getLogger(__name__)
 
+_IN_C = {".c": write_c, ".zip": write_library}
+
 
 def export(
     members: Sequence[Member], preprocessing: Preprocessing, path: Path, options: ExportOptions
@@ -37,26 +40,27 @@ def export(
     The user named `path`, so it is replaced. The file beside it is replaced only if an export wrote it.
     """
     suffix = path.suffix.lower()
-    if suffix not in (".onnx", ".c", ".pt2"):
+    if suffix not in (".onnx", ".pt2", *_IN_C):
         raise InputError(
-            f"{path}: the name must end in .onnx for ONNX, in .c for C, or in .pt2 for torch.export."
+            f"{path}: the name must end in .onnx for ONNX, in .c for C, in .zip for an Arduino library, or "
+            "in .pt2 for torch.export."
         )
     _check_input_form(options.input, suffix, preprocessing)
     if options.standard_ops and suffix != ".onnx":
         raise InputError(f"--standard-ops is for ONNX, so leave it out for a {suffix} file.")
     trees = [_at_precision(member.tree, options.precision) for member in members]
     origin = provenance(members, preprocessing)
-    if suffix == ".c":
+    if suffix in _IN_C:
         if options.inference == "multi" and any(tree.depth for tree in trees):
             raise InputError("A C file follows a single path. For --inference multi, export to ONNX.")
-        card = write_c(trees, preprocessing, path, origin)
-        remedy = f"Call the function in {card.name} that ends in _predict_exact"
+        card = _IN_C[suffix](trees, preprocessing, path, origin)
+        remedy = f"Call the function in {path.stem}.h that ends in _predict_exact"
     else:
         card = _write_graph(trees, preprocessing, path, options, origin)
         remedy = "Export with --exact"
     if not options.exact:
         _announce_rounding(preprocessing, remedy)
-    if suffix == ".c" or options.input == "columns":
+    if suffix in _IN_C or options.input == "columns":
         _announce_older_timestamps(preprocessing.inputs)
     return card
 
@@ -111,7 +115,7 @@ def _check_input_form(form: InputForm | None, suffix: str, preprocessing: Prepro
         raise InputError(f"There is no input {form!r}. {suggest(form, get_args(InputForm))}")
     if form == "columns" and not isinstance(preprocessing.inputs, TableEncoding):
         raise InputError(f"--input columns is for tables, and this model is for {preprocessing.inputs.noun}.")
-    if (form, suffix) in [("features", ".c"), ("columns", ".pt2")]:
+    if (form, suffix) in [("features", ".c"), ("features", ".zip"), ("columns", ".pt2")]:
         raise InputError(f"A {suffix} file cannot take {form}. Leave --input out, or export to ONNX.")
 
 

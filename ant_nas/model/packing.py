@@ -13,11 +13,11 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from ant_nas.model.likelihoods import LeafVariance
+from ant_nas.model.lowered.fixed_point import round_last_input, round_last_layer
 from ant_nas.model.lowered.operations import Dense
 from ant_nas.model.mixture import Mixture
 from ant_nas.model.modules.part import Part
 from ant_nas.model.nodes import Branch, Leaf, Node, NodePath, full_precision
-from ant_nas.model.quantisation import round_inputs
 from ant_nas.model.tree import Tree
 from ant_nas.model.turns import log_sides, turn_table
 
@@ -160,14 +160,16 @@ class Pack(Node):
 
     def _features(self, x: Tensor) -> Tensor:
         features = full_precision(self.edge(x)).flatten(1)
-        return pad(features if self.precision == "float32" else round_inputs(features), (0, 1), value=1.0)
+        if self.precision != "float32":
+            features = round_last_input(features, self.own_part.scales)
+        return pad(features, (0, 1), value=1.0)
 
     def _rounded(self, stacked: Tensor) -> Tensor:
         """The routers or the solvers, at the tree's precision."""
         if self.precision == "float32":
             return stacked
         rows = stacked.flatten(0, -2)
-        layer = Dense(weight=rows[:, :-1], bias=rows[:, -1]).quantised()
+        layer = round_last_layer(Dense(weight=rows[:, :-1], bias=rows[:, -1]), self.own_part.scales)
         return torch.cat([layer.weight, layer.bias.unsqueeze(1)], dim=1).view_as(stacked)
 
     def _logits(self, routers: Tensor, features: Tensor, nodes: Tensor) -> Tensor:

@@ -20,6 +20,8 @@ class Tree(nn.Module):
     likelihood: Likelihood
     input_cost = Cost()
     """What the front end has spent on an input before the root sees it."""
+    takes_bytes = False
+    """Whether the inputs were bytes before the front end, so that an int8 tree may round them at once."""
 
     def __init__(self, in_shape: Shape, root: Node, likelihood: Likelihood) -> None:
         super().__init__()
@@ -31,6 +33,7 @@ class Tree(nn.Module):
         """Return a tree that shares all else with this one."""
         tree = Tree(self.in_shape, root, self.likelihood)
         tree.input_cost = self.input_cost
+        tree.takes_bytes = self.takes_bytes
         return tree
 
     def forward(self, x: Tensor, inference: Inference = "multi") -> Mixture:

@@ -17,6 +17,7 @@ from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.rows import Rows
 from ant_nas.model.architecture import Architecture, weights_of
 from ant_nas.model.likelihoods import Categorical, CompressedGaussian
+from ant_nas.model.lowered.fixed_point import Scales
 from ant_nas.model.mixture import Inference
 from ant_nas.model.modules import registry
 from ant_nas.model.modules.part import Part
@@ -88,6 +89,8 @@ class _StoredTree(Schema):
     architecture: Architecture
     shares: tuple[float, ...]
     precision: Precision = "float32"
+    scales: tuple[Scales, ...] = ()
+    """One for each of the root's `parts`, if it was trained for int8 with fixed scales."""
     thresholds: Thresholds = None
     offset: float | None = None
     intervals: Intervals | None = None
@@ -163,6 +166,7 @@ def serialize(members: Sequence[Member], preprocessing: Preprocessing) -> tuple[
                 architecture=Architecture.of(member.tree.root),
                 shares=tuple(member.shares),
                 precision=member.tree.root.precision,
+                scales=tuple(part.scales for part in member.tree.root.parts if part.scales),
                 thresholds=getattr(member.tree.likelihood, "thresholds", None),
                 offset=getattr(member.tree.likelihood, "offset", None),
                 intervals=member.intervals,
@@ -199,6 +203,7 @@ def deserialize(manifest: Manifest, weights: bytes, source: object) -> list[Memb
         except InputError as error:
             raise InputError(f"{source}: {error}") from error
         tree.root.set_precision(stored.precision)
+        _restore_scales(tree, stored.scales, source)
         if isinstance(tree.likelihood, Categorical):
             tree.likelihood.thresholds = stored.thresholds
         elif isinstance(tree.likelihood, CompressedGaussian):
@@ -207,6 +212,16 @@ def deserialize(manifest: Manifest, weights: bytes, source: object) -> list[Memb
         member = Member(tree, stored.shares, stored.validation, stored.intervals, before_refit=before)
         members.append(replace(member, test=stored.test, has_seen_all=stored.has_seen_all))
     return members
+
+
+def _restore_scales(tree: Tree, scales: Sequence[Scales], source: object) -> None:
+    if not scales:
+        return
+    parts = tree.root.parts
+    if len(scales) != len(parts):
+        raise InputError(f"{source} is damaged: it has scales for {len(scales)} of {len(parts)} modules.")
+    for part, each in zip(parts, scales, strict=True):
+        part.scales = each
 
 
 def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

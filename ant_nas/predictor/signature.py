@@ -31,11 +31,16 @@ class Signature:
         front_end = preprocessing.inputs.front_end()
         return cls(front_end.out_shape, likelihood_for(preprocessing), front_end.cost, preprocessing)
 
+    @property
+    def takes_bytes(self) -> bool:
+        return self.preprocessing is not None and self.preprocessing.inputs.front_end().takes_bytes
+
     def new_tree(self, architecture: Architecture) -> Tree:
         """Build a freshly initialised tree, which draws from torch's generator."""
         likelihood = deepcopy(self.likelihood)  # each tree calibrates its own
         tree = Tree(self.shape, architecture.build(self.shape, likelihood), likelihood)
         tree.input_cost = self.input_cost
+        tree.takes_bytes = self.takes_bytes
         return tree
 
     def restore(self, architecture: Architecture, weights: Mapping[str, Tensor]) -> Tree:

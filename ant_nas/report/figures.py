@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from ant_nas.common.errors import count
-from ant_nas.export.size import Size
 from ant_nas.model.costs import MEASURES
 from ant_nas.predictor.metrics import METRICS
 
@@ -157,4 +156,8 @@ def thresholds_sentence(thresholds: Mapping[str, float]) -> str:
 
 def size_sentence(best: Mapping[str, Any]) -> str:
     """From `best` of a `result.json`."""
-    return f"As C in {best['precision']}, it has {Size(best['bytes'], best['working_bytes'])}."
+    memory = f"{best['bytes']:,} bytes of constants and {best['working_bytes']:,} bytes of working memory"
+    sentence = f"As C in {best['precision']}, it has {memory}."
+    if instructions := best.get("instructions"):  # Results of earlier releases have none.
+        return f"{sentence} A prediction takes up to about {instructions:,} instructions on a Cortex-M4."
+    return sentence

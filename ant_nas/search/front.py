@@ -29,8 +29,8 @@ def describe_size(trees: Sequence[Tree], preprocessing: Preprocessing) -> dict[s
     try:
         size = Size.of(trees, preprocessing)
     except InputError:  # a user's module that C cannot hold
-        return {"bytes": None, "working_bytes": None}
-    return {"bytes": size.constants, "working_bytes": size.working}
+        return {"bytes": None, "working_bytes": None, "instructions": None}
+    return {"bytes": size.constants, "working_bytes": size.working, "instructions": size.instructions}
 
 
 @dataclass(frozen=True)

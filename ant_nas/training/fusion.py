@@ -11,8 +11,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv2d
+from torch.nn.functional import conv2d, linear
 
+from ant_nas.model.lowered.fixed_point import round_last_input, round_last_layer
 from ant_nas.model.lowered.operations import Dense
 from ant_nas.model.mixture import Mixture
 from ant_nas.model.modules.part import Part
@@ -86,8 +87,11 @@ def _side_by_side(parts: Sequence[Part], features: Tensor) -> Tensor:
     (before, _), *_ = pairs = [tuple(part.module.children()) for part in parts]
     weight, bias = (torch.cat([getattr(last, name) for _, last in pairs]) for name in ("weight", "bias"))
     layer = Dense(weight=weight, bias=bias)
-    outputs = (layer if is_exact else layer.quantised())(before(features))
-    return outputs.unflatten(1, (len(parts), -1))
+    features = before(features)
+    if not is_exact:
+        layer = round_last_layer(layer, parts[0].scales)
+        features = round_last_input(features, parts[0].scales)
+    return linear(features, layer.weight, layer.bias).unflatten(1, (len(parts), -1))
 
 
 def _convolved_together(routers: list[list[Any]], features: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+import torch
 from torch import Tensor
 
 from ant_nas.common.budget import UNLIMITED, Budget
@@ -23,6 +24,7 @@ from ant_nas.training.loop import Loss, TrainingState, place, train
 from ant_nas.training.objective import Objective, trainable_tree
 from ant_nas.training.pruning import prune, prune_deep
 from ant_nas.training.resolution import shrunk, takes_smaller_images
+from ant_nas.training.scales import N_ROWS, fit_scales
 from ant_nas.training.schedule import Schedule
 from ant_nas.training.settings import FitSettings
 
@@ -59,7 +61,7 @@ def refine(
         root = trained.eval().root
 
         def validate() -> float:
-            root.set_precision(settings.precision)
+            _round(trained, data, settings)
             fit_threshold(trained, data.validation, settings.max_mean_macs)
             return validation_nll(trained, data.validation, settings)
 
@@ -79,7 +81,7 @@ def refine(
                     after_step=after_step,
                     state=state,
                 )
-    tree.root.set_precision(settings.precision)
+    _round(tree, data, settings)
     below = settings.refinement.prune_below
     if isinstance(root, Pack):
         pruned = prune_deep(tree.eval(), data.synthetic or data.train, below)
@@ -94,6 +96,14 @@ def refine(
         n_steps=state.n_steps,
         n_planned_steps=schedule.n_steps,
     )
+
+
+def _round(tree: Tree, data: Dataset, settings: FitSettings) -> None:
+    """The scales follow the weights, so the best weights get those back with which they were validated."""
+    tree.root.set_precision(settings.precision)
+    if settings.precision != "float32":
+        rows = data.train.thinned(N_ROWS)
+        fit_scales(tree, rows.x(torch.arange(len(rows), device=rows.device)))
 
 
 def training_source(data: Dataset, settings: FitSettings) -> BatchSource:
@@ -115,7 +125,10 @@ def tree_loss(tree: Tree, n_rows: int, settings: FitSettings) -> Loss:
     )
 
     def loss(batch: Batch, progress: float) -> Tensor:
-        tree.root.set_precision(settings.precision if progress >= exact_until else "float32")
+        precision = settings.precision if progress >= exact_until else "float32"
+        if precision not in ("float32", tree.root.precision):
+            fit_scales(tree, batch.inputs)  # The last validation may be long ago.
+        tree.root.set_precision(precision)
         objective.mixture = compiler.forward_at(progress)
         if progress < low_until:
             batch = batch._replace(inputs=shrunk(batch.inputs))

@@ -47,7 +47,7 @@ def test_the_zoo_has_every_built_in_module():
     assert absent == {("solver", "ant_nas.teacher"), ("transformer", "timm_stages")}
 
 
-@pytest.mark.parametrize("precision", ["float32", "int8"])
+@pytest.mark.parametrize("precision", ["float32", "int8", "dynamic"])
 @pytest.mark.parametrize(("names", "kind"), zoo.CASES)
 def test_c_agrees_with_torch_under_the_sanitizers_and_keeps_to_its_bytes(tmp_path, names, kind, precision):
     model = zoo.zoo_model(names, kind, precision)
@@ -178,7 +178,9 @@ def test_exporting_at_another_precision_leaves_the_model_as_it_is(tmp_path):
     model.export(tmp_path / "model.c", precision="int8")
     assert model.trees[0].root.precision == "float32"
     zoo.assert_agrees(
-        run_here(tmp_path, rows_for("classes"))[1], zoo.zoo_model("pack", "classes", "int8"), zoo.new_rows()
+        run_here(tmp_path, rows_for("classes"))[1],
+        zoo.zoo_model("pack", "classes", "dynamic"),
+        zoo.new_rows(),
     )
 
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from ant_nas.common.errors import InputError
-from ant_nas.export.size import part_bytes
+from ant_nas.export.size import part_size
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.feature_layout import FeatureLayout
 from ant_nas.model.likelihoods import Categorical
@@ -32,7 +32,7 @@ def test_more_values_add_to_the_whole_model_and_its_bytes_but_not_to_a_path(name
     assert after["n_params"]["multi"] == sum(parameter.numel() for parameter in many.parameters())
     assert after["n_params"]["multi"] - before["n_params"]["multi"] == 100 * (WIDTH + n_gates)
     for precision, n_bytes in [("float32", 4), ("int8", 1)]:
-        small, large = (part_bytes(each.root.transformers[0], precision) for each in (few, many))
+        small, large = (part_size(each.root.transformers[0], precision).constants for each in (few, many))
         assert large - small == 100 * (WIDTH * n_bytes + 2), "a row, and the position of its feature"
 
 

@@ -78,7 +78,7 @@ def test_an_explanation_lists_the_cells_that_pushed_its_answer(table_run):
 
 
 def test_what_has_no_contributions_is_refused(table_run, image_run):
-    with pytest.raises(ant_nas.InputError, match="no 'fly'. It has 'ant'"):
+    with pytest.raises(ant_nas.InputError, match=r"no 'fly'. It has 'ant'"):
         table_run.model.contributions(blobs_frame(3), output="fly")
     with pytest.raises(ant_nas.InputError, match="a table's columns"):
         image_run.model.contributions(stripes(2))

@@ -21,6 +21,7 @@ WARNINGS = [
 ]
 SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 CORTEX_M4 = ["-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"]
+CORTEX_A15 = ["-march=armv7-a+simd", "-marm", "-mfloat-abi=hard", "-mno-unaligned-access"]
 
 DRIVER = """
 #include <math.h>
@@ -45,6 +46,12 @@ static void reset(void) {
     _start();
 }
 __attribute__((section(".vectors"), used)) static const void *const vectors[] = {(void *)0x20400000, reset};
+"""
+NEON_RESET = """
+__attribute__((naked)) void reset(void) { /* switch NEON on */
+    __asm__("mov r0, #0xF00000; mcr p15, 0, r0, c1, c0, 2; isb; mov r0, #0x40000000; vmsr fpexc, r0");
+    __asm__("ldr r0, =_start; bx r0");
+}
 """
 
 
@@ -108,6 +115,17 @@ def run_on_cortex_m4(folder, rows):
     call(folder, "arm-none-eabi-gcc", *CORTEX_M4, "main.c", "reset.c", "model.o", *linking)
     machine = ["-machine", "mps2-an386", "-nographic", "-nic", "none", "-semihosting", "-kernel", "main.elf"]
     return answers(call(folder, "qemu-system-arm", *machine))
+
+
+def run_with_neon(folder, rows):
+    write_driver(folder, rows)
+    (folder / "reset.c").write_text(NEON_RESET)
+    call(folder, "arm-none-eabi-gcc", *CORTEX_A15, "-std=c99", "-O2", *WARNINGS, "-c", "model.c")
+    assert "vpadal" in call(folder, "arm-none-eabi-objdump", "-d", "model.o")
+    linking = ["--specs=rdimon.specs", "-Wl,-Ttext-segment=0x40100000,-e,reset", "-lm", "-o", "main.elf"]
+    call(folder, "arm-none-eabi-gcc", *CORTEX_A15, "main.c", "reset.c", "model.o", *linking)
+    machine = ["-machine", "virt", "-cpu", "cortex-a15", "-nographic", "-nic", "none", "-semihosting"]
+    return answers(call(folder, "qemu-system-arm", *machine, "-kernel", "main.elf"))
 
 
 def section_bytes(folder, *prefixes):

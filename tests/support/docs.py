@@ -6,6 +6,21 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+ARDUINO = """
+#include <stdio.h>
+enum { A0, A1 };
+int analogRead(int pin) { return 1023 * pin; }
+void delay(int) {}
+unsigned long micros() { return 0; }
+struct {
+  operator bool() { return true; }
+  void begin(int) {}
+  void print(unsigned long number) { printf("%lu", number); }
+  void println(const char *text) { puts(text); }
+  void println(float number) { printf("%f\\n", number); }
+} Serial;
+"""
+"""A stand-in for the Arduino core."""
 
 
 def snippets(page, language):

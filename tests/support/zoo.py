@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 
 from ant_nas.api.model import Model
+from ant_nas.export.c.inputs import c_input
 from ant_nas.growth.actions.split import halve
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.exits import is_exit, margin_of
@@ -14,6 +15,7 @@ from ant_nas.model.nodes import Branch
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import leaf_shares, likelihood_for
 from ant_nas.predictor.serialization import Member
+from ant_nas.training.scales import fit_scales
 from tests.support.data import problem_of, stripes
 
 
@@ -114,13 +116,19 @@ def problem(kind):
 
 
 def zoo_model(names, kind, precision="float32"):
-    """`names` are those of the trees, joined by +."""
-    data = problem(kind).data
+    """`names` are those of the trees, joined by +. The precision "dynamic" is int8 without fixed scales."""
+    architectures = [(TABLE_TREES | IMAGE_TREES)[name] for name in names.split("+")]
+    return model_of(architectures, problem(kind).data, precision)
+
+
+def model_of(architectures, data, precision):
     x = data.train.x(torch.arange(len(data.train)))
     torch.manual_seed(0)
-    trees = [_tree((TABLE_TREES | IMAGE_TREES)[name], x, data.preprocessing) for name in names.split("+")]
+    trees = [_tree(architecture, x, data.preprocessing) for architecture in architectures]
     for tree in trees:
-        tree.root.set_precision(precision)
+        tree.root.set_precision("float32" if precision == "float32" else "int8")
+        if precision == "int8":
+            fit_scales(tree, x)
     return Model([Member(tree, leaf_shares(tree, data.train)) for tree in trees], data.preprocessing)
 
 
@@ -133,6 +141,7 @@ def _tree(architecture, x, preprocessing):
     edge = [each | {"lookup": layout} if "lookup" in each else each for each in architecture["edge"]]
     architecture = architecture | {"edge": edge}
     tree = Tree(shape, Architecture(**architecture).build(shape, likelihood), likelihood)
+    tree.takes_bytes = preprocessing.inputs.front_end().takes_bytes
     for parameter in tree.parameters():
         parameter += 0.1 * torch.randn_like(parameter)
     for _ in range(20):  # for the statistics of batch norm
@@ -150,6 +159,12 @@ def _tree(architecture, x, preprocessing):
 
 def inputs_for(kind):
     return stripes(24, seed=1)[0] if kind == "images" else new_rows()
+
+
+def c_examples(model, n=24):
+    """Made-up inputs, as the C file takes them."""
+    random = np.random.default_rng(0)
+    return np.stack([c_input(model._preprocessing.inputs).example(random)[0] for _ in range(n)])
 
 
 def assert_agrees(outputs, model, data):

@@ -14,7 +14,10 @@ def run(arguments: Namespace) -> None:
     model = load(arguments.model)
     options = {field.name: getattr(arguments, field.name) for field in fields(ExportOptions)}
     card = model.export(arguments.output, **options)
-    print(f"Wrote {arguments.output}, and {card}, which describes its input and output.")
+    if card.suffix.lower() == ".zip":
+        print(f"Wrote {card}. In the Arduino IDE, choose Sketch > Include Library > Add .ZIP Library.")
+    else:
+        print(f"Wrote {arguments.output}, and {card}, which describes its input and output.")
     if arguments.precision not in (None, trained_for := model.trees[0].root.precision):
         log.warning(
             f"The model's scores are those of {trained_for}. To train and score one for "

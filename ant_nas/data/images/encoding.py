@@ -64,7 +64,8 @@ class ImageEncoding(Encoding):
         return encoding, images.pixels
 
     def front_end(self) -> FrontEnd:
-        return FrontEnd(self.shape, [Standardise(as_floats(self.center), as_floats(self.scale))])
+        standardise = Standardise(as_floats(self.center), as_floats(self.scale))
+        return FrontEnd(self.shape, [standardise], takes_bytes=True)
 
     def read_options(self, options: ReadOptions) -> ReadOptions:
         return replace(options, sizing=Sizing(self.shape))

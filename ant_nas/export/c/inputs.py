@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,10 +33,16 @@ class CInput:
     entries: list[Entry]
     """This is the contract of the usual way in."""
     context: dict[str, Any]
+    example: Callable[[np.random.Generator], tuple[np.ndarray, np.ndarray]]
+    """It makes up an input, as C takes it and as the front end does."""
     arrays: Arrays = field(default_factory=dict)
     names: dict[str, list[str]] = field(default_factory=dict)
     is_rounded: bool = False
     """Whether `type` is coarser than the training inputs may have been."""
+    n_angles: int = 0
+    """Encoding it takes so many sines and cosines."""
+    byte_values: np.ndarray = field(default_factory=lambda: np.empty(0, np.float32))
+    """If the inputs are bytes, each stands for one of these."""
 
 
 def c_input(encoding: Encoding) -> CInput:
@@ -48,13 +55,21 @@ def _of_images(encoding: ImageEncoding) -> CInput:
     if encoding.black < 0 or encoding.white not in range(15, 256):
         black, step, white = encoding.black, (encoding.white - encoding.black) / 255 or 1.0, 255
     (entry,) = input_entries(encoding, exact=False)
+    byte_values = np.arange(256, dtype=np.float32) * np.float32(step) + np.float32(black)
+
+    def example(random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        pixels = random.integers(white + 1, size=encoding.shape, dtype=np.uint8)
+        return np.moveaxis(pixels, 0, -1).ravel(), byte_values[pixels]
+
     return CInput(
         "image.jinja",
         "uint8_t",
         math.prod(encoding.shape),
         [replace(entry, dtype="uint8", origin=black, scale=1 / step)],
         {"shape": encoding.shape, "black": black, "step": step, "white": white},
+        example,
         is_rounded=(encoding.black, encoding.white) != (0, 255),
+        byte_values=byte_values,
     )
 
 
@@ -72,7 +87,26 @@ def _of_table(encoding: TableEncoding) -> CInput:
     }
     arrays = _category_arrays(columns) | _number_arrays(columns)
     names = {"columns": [column.name for column in columns]}
-    return CInput("table.jinja", "float", len(columns), entries, context, arrays, names)
+    example = partial(_example_row, encoding)
+    n_angles = sum(2 * len(each.periods) for each in columns if isinstance(each, DateColumn | TimeColumn))
+    return CInput(
+        "table.jinja", "float", len(columns), entries, context, example, arrays, names, n_angles=n_angles
+    )
+
+
+def _example_row(encoding: TableEncoding, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Draw the categories and the plain numbers. Dates, times and other numbers are missing."""
+    cells = np.full(len(encoding.columns), np.nan, np.float32)
+    features = np.full(len(encoding.features), np.nan, np.float32)
+    for n, (column, own) in enumerate(zip(encoding.columns, encoding.column_slices().values(), strict=True)):
+        if isinstance(column, CategoryColumn):
+            cells[n] = random.integers(len(column.categories))
+            features[own] = np.arange(len(column.categories)) == cells[n]
+        elif isinstance(column, NumberColumn):
+            if not (column.origin or column.sentinels):
+                cells[n] = random.normal(encoding.center[own.start], encoding.scale[own.start])
+            features[own] = [cells[n], np.isnan(cells[n])][: len(column.features)]
+    return cells, features
 
 
 _INPUTS: dict[str, Callable[[Any], CInput]] = {"images": _of_images, "table": _of_table}

@@ -3,8 +3,10 @@
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import jinja2
 import numpy as np
@@ -14,11 +16,14 @@ from ant_nas.common.files import refuse_to_replace, write_file
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.export.c import constants
 from ant_nas.export.c.inputs import c_input
+from ant_nas.export.c.layers import layers_of
+from ant_nas.export.c.self_test import SelfTest
 from ant_nas.export.c.ways import ways_in
 from ant_nas.export.c.workspace import Workspace, place
 from ant_nas.export.contract import Entry
-from ant_nas.export.size import Size
+from ant_nas.export.size import Size, kernels_of
 from ant_nas.model import quantisation
+from ant_nas.model.lowered.fixed_point import FINEST
 from ant_nas.model.lowered.program import Kernel, Program
 from ant_nas.model.tree import Tree
 
@@ -31,46 +36,90 @@ def write_c(
     trees: Sequence[Tree], preprocessing: Preprocessing, path: Path, provenance: dict[str, Any]
 ) -> Path:
     """Write the C file, and beside it the header. Return the header."""
+    header = path.with_suffix(".h")
+    refuse_to_replace(header, "export under another name", is_own=_is_own_header)
+    sources = Sources.of(trees, preprocessing, path, provenance)
+    texts = {path: sources.render("model.c.jinja"), header: sources.render("model.h.jinja")}
+    for file, text in texts.items():
+        write_file(file, text)
+    return header
+
+
+@dataclass(frozen=True)
+class Sources:
+    """All that the templates know of one model."""
+
+    prefix: str
+    context: dict[str, Any]
+
+    @classmethod
+    def of(
+        cls,
+        trees: Sequence[Tree],
+        preprocessing: Preprocessing,
+        path: Path,
+        provenance: dict[str, Any],
+        *,
+        is_self_test_on: bool = False,
+    ) -> Self:
+        _check_name(path)
+        program = Program.of(trees)
+        if program.kernels[-1].steps.stop > (limit := np.iinfo(constants.STEP).max):
+            raise InputError(f"A C file holds at most {limit:,} routers, transformers and solvers.")
+        kernels = kernels_of(program, preprocessing)
+        layers = [layer for kernel in kernels for layer in layers_of(kernel)]
+        taken = c_input(preprocessing.inputs)
+        prefix = re.sub(r"[\W_]+", "_", path.stem).rstrip("_")
+        context = {
+            "signature": _SIGNATURE,
+            "header": path.with_suffix(".h").name,
+            "constants": f"{prefix}_constants",
+            "program": program,
+            "layers": layers,
+            "arrays": _arrays(trees, program, preprocessing) | constants.shared_arrays(layers),
+            "names": constants.names(preprocessing),
+            "workspace": Workspace.of(kernels),
+            "size": Size.of(trees, preprocessing),
+            "classifies": preprocessing.targets.task == "classification",
+            "n_outputs": trees[0].likelihood.n_outputs,
+            "compressed": trees[0].likelihood if preprocessing.is_compressed else None,
+            "front_end": Kernel.of_front_end(preprocessing.inputs.front_end()),
+            "has_front_end": len(kernels) > len(program.kernels),
+            "levels": _Levels.of(program),
+            "input": taken,
+            "provenance": provenance,
+            "ways": ways_in(preprocessing),
+            "self_test": SelfTest.of(trees, preprocessing),
+            "is_self_test_on": is_self_test_on,
+            **taken.context,
+        }
+        return cls(prefix, context)
+
+    def render(self, template: str) -> str:
+        return _templates().get_template(template).render(self.context, prefix=self.prefix)
+
+
+class _Levels(NamedTuple):
+    """The trees that take pixels as int8, and for every tree the steps to a unit."""
+
+    trees: list[int]
+    gains: list[float]
+
+    @classmethod
+    def of(cls, program: Program) -> Self | None:
+        exponents = program.input_exponents
+        trees = [n for n, exponent in enumerate(exponents) if exponent is not None]
+        return cls(trees, [2.0 ** -(exponent or 0) for exponent in exponents]) if trees else None
+
+
+def _check_name(path: Path) -> None:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_. -]*", path.stem):
         raise InputError(
             f"{path}: the file's name starts every name in C. Begin it with a letter, and use only ASCII "
             "letters, digits, _ and -."
         )
-    header = path.with_suffix(".h")
-    if header.name.lower() in _STANDARD_HEADERS:
-        raise InputError(f"{header.name} would hide C's own header of that name. Export under another name.")
-    refuse_to_replace(header, "export under another name", is_own=_is_own_header)
-    program = Program.of(trees)
-    if program.kernels[-1].steps.stop > (limit := np.iinfo(constants.STEP).max):
-        raise InputError(f"A C file holds at most {limit:,} routers, transformers and solvers.")
-    front_end = Kernel.of_front_end(preprocessing.inputs.front_end())
-    taken = c_input(preprocessing.inputs)
-    context = {
-        "signature": _SIGNATURE,
-        "header": header.name,
-        "prefix": re.sub(r"[\W_]+", "_", path.stem).rstrip("_"),
-        "program": program,
-        "arrays": _arrays(trees, program, preprocessing),
-        "names": constants.names(preprocessing),
-        "workspace": Workspace.of([front_end, *program.kernels]),
-        "size": Size.of(trees, preprocessing),
-        "classifies": preprocessing.targets.task == "classification",
-        "n_outputs": trees[0].likelihood.n_outputs,
-        "compressed": trees[0].likelihood if preprocessing.is_compressed else None,
-        "front_end": front_end,
-        "input": taken,
-        "provenance": provenance,
-        "ways": ways_in(preprocessing),
-        **taken.context,
-    }
-    templates = _templates()
-    texts = {
-        file: templates.get_template(f"model{file.suffix.lower()}.jinja").render(context)
-        for file in (path, header)
-    }
-    for file, text in texts.items():
-        write_file(file, text)
-    return header
+    if (header := path.with_suffix(".h").name).lower() in _STANDARD_HEADERS:
+        raise InputError(f"{header} would hide C's own header of that name. Export under another name.")
 
 
 def _is_own_header(path: Path) -> bool:
@@ -78,18 +127,21 @@ def _is_own_header(path: Path) -> bool:
 
 
 def _arrays(trees: Sequence[Tree], program: Program, preprocessing: Preprocessing) -> constants.Arrays:
-    """The widest types come first, so that the struct has no gaps."""
+    """Whole words come first and then the widest types, so that the struct has no gaps and weights align."""
     arrays = constants.preprocessing_arrays(preprocessing) | constants.tree_arrays(
         program.roots, program.spreads
     )
     arrays |= constants.answer_arrays(trees)
+    if _Levels.of(program):
+        arrays["levels"] = constants.pixel_levels(preprocessing, [n or 0 for n in program.input_exponents])
     for n, kernel in enumerate(program.kernels):
         arrays |= {
             f"{kernel.role}{n}_{name}": array for name, array in constants.kernel_arrays(kernel).items()
         }
-    return dict(sorted(arrays.items(), key=lambda item: -item[1].itemsize))
+    return dict(sorted(arrays.items(), key=lambda item: (item[1].nbytes % 4 > 0, -item[1].itemsize)))
 
 
+@cache
 def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("ant_nas.export.c"),
@@ -109,7 +161,10 @@ def _templates() -> jinja2.Environment:
     }
     environment.globals |= {
         "place": place,
-        "operation_arrays": constants.operation_arrays,
+        "layer_arrays": constants.layer_arrays,
+        "shifts_of": constants.shifts_of,
+        "tabulated": constants.tabulated,
+        "FINEST": FINEST,
         "quantisation": quantisation,
     }
     return environment

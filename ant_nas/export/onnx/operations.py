@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ant_nas.export.onnx.builder import ML, Builder, Operand, Value
 from ant_nas.model.lowered import operations as ops
+from ant_nas.model.lowered.fixed_point import Round, Tabulated
 from ant_nas.model.lowered.program import Kernel
 from ant_nas.model.quantisation import LEVELS, ROUNDING_SHIFT, SMALLEST_RANGE
 from ant_nas.model.terms import Form
@@ -26,7 +27,7 @@ class KernelWriter:
     def write(self, x: Value, n_operations: int | None = None) -> Value:
         kept = x
         for operation, shape in zip(self.kernel.operations[:n_operations], self.kernel.shapes, strict=False):
-            if isinstance(operation, ops.Product) and operation.scale is not None:
+            if isinstance(operation, ops.Product) and operation.rounds_input:
                 x = rounded(self.op, x, len(shape))
             if isinstance(operation, ops.Lookup):
                 kept = self._looked_up(operation, x)
@@ -81,6 +82,13 @@ class KernelWriter:
                 return op("Mul", op("Mul", x, op("Add", op("Erf", op("Div", x, 2**0.5)), 1.0)), 0.5)
             case ops.Activation(function):
                 return op(function.capitalize(), x)
+            case Round(exponent, levels, half):
+                steps = op("Floor", op("Add", op("Mul", x, 2.0**-exponent), half))
+                return op("Mul", op("Clip", steps, -levels - 1.0, float(levels)), 2.0**exponent)
+            case Tabulated():
+                entries = op("Add", op("Mul", op("Abs", x), 2.0**-operation.SPACING), 0.5)
+                entries = op("Cast", op("Min", entries, operation.N_ENTRIES - 1.0), to=TensorProto.INT64)
+                return op("Sub", op("Relu", x), op("Gather", operation.table * 2.0**operation.UNIT, entries))
             case ops.Pool(mode, window, stride):
                 return op(
                     "MaxPool" if mode == "max" else "AveragePool", x, kernel_shape=window, strides=stride

@@ -122,7 +122,7 @@ def _route_at_once(op: Builder, routers: Kernel, solvers: Kernel, x: Value) -> V
     last = routers.operations[-1]
     assert isinstance(last, Dense)
     x = KernelWriter(op, routers).write(x, n_operations=-1)
-    x = x if last.scale is None else rounded(op, x, 1)
+    x = rounded(op, x, 1) if last.rounds_input else x
     logits = op("Gemm", x, last.weight[:, 0], last.bias[:, 0], transB=1)
     return (_by_paths if op.standard_ops else _by_decision_tree)(op, routers, solvers, logits)
 

@@ -3,7 +3,7 @@
 import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 from ant_nas.common.errors import InputError
@@ -102,7 +102,7 @@ class Layout:
     def deepening(self, site: Site) -> Architecture | None:
         """Return the next transformer and a solver, as wide as planned or as still fits."""
         _, scale = self._size
-        planned = self.trunk.transformer(site.n_transformers, scale)
+        planned = self._transformer(site.n_transformers, scale)
         if planned is None:
             return None
         if not self.limits:
@@ -144,7 +144,40 @@ class Layout:
         return 1, 1.0
 
     def _edge(self, n_transformers: int, scale: float) -> list[Spec]:
-        return [spec for index in range(n_transformers) if (spec := self.trunk.transformer(index, scale))]
+        return [spec for index in range(n_transformers) if (spec := self._transformer(index, scale))]
+
+    def _transformer(self, index: int, scale: float) -> Spec | None:
+        spec = self.trunk.transformer(index, scale)
+        return spec and _narrowed(spec, self._peak_widths.get(index))
+
+    @cached_property
+    def _peak_widths(self) -> dict[int, int]:
+        """Find how wide each transformer may be under the caps that bound each module by itself.
+
+        A cap on RAM binds where the maps are large, so the later transformers may stay as wide as planned.
+        """
+        peaks = self.limits.peaks
+        widths: dict[int, int] = {}
+        site = self.top
+        for index in range(self._n_wanted if peaks else 0):
+            spec = self.trunk.transformer(index, 1)
+            if spec is None:
+                break
+            if planned := spec.options.get("width"):
+                # The next one must still have room to read this one's output.
+                following = self.trunk.transformer(index + 1, 1) if index + 1 < self._n_wanted else None
+                edges = [
+                    [_narrowed(each, width) for each in (spec, following) if each]
+                    for width in range(1, planned + 1)
+                ]
+                fits = partial(self._is_admitted, peaks, site)
+                spec, *_ = largest(edges, fits) or edges[0]
+                widths[index] = spec.options["width"]
+            site = site.below(self.build(self.leaf(spec), site.shape).transformers[0])
+        return widths
+
+    def _is_admitted(self, limits: Limits, site: Site, edge: Sequence[Spec]) -> bool:
+        return limits.admits(self.build(self.leaf(*edge), site.shape), site)
 
     def _fits(self, edge: Sequence[Spec]) -> bool:
         return self._admits_with_routers(self.leaf(*edge), self.top)
@@ -164,14 +197,20 @@ class Layout:
         """This is the last resort for a root. If it will not do, say which cap to raise."""
         smallest = [] if self.trunk.is_required else [self.leaf()]
         smallest += [self.leaf(first) for first in self._edge(1, scale=0)]
-        excesses = [self.limits.excess(self.build(each), self.top) for each in smallest]
-        if excesses[0] is None:
+        nodes = [self.build(each) for each in smallest]
+        excesses = {node: excess for node in nodes if (excess := self.limits.excess(node, self.top))}
+        if nodes[0] not in excesses:
             return smallest[0]
-        least = min(filter(None, excesses), key=lambda excess: excess.ratio)
+        node, least = min(excesses.items(), key=lambda each: each[1].ratio)
         raise InputError(
-            f"No model fits the cap: the smallest {least.cap.subject} with these modules has {least}. "
-            f"Raise {least.cap.flag}{self.trunk.remedy}."
+            f"No model fits the cap: the smallest {least.cap.subject} with these modules has {least}."
+            f"{least.cap.explain(node, self.top)} Raise {least.cap.flag}{self.trunk.remedy}."
         )
+
+
+def _narrowed(spec: Spec, most: int | None) -> Spec:
+    width = spec.options.get("width")
+    return spec.with_options(width=most) if most and width and width > most else spec
 
 
 def largest(values: Sequence[T], is_fine: Callable[[T], bool]) -> T | None:

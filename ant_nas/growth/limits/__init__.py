@@ -7,7 +7,7 @@ from pydantic import Field, create_model
 
 from ant_nas.common.schema import Schema
 from ant_nas.growth.limits.cap import Cap, Site
-from ant_nas.growth.limits.caps import ByteCap, MeanCap, PathCap
+from ant_nas.growth.limits.caps import ByteCap, MeanCap, PathCap, RamCap
 from ant_nas.model.costs import MEASURES, Cost
 from ant_nas.model.nodes import Node
 from ant_nas.predictor.signature import Signature
@@ -16,6 +16,7 @@ from ant_nas.training.settings import FitSettings
 CAPS: dict[str, type[Cap]] = {
     **{measure.cap: PathCap for measure in MEASURES.values()},
     "max_bytes": ByteCap,
+    "max_ram": RamCap,
     "max_mean_macs": MeanCap,
 }
 """Each is listed under its key in a study."""
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
     class CapSettings(Schema):
         max_bytes: int | None
+        max_ram: int | None
         max_terms: int | None
 
 else:
@@ -60,6 +62,10 @@ class Limits:
 
     def __bool__(self) -> bool:
         return bool(self.caps)
+
+    @property
+    def peaks(self) -> "Limits":
+        return Limits(tuple(cap for cap in self.caps if cap.is_peak))
 
     def excess(self, subtree: Node, site: Site) -> Excess | None:
         """Return the cap that the subtree exceeds the most, if it exceeds any."""

@@ -21,7 +21,8 @@ class Site:
     shape: Shape
     spent: Cost
     """The way here has cost this much."""
-    n_transformers: int = 0
+    transformers: Sequence[Part] = ()
+    """These are on the way here."""
     n_routers: int = 0
     others: Sequence[Part] = ()
     """These are all the other parts of the tree, on this path or not."""
@@ -29,16 +30,20 @@ class Site:
     @classmethod
     def at(cls, tree: Tree, path: NodePath) -> Self:
         leaf = tree.node(path)
-        n_transformers = sum(len(node.transformers) for node in [*tree.branches_above(path), leaf])
+        transformers = [part for node in [*tree.branches_above(path), leaf] for part in node.transformers]
         others = [part for part in tree.root.parts if part is not leaf.own_part]
-        return cls(leaf.own_part.in_shape, tree.cost_before(path), n_transformers, len(path), others)
+        return cls(leaf.own_part.in_shape, tree.cost_before(path), transformers, len(path), others)
+
+    @property
+    def n_transformers(self) -> int:
+        return len(self.transformers)
 
     def below(self, part: Part) -> Self:
         """Return the site that follows one more transformer or router."""
         site = replace(self, spent=self.spent + part.cost, others=[*self.others, part])
         if part.role == "router":
             return replace(site, n_routers=self.n_routers + 1)
-        return replace(site, shape=part.out_shape, n_transformers=self.n_transformers + 1)
+        return replace(site, shape=part.out_shape, transformers=[*self.transformers, part])
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,8 @@ class Cap(ABC):
     """pydantic reads the study's key as this."""
     subject: ClassVar[str] = "path"
     """Messages say that it is this which has too much."""
+    is_peak: ClassVar[bool] = False
+    """Whether it bounds each module by itself, so that narrowing one makes no room for another."""
 
     key: str
     limit: int
@@ -67,6 +74,10 @@ class Cap(ABC):
     @abstractmethod
     def usage(self, subtree: Node, site: Site) -> int:
         """Count what the tree would need with `subtree` at `site`."""
+
+    def explain(self, subtree: Node, site: Site) -> str:
+        """Say why a subtree needs so much, and what else would help. Each sentence starts with a space."""
+        return ""
 
     def share_of(self, cost: Cost) -> float:
         """Return the share of the cap that one more module on a path takes."""

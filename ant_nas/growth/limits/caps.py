@@ -1,13 +1,18 @@
 """The built-in caps."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 from pydantic import ByteSize
 
-from ant_nas.export.size import fixed_bytes, part_bytes
+from ant_nas.export.c.layers import FLOAT_BYTES
+from ant_nas.export.c.workspace import Workspace
+from ant_nas.export.size import PartSize, fixed_bytes, input_stack_bytes, part_size
 from ant_nas.growth.limits.cap import Cap, Site
 from ant_nas.model.costs import MEASURES, Cost
 from ant_nas.model.exits import cost_without_going_deeper
+from ant_nas.model.lowered.program import Kernel
+from ant_nas.model.modules.part import Part
 from ant_nas.model.nodes import Node
 
 
@@ -48,7 +53,61 @@ class ByteCap(Cap):
 
     @cached_property
     def _fixed(self) -> int:
-        return fixed_bytes(self.signature.preprocessing) if self.signature.preprocessing else 0
+        preprocessing = self.signature.preprocessing
+        return fixed_bytes(preprocessing, has_levels=_takes_int8(self)) if preprocessing else 0
 
     def usage(self, subtree: Node, site: Site) -> int:
-        return self._fixed + sum(part_bytes(part, self.precision) for part in [*site.others, *subtree.parts])
+        parts = [*site.others, *subtree.parts]
+        return self._fixed + sum(part_size(part, self.precision).constants for part in parts)
+
+
+class RamCap(Cap):
+    """All steps share one workspace, so a tree needs as much as its costliest module."""
+
+    value_type = ByteSize
+    subject = "model"
+    noun = "bytes of RAM"
+    is_peak = True
+
+    def usage(self, subtree: Node, site: Site) -> int:
+        sizes = [self._input, *(size for _, size in self._sizes(subtree, site))]
+        # The stack is one for all too, and a module elsewhere may need more of it.
+        stacks = [part_size(part, self.precision).stack for part in site.others]
+        workspaces = [size.workspace for size in sizes]
+        stack = max([*stacks, *(size.stack for size in sizes)])
+        return max(workspaces) + FLOAT_BYTES * self.signature.likelihood.n_outputs + stack
+
+    def explain(self, subtree: Node, site: Site) -> str:
+        part, size = max(self._sizes(subtree, site), key=lambda each: each[1].workspace)
+        shape = " × ".join(map(str, part.in_shape))
+        stack = max(size.stack, self._input.stack)
+        remedy = " --precision int8 would keep values in a byte each." if self.precision == "float32" else ""
+        return (
+            f" The {part.role} {part.spec.name!r} needs {size.workspace:,} for its input of {shape} values "
+            f"and what it computes, and the stack may take {stack}.{remedy}"
+        )
+
+    @cached_property
+    def _input(self) -> PartSize:
+        preprocessing = self.signature.preprocessing
+        if preprocessing is None:
+            return PartSize(0, 0, 0, gives_int8=False)
+        kernels = [] if _takes_int8(self) else [Kernel.of_front_end(preprocessing.inputs.front_end())]
+        workspace = Workspace.of(kernels).n_bytes(n_outputs=0)
+        return PartSize(0, workspace, input_stack_bytes(preprocessing), _takes_int8(self))
+
+    def _sizes(self, subtree: Node, site: Site) -> Iterator[tuple[Part, PartSize]]:
+        """Go down from the root, since a module's input is int8 or not by what is above it."""
+        is_int8: dict[str, bool] = {}
+        for path, node in subtree.walk():
+            takes_int8 = is_int8[path[:-1]] if path else self._input.gives_int8
+            for part in [*([] if path else site.transformers), *node.transformers]:
+                size = part_size(part, self.precision, takes_int8)
+                yield part, size
+                takes_int8 = size.gives_int8
+            is_int8[path] = takes_int8
+            yield node.own_part, part_size(node.own_part, self.precision, takes_int8)
+
+
+def _takes_int8(cap: Cap) -> bool:
+    return cap.precision == "int8" and cap.signature.takes_bytes

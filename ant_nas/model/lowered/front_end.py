@@ -12,8 +12,12 @@ from ant_nas.model.lowered.operations import Operation, run
 class FrontEnd(nn.Module):
     """Fixed operations on inputs [N, *in_shape], whose channels come first."""
 
-    def __init__(self, in_shape: tuple[int, ...], operations: Sequence[Operation]) -> None:
+    def __init__(
+        self, in_shape: tuple[int, ...], operations: Sequence[Operation], *, takes_bytes: bool = False
+    ) -> None:
+        """With `takes_bytes`, the inputs are pixels, and each operation works on each by itself."""
         super().__init__()
+        self.takes_bytes = takes_bytes
         self.in_shape = in_shape
         self.operations = tuple(operations)
 
@@ -21,7 +25,8 @@ class FrontEnd(nn.Module):
         return run(self.operations, x)
 
     def on(self, device: torch.device) -> "FrontEnd":
-        return FrontEnd(self.in_shape, [operation.to(device) for operation in self.operations])
+        operations = [operation.to(device) for operation in self.operations]
+        return FrontEnd(self.in_shape, operations, takes_bytes=self.takes_bytes)
 
     def example(self) -> Tensor:
         """Return a batch of one input."""

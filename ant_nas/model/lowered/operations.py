@@ -9,7 +9,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ant_nas.model.quantisation import round_bias, round_inputs, round_weight, weight_scales
+from ant_nas.model.quantisation import (
+    power_of_two_scales,
+    round_bias,
+    round_inputs,
+    round_weight,
+    straight_through,
+    weight_scales,
+)
 from ant_nas.model.terms import Form
 
 Pair = tuple[int, int]
@@ -58,16 +65,33 @@ class Lowerable(ABC):
 class Product(Operation):
     """A layer of weights [outputs, inputs, ...]."""
 
+    MAX_BIAS: ClassVar[int] = 2**22
+    """In steps of the sum. With a larger one, float32 would no longer hold the sum exactly."""
+
     weight: Tensor
     bias: Tensor
     scale: Tensor | None = None
     """In int8, the value of one step of each output's weights."""
+    input_exponent: int | None = None
+    """With fixed scales, its input comes rounded to steps of 2 to this power."""
 
     @abstractmethod
     def _apply(self, x: Tensor) -> Tensor: ...
 
     def __call__(self, x: Tensor) -> Tensor:
-        return self._apply(x if self.scale is None else round_inputs(x))
+        return self._apply(round_inputs(x) if self.rounds_input else x)
+
+    @property
+    def rounds_input(self) -> bool:
+        return self.scale is not None and self.input_exponent is None
+
+    def fixed(self, input_exponent: int) -> Self:
+        """Round the weights, and the bias to steps of the sum."""
+        step = 2.0**input_exponent
+        scale = power_of_two_scales(self.weight, least=self.bias.detach().abs() / (step * self.MAX_BIAS))
+        bias = straight_through(self.bias, (self.bias.detach() / (scale * step)).round() * (scale * step))
+        weight = round_weight(self.weight, scale)
+        return replace(self, weight=weight, bias=bias, scale=scale, input_exponent=input_exponent)
 
     def quantised(self) -> Self:
         scale = weight_scales(self.weight)

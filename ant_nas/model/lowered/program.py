@@ -21,6 +21,8 @@ from ant_nas.model.nodes import Branch, Node
 from ant_nas.model.quantisation import Precision
 from ant_nas.model.tree import Tree
 
+N_FOLLOWERS = {"transformer": 1, "router": 2, "solver": 0}
+
 
 @dataclass(frozen=True, eq=False)
 class Step:
@@ -61,6 +63,13 @@ class Kernel:
         return cls._stacked(parts[0].role, lowered, parts[0].example(), first_step, followers)
 
     @classmethod
+    def as_planned(cls, part: Part, precision: Precision, takes_int8: bool) -> Self:
+        """Return a kernel of the size that an untrained part will have."""
+        with torch.no_grad():
+            lowered = part.as_planned(precision, takes_int8)
+        return cls._stacked(part.role, [lowered], part.example(), 0, [(0,) * N_FOLLOWERS[part.role]])
+
+    @classmethod
     def of_front_end(cls, front_end: FrontEnd) -> Self:
         """The front end is one transformer, which comes before the first step of every tree."""
         return cls._stacked("transformer", [front_end.operations], front_end.example(), 0, [()])
@@ -95,6 +104,8 @@ class Program:
     """The first step of each tree."""
     spreads: tuple[float, ...]
     """Each tree's calibration."""
+    input_exponents: tuple[int | None, ...]
+    """Each tree takes the front end's output rounded to int8 at this scale, or else as floats."""
 
     @classmethod
     def of(cls, trees: Sequence[Tree]) -> Self:
@@ -104,7 +115,7 @@ class Program:
         groups: dict[Hashable, list[Step]] = defaultdict(list)
         for step in steps:  # breadth-first, so that the steps which most inputs take lie together
             steps.extend(step.followers)
-            groups[step.part.kind, step.part.precision].append(step)
+            groups[step.part.kind, step.part.precision, step.part.scales].append(step)
         numbers = {step: n for n, step in enumerate(step for group in groups.values() for step in group)}
         kernels = [
             Kernel.of(
@@ -115,5 +126,11 @@ class Program:
             )
             for group in groups.values()
         ]
+        exponents = tuple(_input_exponent(root.part) for root in roots)
         spreads = tuple(tree.likelihood.spread.item() for tree in trees)
-        return cls(tuple(kernels), tuple(numbers[root] for root in roots), spreads)
+        return cls(tuple(kernels), tuple(numbers[root] for root in roots), spreads, exponents)
+
+
+def _input_exponent(part: Part) -> int | None:
+    scales = part.scales if part.precision == "int8" else None
+    return scales.exponents[0] if scales and scales.takes_int8 else None

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ant_nas.common.errors import InputError
 from ant_nas.model.costs import Cost
+from ant_nas.model.lowered import fixed_point
 from ant_nas.model.lowered.lowering import UnknownLayer, lower
 from ant_nas.model.lowered.operations import Operation, run
 from ant_nas.model.modules import registry
@@ -36,6 +37,8 @@ class Part(nn.Module):
     module: nn.Module
     precision: Precision = "float32"
     """In int8 the weights stay floats, and are rounded on each use."""
+    scales: fixed_point.Scales | None = None
+    """Training for int8 sets them. Without them, each input is rounded at a scale of its own."""
 
     def __init__(self, role: Role, spec: Spec, in_shape: Shape, n_outputs: int = 1) -> None:
         super().__init__()
@@ -67,18 +70,37 @@ class Part(nn.Module):
         goes_both_ways = self.training and self.spec.name == MARGIN
         if self.precision == "float32" or goes_both_ways:
             return self.module(x)
-        return run(self.lowered(self.precision), x)
+        operations = self.lowered(self.precision)
+        return run(fixed_point.for_training(operations) if self.training else operations, x)
 
     def lowered(self, precision: Precision) -> list[Operation]:
         """What it computes in evaluation mode."""
+        if precision == "float32":
+            return self._in_floats()
+        if self.scales is None:
+            return [each.quantised() for each in self._in_floats()]
+        return fixed_point.at_scales(self.with_roundings(self.scales.takes_int8), self.scales.exponents)
+
+    def as_planned(self, precision: Precision, takes_int8: bool) -> list[Operation]:
+        """Return operations of the kinds and sizes that training for `precision` will leave."""
+        if precision == "float32":
+            return self._in_floats()
+        return fixed_point.at_scales(self.with_roundings(takes_int8), exponents=None)
+
+    def _in_floats(self) -> list[Operation]:
         try:
-            operations = lower(self.module, takes_maps=len(self.in_shape) > 1)
+            return lower(self.module, takes_maps=len(self.in_shape) > 1)
         except UnknownLayer as layer:
             raise InputError(
                 f"The {self.role} {self.spec.name!r} has the layer {layer}, which ant-nas cannot write as C, "
                 "quantise or count the bytes of. It still exports to ONNX."
             ) from None
-        return operations if precision == "float32" else [each.quantised() for each in operations]
+
+    def with_roundings(self, takes_int8: bool) -> list[Operation]:
+        is_transformer = self.role == "transformer"
+        return fixed_point.with_roundings(
+            self._in_floats(), takes_int8=takes_int8, is_transformer=is_transformer
+        )
 
     def train(self, mode: bool = True) -> Self:
         """A module whose parameters are all frozen, such as a pretrained one, keeps its statistics too."""

@@ -34,6 +34,7 @@ _problems: dict[str, Problem] = {}
 _UNSUPPORTED = {
     "grow_from": "it cannot hold a saved tree",
     "max_bytes": "a choice for one node cannot keep the whole tree within max_bytes",
+    "max_ram": "a choice for one node does not know the size of its input",
     "max_mean_macs": "it has no exits",
     "max_terms": "a readable tree's terms are solved for, and are no choices",
     "backbone": "it has no pretrained stages",

@@ -71,7 +71,7 @@ def measure(model: ant_nas.Model, folder: Path, inputs: np.ndarray, *options: st
 def one_layer(shape: tuple[int, ...], width: int, kernel: tuple[int, int], stride: int, out: Path) -> float:
     """Subtract a model that ends with the layer's input from one that goes on through the layer."""
     images = np.random.default_rng(0).integers(256, size=(64, *shape[1:], 1), dtype=np.uint8)
-    problem = load_problem("images", {"data.image_size": list(shape[1:])}, (images, np.arange(64) % 2))
+    problem = load_problem("images", {"data": {"image_size": max(shape[1:])}}, (images, np.arange(64) % 2))
     stem = Spec(name="layer").with_options(width=shape[0])
     measured = Spec(name="layer").with_options(width=width, kernel=list(kernel), stride=stride)
     counts = []
@@ -193,9 +193,8 @@ def main() -> None:
         images = np.ascontiguousarray(images.inputs[images.index].numpy())
         timing = partial(against_onnxruntime, ant_nas.load(out / "mnist"), images, out)
         here = kept(out / "here.json", timing)
-        print(
-            f"\nMNIST has {error_of(result):.2%} test error. C gives Python's class for {here['agreement']:.2%}.\n"
-        )
+        print(f"\nMNIST has {error_of(result):.2%} test error.")
+        print(f"C gives Python's class for {here['agreement']:.2%} of the test images.\n")
         first, *_ = here["microseconds"].values()
         rows = [
             [name, f"{each:.0f} µs", f"{each / first:.2f}"] for name, each in here["microseconds"].items()

@@ -11,11 +11,12 @@ from ant_nas.export.c.constants import (
     names,
     pixel_levels,
     preprocessing_arrays,
+    shared_arrays,
     tree_arrays,
 )
 from ant_nas.export.c.inputs import c_input
 from ant_nas.export.c.instructions import n_instructions
-from ant_nas.export.c.layers import FLOAT_BYTES
+from ant_nas.export.c.layers import FLOAT_BYTES, layers_of
 from ant_nas.export.c.workspace import Workspace
 from ant_nas.model.lowered.fixed_point import gives_int8
 from ant_nas.model.lowered.operations import Waves
@@ -25,12 +26,12 @@ from ant_nas.model.quantisation import Precision
 from ant_nas.model.tree import Tree
 
 _LITERAL_BYTES = 1024
-"""Kept free in each tree for the numbers in the code, the activations' tables and alignment."""
+"""Kept free in each tree for the numbers in the code and for alignment, which depend on the compiler."""
 _N_THRESHOLDS_AS_LITERALS = 32
 """So many thresholds fit in that room. More are counted, since growth cannot know that there will be none."""
 _POINTER_BYTES = 8
-_STACK_BYTES = 448
-"""The most that the benchmark has seen a Cortex-M take, at -O2 or -Os, with a fifth to spare."""
+_STACK_BYTES = 512
+"""Under QEMU no model has taken over three quarters of this on a Cortex-M, at -O2 or at -Os."""
 _TRIGONOMETRY_STACK_BYTES = 512
 """newlib takes so much more to reduce a large angle."""
 
@@ -39,6 +40,8 @@ class PartSize(NamedTuple):
     """What one transformer, router or solver will need, once it is trained."""
 
     constants: int
+    shared: dict[str, int]
+    """The bytes of each array that it has in common with other parts."""
     workspace: int
     stack: int
     gives_int8: bool
@@ -63,6 +66,7 @@ class Size:
         has_levels = any(exponent is not None for exponent in program.input_exponents)
         own = sum(_total(kernel_arrays(kernel)) for kernel in program.kernels)
         kernels = kernels_of(program, preprocessing)
+        own += _total(shared_arrays([layer for kernel in kernels for layer in layers_of(kernel)]))
         return cls(
             constants=own + fixed_bytes(preprocessing, len(trees), has_levels=has_levels),
             workspace=Workspace.of(kernels).n_bytes(n_outputs),
@@ -102,6 +106,7 @@ def part_size(part: Part, precision: Precision, takes_int8: bool = False) -> Par
         kernel = Kernel.as_planned(part, precision, takes_int8)
         _part_sizes[key] = PartSize(
             constants=_total(kernel_arrays(kernel)),
+            shared={name: array.nbytes for name, array in shared_arrays(layers_of(kernel)).items()},
             workspace=Workspace.of([kernel]).n_bytes(n_outputs=0),
             stack=_stack_bytes([kernel]),
             gives_int8=precision == "int8" and gives_int8(kernel.operations, takes_int8),

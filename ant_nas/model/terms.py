@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from enum import IntEnum
 
-import numpy as np
-
 MAX_VALUES = 4
 """A term or a question names at most so many of a category's values. More are no longer one thought."""
 FLAG_KNOT = 0.5
@@ -28,11 +26,3 @@ class Term:
     form: Form
     knot: float
     sign: int = 1
-
-    def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        """Return its value [N] for float32 inputs [N, F]."""
-        x = np.sum([inputs[:, feature] for feature in self.features], axis=0, dtype=np.float64)
-        distance = self.sign * (x - np.float32(self.knot))
-        if self.form == Form.STEP:
-            return (distance > 0).astype(np.float64)
-        return np.maximum(distance, 0) if self.form == Form.HINGE else distance

@@ -21,6 +21,7 @@ from ant_nas.model.readable import is_readable, question_of, sum_of
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import mean_expectation, scan
 from ant_nas.predictor.shapley import shapley_values
+from ant_nas.predictor.terms import evaluate_term
 
 
 class Contributions(NamedTuple):
@@ -110,7 +111,9 @@ class _Reading:
             each.double().numpy() for each in (module.weight, module.means, module.bounds)
         )
         x = self.x[here]
-        values = np.array([term(x) for term in module.terms]).reshape(module.n_terms, len(here))
+        values = np.array([evaluate_term(term, x) for term in module.terms]).reshape(
+            module.n_terms, len(here)
+        )
         changes = (values - means[:, None])[..., None] * weight.T[:, None]
         mean = _mean_outputs(leaf)
         unbounded = module.bias.double().numpy() + values.T @ weight.T

@@ -44,7 +44,12 @@ def test_the_zoo_has_every_built_in_module():
         if not registry.provider(role, name)
     }
     absent = built_in - {(part.role, part.spec.name) for part in parts}
-    assert absent == {("solver", "ant_nas.teacher"), ("transformer", "timm_stages")}
+    tested_with_readable_trees = {("router", "question"), ("solver", "terms")}
+    assert absent == {
+        ("solver", "ant_nas.teacher"),
+        ("transformer", "timm_stages"),
+        *tested_with_readable_trees,
+    }
 
 
 @pytest.mark.parametrize("precision", ["float32", "int8", "dynamic"])

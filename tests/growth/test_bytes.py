@@ -27,7 +27,7 @@ def bytes_of(model):
 @pytest.mark.parametrize("seed", range(6))
 def test_growth_fills_a_cap_and_never_passes_it(seed):
     pick = random.Random(seed)
-    cap = pick.randint(1_800, 3_000)
+    cap = pick.randint(2_100, 3_300)
     settings = QUICK | {"growth.fixed": True, "growth.max_leaves": 200, "refinement.prune_below": 0}
     settings |= {
         "growth.min_steps": 1,

@@ -32,7 +32,7 @@ def test_growth_never_passes_a_cap_that_binds(seed):
     settings |= {"growth.min_steps": 1, "refinement.min_steps": 1, "refinement.prune_below": 0}
     precision = ["float32", "int8"][seed // 2 % 2]
     cap = (
-        pick.randint(600, 700)
+        pick.randint(660, 760)
         if seed % 2 == 0
         else pick.randint(1_300, 1_800) * (1 + 3 * (precision != "int8"))
     )
@@ -56,13 +56,13 @@ def test_a_search_meets_both_caps_and_its_c_has_the_reported_score(here, capsys)
     np.savez("train.npz", x=images[:120], y=y[:120])
     np.savez("test.npz", x=images[120:], y=y[120:])
     flags = ["--data", "train.npz", "--test-data", "test.npz", "--trials", "1", "--out", "run", *QUICK_FLAGS]
-    assert main(["search", *flags, "--max-ram", "1KB", "--max-bytes", "3KB", "--precision", "int8"]) == 0
+    assert main(["search", *flags, "--max-ram", "1100", "--max-bytes", "3KB", "--precision", "int8"]) == 0
     best = json.loads((here / "run/result.json").read_text())["best"]
-    assert best["working_bytes"] <= 1000
+    assert best["working_bytes"] <= 1100
     assert best["bytes"] <= 3000
     assert f"about {best['instructions']:,} instructions" in capsys.readouterr().out
     assert main(["export", "run", "--output", "model.c"]) == 0
-    assert f"RAM: {best['working_bytes']} bytes" in (here / "model.h").read_text()
+    assert f"RAM: {best['working_bytes']:,} bytes" in (here / "model.h").read_text()
     outputs = run_here(here, images[120:], *SANITIZERS)[1]
     nll = -np.log(outputs[np.arange(40), y[120:]]).mean()
     assert nll == pytest.approx(best["test"]["single"]["nll"], rel=1e-4)

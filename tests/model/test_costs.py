@@ -19,9 +19,10 @@ BUILT_IN = [
 
 @pytest.mark.parametrize(("role", "name"), BUILT_IN)
 def test_a_built_in_module_has_the_multiply_accumulates_that_torch_counts(role, name):
-    part = Part(role, Spec(name=name), (3, 9, 6), n_outputs=4 if role == "solver" else 1).eval()
+    shape = (7,) if name in ("question", "terms") else (3, 9, 6)
+    part = Part(role, Spec(name=name), shape, n_outputs=4 if role == "solver" else 1).eval()
     with FlopCounterMode(display=False) as counter:
-        part(torch.zeros(1, 3, 9, 6))
+        part(torch.zeros(1, *shape))
     assert part.cost["macs"] == counter.get_total_flops() // 2
 
 

@@ -11,6 +11,7 @@ from ant_nas.data.tables.columns import DateColumn, NumberColumn, TimeColumn
 from ant_nas.data.tables.knots import knots_of, roundest
 from ant_nas.model.terms import Form, Term
 from ant_nas.predictor.cells import value_text
+from ant_nas.predictor.terms import evaluate_term
 from ant_nas.training.terms.formulas import solve, values_of
 from ant_nas.training.terms.offers import MIN_SUPPORT
 from ant_nas.training.terms.questions import promising_questions
@@ -38,7 +39,7 @@ def terms_of_numbers(sample):
     for number in sample.vocabulary.numbers:
         yield Term((number.feature,), Form.LINE, number.typical)
         for knot in number.knots.tolist():
-            above = sample.weights @ Term((number.feature,), Form.STEP, knot)(sample.inputs)
+            above = sample.weights @ evaluate_term(Term((number.feature,), Form.STEP, knot), sample.inputs)
             if min(above, sample.weights.sum() - above) >= MIN_SUPPORT:
                 forms = [(Form.STEP, 1), (Form.HINGE, 1), (Form.HINGE, -1)]
                 yield from (Term((number.feature,), form, knot, sign) for form, sign in forms)
@@ -65,7 +66,7 @@ def test_a_questions_score_is_what_refitting_both_sides_saves(seed):
     ranked = promising_questions(sample, values_of(terms, sample.inputs), sample.weights, sample.targets, 10)
     assert len(ranked) == 5
     for score, question in ranked:
-        goes_right = question(sample.inputs) > 0
+        goes_right = evaluate_term(question, sample.inputs) > 0
         sides = sum(squares(terms, sample.take(here)) for here in (goes_right, ~goes_right))
         assert score == pytest.approx(squares(terms, sample) - sides, rel=0.02, abs=0.02)
 

@@ -77,7 +77,7 @@ def tabulated(layers: Iterable[Layer]) -> dict[str, Tabulated]:
 
 
 def shared_arrays(layers: Sequence[Layer]) -> Arrays:
-    """What all the int8 layers have in common. It fits the room that is kept for the code's numbers."""
+    """What all the int8 layers have in common."""
     arrays = {name: each.table.numpy().astype(np.uint8) for name, each in tabulated(layers).items()}
     has_products = any(isinstance(layer, Int8Product) for layer in layers)
     return arrays | {"overread": np.zeros(_OVERREAD_BYTES, np.int8)} if has_products else arrays

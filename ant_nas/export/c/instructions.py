@@ -19,39 +19,39 @@ from ant_nas.model.lowered.program import Kernel, Program
 Work = Mapping[str, float]
 
 PRICES: dict[str, float] = {
-    "step": 30,
-    "moved byte": 2,
-    "pixel": 6,
+    "step": 10,
+    "moved byte": 2.4,
+    "pixel": 9.5,
     "feature": 12,
-    "output": 45,
-    "quad for four outputs": 26,
+    "output": 91,
+    "quad for four outputs": 25,
     "quad for one output": 11,
     "block": 30,
-    "sum": 4,
-    "patch row": 10,
-    "patch byte": 0.5,
-    "border patch": 100,
-    "depthwise tap": 3.3,
-    "stored int8": 8,
-    "pooled sum": 6,
-    "tabulated": 14,
-    "pooled int8": 5,
-    "converted": 10,
-    "float product": 3,
-    "float loop": 10,
-    "float depthwise tap": 7,
-    "rescaled product": 4,
-    "rescaled input": 15,
-    "float value": 6,
-    "float tap": 10,
-    "pooled float": 10,
-    "relu": 7,
-    "silu": 35,
-    "gelu": 70,
-    "tanh": 90,
-    "bent": 35,
-    "ramp": 12,
-    "cosine": 90,
+    "sum": 6.3,
+    "patch row": 13,
+    "patch byte": 0.6,
+    "border patch": 20,
+    "depthwise tap": 4.2,
+    "stored int8": 11,
+    "pooled sum": 10,
+    "tabulated": 20,
+    "pooled int8": 5.8,
+    "converted": 9.3,
+    "float product": 2.9,
+    "float loop": 4,
+    "float depthwise tap": 4.2,
+    "rescaled product": 4.6,
+    "rescaled input": 7.1,
+    "float value": 8.4,
+    "float tap": 15,
+    "pooled float": 5.9,
+    "relu": 6.9,
+    "silu": 39,
+    "gelu": 36,
+    "tanh": 97,
+    "bent": 31,
+    "ramp": 13,
+    "cosine": 82,
 }
 _DIGITS = 2
 
@@ -63,7 +63,7 @@ def n_instructions(program: Program, preprocessing: Preprocessing, n_outputs: in
 
 
 def work_of(program: Program, preprocessing: Preprocessing, n_outputs: int) -> Work:
-    by_step = {}
+    by_step: dict[int, tuple[Counter[str], tuple[int, ...]]] = {}
     for kernel in program.kernels:
         work = _of_kernel(kernel)
         by_step |= {
@@ -140,7 +140,7 @@ def _of_int8_product(layer: Int8Product) -> Work:
 
 def _of_float_product(layer: Layer, product: ops.Product) -> Work:
     width, depth, *window = product.weight.shape[1:]
-    n_taps = layer.n_out // width * math.prod(window)
+    n_taps: float = layer.n_out // width * math.prod(window)
     if window:  # Taps that fall into the padding are skipped.
         lengths = zip(layer.in_shape[1:], window, strict=True)
         n_taps *= math.prod(

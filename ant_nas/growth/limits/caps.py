@@ -57,8 +57,9 @@ class ByteCap(Cap):
         return fixed_bytes(preprocessing, has_levels=_takes_int8(self)) if preprocessing else 0
 
     def usage(self, subtree: Node, site: Site) -> int:
-        parts = [*site.others, *subtree.parts]
-        return self._fixed + sum(part_size(part, self.precision).constants for part in parts)
+        sizes = [part_size(part, self.precision) for part in [*site.others, *subtree.parts]]
+        shared = {name: n_bytes for size in sizes for name, n_bytes in size.shared.items()}
+        return self._fixed + sum(size.constants for size in sizes) + sum(shared.values())
 
 
 class RamCap(Cap):
@@ -91,10 +92,10 @@ class RamCap(Cap):
     def _input(self) -> PartSize:
         preprocessing = self.signature.preprocessing
         if preprocessing is None:
-            return PartSize(0, 0, 0, gives_int8=False)
+            return PartSize(0, {}, 0, 0, gives_int8=False)
         kernels = [] if _takes_int8(self) else [Kernel.of_front_end(preprocessing.inputs.front_end())]
         workspace = Workspace.of(kernels).n_bytes(n_outputs=0)
-        return PartSize(0, workspace, input_stack_bytes(preprocessing), _takes_int8(self))
+        return PartSize(0, {}, workspace, input_stack_bytes(preprocessing), _takes_int8(self))
 
     def _sizes(self, subtree: Node, site: Site) -> Iterator[tuple[Part, PartSize]]:
         """Go down from the root, since a module's input is int8 or not by what is above it."""

@@ -188,7 +188,7 @@ def _take_tail(rest: list[Operation], keeps_int8: bool) -> list[Operation]:
 def at_scales(operations: Sequence[Operation], exponents: Sequence[int] | None) -> list[Operation]:
     """Fill in what `with_roundings` left open, and round the weights. Sizes don't depend on `exponents`."""
     remaining: Iterator[int] = repeat(0) if exponents is None else iter(exponents)
-    result = []
+    result: list[Operation] = []
     exponent = 0
     for operation in operations:
         if isinstance(operation, Round) and is_to_int8(operation):

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from ant_nas.model.terms import Term
+from ant_nas.predictor.terms import evaluate_term
 from ant_nas.training.terms.losses import Loss
 from ant_nas.training.terms.vocabulary import Sample
 
@@ -41,7 +42,7 @@ class Formula:
 
 
 def values_of(terms: Sequence[Term], inputs: np.ndarray) -> np.ndarray:
-    return np.array([term(inputs) for term in terms]).reshape(len(terms), len(inputs))
+    return np.array([evaluate_term(term, inputs) for term in terms]).reshape(len(terms), len(inputs))
 
 
 def solve(terms: Sequence[Term], sample: Sample, loss: Loss, outputs: np.ndarray) -> Formula:

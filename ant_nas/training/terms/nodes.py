@@ -13,6 +13,7 @@ from ant_nas.model.nodes import Branch, Node, NodePath
 from ant_nas.model.readable import question_of, sum_of
 from ant_nas.model.terms import Term
 from ant_nas.model.tree import Tree
+from ant_nas.predictor.terms import evaluate_term
 from ant_nas.training.loop import place
 from ant_nas.training.terms.formulas import Formula
 from ant_nas.training.terms.losses import SquaredError
@@ -72,7 +73,9 @@ def outputs_of(node: Node, inputs: np.ndarray) -> np.ndarray:
     if not isinstance(node, Branch):
         return formula_of(node)(inputs)
     return np.where(
-        question_of(node)(inputs) > 0, outputs_of(node.right, inputs), outputs_of(node.left, inputs)
+        evaluate_term(question_of(node), inputs) > 0,
+        outputs_of(node.right, inputs),
+        outputs_of(node.left, inputs),
     )
 
 
@@ -80,7 +83,7 @@ def samples_at(node: Node, sample: Sample, path: NodePath = "") -> Iterator[tupl
     """Yield each node with its rows, parents first. A question may be changed when its branch is yielded."""
     yield path, node, sample
     if isinstance(node, Branch):
-        goes_right = question_of(node)(sample.inputs) > 0
+        goes_right = evaluate_term(question_of(node), sample.inputs) > 0
         yield from samples_at(node.left, sample.take(~goes_right), path + "L")
         yield from samples_at(node.right, sample.take(goes_right), path + "R")
 
@@ -88,5 +91,5 @@ def samples_at(node: Node, sample: Sample, path: NodePath = "") -> Iterator[tupl
 def sample_at(tree: Tree, path: NodePath, sample: Sample) -> Sample:
     here = np.ones(len(sample), bool)
     for branch, turn in zip(tree.branches_above(path), path, strict=True):
-        here &= (question_of(branch)(sample.inputs) > 0) == (turn == "R")
+        here &= (evaluate_term(question_of(branch), sample.inputs) > 0) == (turn == "R")
     return sample.take(here)

@@ -13,6 +13,7 @@ from ant_nas.model.nodes import Branch, Leaf, Node, NodePath
 from ant_nas.model.readable import question_of, sum_of
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import scan
+from ant_nas.predictor.terms import evaluate_term
 from ant_nas.training.terms.formulas import Formula, values_of
 from ant_nas.training.terms.losses import SquaredError
 from ant_nas.training.terms.nodes import built, formula_of, outputs_of, samples_at, set_formula, set_question
@@ -48,7 +49,7 @@ def _improve_question(branch: Branch, sample: Sample, task: Task) -> None:
         task.loss(outputs_of(side, sample.inputs), sample.targets)[0] * sample.weights
         for side in (branch.left, branch.right)
     )
-    standing = np.where(question_of(branch)(sample.inputs) > 0, right, left).sum()
+    standing = np.where(evaluate_term(question_of(branch), sample.inputs) > 0, right, left).sum()
     found = best_questions(sample, np.column_stack([left, right]), _saved, MIN_LEAF_ROWS)
     if found and found[0][0] + standing > task.penalty:
         set_question(branch, found[0][1])

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ant_nas.model.terms import Term
+from ant_nas.predictor.terms import evaluate_term
 from ant_nas.training.terms.offers import MIN_NOVELTY, NumberTerms, Offer, ValueTerms
 from ant_nas.training.terms.vocabulary import Sample
 
@@ -146,7 +147,7 @@ class Stepwise:
 
     def _extended(self, basis: _Basis, term: Term) -> _Basis | None:
         """Return None for a term that is constant in these rows, or that the others nearly span."""
-        values = term(self._sample.inputs)
+        values = evaluate_term(term, self._sample.inputs)
         if not np.ptp(values):
             return None
         values -= values @ self._shares

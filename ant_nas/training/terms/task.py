@@ -14,6 +14,7 @@ from ant_nas.model.likelihoods import Categorical, Likelihood
 from ant_nas.model.terms import Term
 from ant_nas.model.torch_state import derive, seeded
 from ant_nas.predictor.scoring import likelihood_for
+from ant_nas.predictor.terms import evaluate_term
 from ant_nas.training.settings import TrainingSettings
 from ant_nas.training.terms.formulas import Formula, solve, values_of
 from ant_nas.training.terms.losses import CrossEntropy, Loss, SquaredError
@@ -111,7 +112,7 @@ class Task:
 
         trials = []
         for _, question in ranked[:_N_QUESTIONS_TRIED]:
-            goes_right = question(sample.inputs) > 0
+            goes_right = evaluate_term(question, sample.inputs) > 0
             sides = [(sample.take(here), here) for here in (~goes_right, goes_right)]
             chosen = [
                 (side, Stepwise(side, weights[here], responses[:, here], self.penalty).forward(most))

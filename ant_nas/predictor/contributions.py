@@ -86,7 +86,7 @@ class _Reading:
         def descend(node: Node, here: np.ndarray, above: list[tuple[int, np.ndarray]]) -> None:
             if isinstance(node, Branch):
                 question = question_of(node)
-                goes_right = question(self.x[here]) > 0
+                goes_right = evaluate_term(question, self.x[here]) > 0
                 for child, rows in [(node.left, here[~goes_right]), (node.right, here[goes_right])]:
                     change = _mean_outputs(child) - _mean_outputs(node)
                     descend(child, rows, [*above, (question.features[0], change)])

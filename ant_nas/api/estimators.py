@@ -48,6 +48,9 @@ class _Estimator(BaseEstimator):
     group: str | None = None
     folds: int | None = None
     refit: bool | None = None
+    window: int | str | None = None
+    hop: int | str | None = None
+    rate: float | None = None
 
     def __init__(
         self,
@@ -71,6 +74,9 @@ class _Estimator(BaseEstimator):
         group: str | None = None,
         folds: int | None = None,
         refit: bool | None = None,
+        window: int | str | None = None,
+        hop: int | str | None = None,
+        rate: float | None = None,
         set: Mapping[str, Any] | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -93,6 +99,9 @@ class _Estimator(BaseEstimator):
         self.group = group
         self.folds = folds
         self.refit = refit
+        self.window = window
+        self.hop = hop
+        self.rate = rate
         self.set = set
         self.random_state = random_state
 
@@ -111,7 +120,9 @@ class _Estimator(BaseEstimator):
         names = {*inspect.signature(_Estimator).parameters, "class_weight"}
         options = {name: getattr(self, name) for name in names if name in OPTIONS}
         trials = options.pop("trials")
-        if getattr(x, "ndim", 2) > 2 and self.study == "tabular":
+        if self.study == "tabular" and (self.window or self.hop or self.rate):
+            options["study"] = "signals"
+        elif self.study == "tabular" and getattr(x, "ndim", 2) > 2:
             options["study"] = "images"
         options.update(data=(x, y), task=task, seed=seed, weight=sample_weight, groups=groups)
         if isinstance(self.class_weight, Mapping):
@@ -219,6 +230,9 @@ class ANTClassifier(ClassifierMixin, _Estimator):
         folds: Into how many folds to cut the rows, to score the chosen configuration again. `folds_` has the
             scores. It needs `trials` or `time`.
         refit: Whether to train the model on the validation rows too, once they have scored it.
+        window: For signals: what one answer is for, as a number of samples or as text such as "2.56s".
+        hop: How far apart the windows of a recording begin, in the same form.
+        rate: The samples a second. Audio, and a table that has times, are resampled to it.
         set: Dotted keys of the study and their values, as a mapping or as "KEY=VALUE" strings.
         random_state: Seeds both the growth and the split that holds validation rows out.
 
@@ -253,6 +267,9 @@ class ANTClassifier(ClassifierMixin, _Estimator):
         group: str | None = None,
         folds: int | None = None,
         refit: bool | None = None,
+        window: int | str | None = None,
+        hop: int | str | None = None,
+        rate: float | None = None,
         set: Mapping[str, Any] | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -340,6 +357,9 @@ class ANTRegressor(RegressorMixin, _Estimator):
         folds: Into how many folds to cut the rows, to score the chosen configuration again. `folds_` has the
             scores. It needs `trials` or `time`.
         refit: Whether to train the model on the validation rows too, once they have scored it.
+        window: For signals: what one answer is for, as a number of samples or as text such as "2.56s".
+        hop: How far apart the windows of a recording begin, in the same form.
+        rate: The samples a second. Audio, and a table that has times, are resampled to it.
         set: Dotted keys of the study and their values, as a mapping or as "KEY=VALUE" strings.
         random_state: Seeds both the growth and the split that holds validation rows out.
 

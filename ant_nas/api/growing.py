@@ -30,6 +30,9 @@ def grow(
     val_data: Any = None,
     target: str | Sequence[str] | None = None,
     task: Task | None = None,
+    window: int | str | None = None,
+    hop: int | str | None = None,
+    rate: float | None = None,
     time: float | str | None = None,
     device: str = "auto",
     seed: int | None = None,
@@ -63,6 +66,9 @@ def grow(
         val_data: The validation rows, in any such form. By default they are held out of `data`.
         target: The column or columns to predict.
         task: "classification" or "regression". By default it is inferred from the target.
+        window: For signals: what one answer is for, as a number of samples or as text such as "2.56s".
+        hop: How far apart the windows of a recording begin, in the same form.
+        rate: The samples a second. Audio, and a table that has times, are resampled to it.
         time: A limit in seconds, or as text such as "10m". The study's own limit does not apply.
         device: "auto", "cpu", "cuda", "cuda:0,1" or "mps".
         seed: What training's randomness derives from. By default 0.

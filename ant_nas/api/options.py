@@ -28,6 +28,7 @@ _KEYS = {
     "task": "data.task",
     "class_weight": "data.class_weight",
     "group": "split.group",
+    **{name: f"data.{name}" for name in ("window", "hop", "rate")},
     **{
         name: name
         for name in ("trials", "time", "seed", "precision", "backbone", "frontier", "folds", "refit")
@@ -47,6 +48,9 @@ class SearchOptions:
     test_data: Any = None
     target: str | Sequence[str] | None = None
     task: Task | None = None
+    window: int | str | None = None
+    hop: int | str | None = None
+    rate: float | None = None
     name: str | None = None
     out: str | os.PathLike[str] | None = None
     storage: str | None = None

@@ -79,6 +79,9 @@ def run_search(
     test_data: Any = None,
     target: str | Sequence[str] | None = None,
     task: Task | None = None,
+    window: int | str | None = None,
+    hop: int | str | None = None,
+    rate: float | None = None,
     name: str | None = None,
     out: str | os.PathLike[str] | None = None,
     storage: str | None = None,
@@ -120,6 +123,9 @@ def run_search(
         test_data: The test rows. By default the test part of `data`, or a fifth of it.
         target: The column or columns to predict.
         task: "classification" or "regression". By default it is inferred from the target.
+        window: For signals: what one answer is for, as a number of samples or as text such as "2.56s".
+        hop: How far apart the windows of a recording begin, in the same form.
+        rate: The samples a second. Audio, and a table that has times, are resampled to it.
         name: The run's name in the database. By default the study's or the data's.
         out: The run's folder. By default runs/NAME.
         storage: A database's URL. By default $ANT_NAS_STORAGE, or SQLite in the run's folder.

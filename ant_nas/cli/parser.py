@@ -115,7 +115,7 @@ def _add_search(parser: argparse.ArgumentParser, *, workers: bool = True) -> Cal
     add(
         "--study",
         metavar="NAME|FILE.yaml",
-        help="see `ant-nas list`; default: images or tabular, by the data",
+        help="see `ant-nas list`; default: images, signals or tabular, by the data",
     )
     add("--data", metavar="PATH", help="a table, class folders, .npz, .mat, IDX files or a torchvision root")
     add("--val-data", metavar="PATH", help="default: held out of --data")
@@ -125,6 +125,11 @@ def _add_search(parser: argparse.ArgumentParser, *, workers: bool = True) -> Cal
     add("--metric", metavar="NAME", help="what ranks trees, such as balanced_error, f1 or mae; default: nll")
     add("--weight", metavar="COLUMN", help="the column that says how much each row counts")
     add("--class-weight", choices=["balanced"], help="make every class count the same in all")
+
+    add = parser.add_argument_group("signals").add_argument
+    add("--window", metavar="2.56s|128", help="what one answer is for, in seconds or samples")
+    add("--hop", metavar="1.28s|64", help="how far apart windows begin; default: half a window, less for clips")
+    add("--rate", type=float, metavar="HERTZ", help="default: the data's own, and at most 16000 for audio")
 
     add = parser.add_argument_group("how to score").add_argument
     add("--group", metavar="COLUMN", help="keep each group in one split; for files, a regular expression")
@@ -142,7 +147,7 @@ def _add_search(parser: argparse.ArgumentParser, *, workers: bool = True) -> Cal
     )
     add("--max-path-params", type=_positive, metavar="N", help="cap on every path's parameters")
     add("--max-path-macs", type=_positive, metavar="N", help="cap on every path's multiply-accumulates")
-    add("--max-mean-macs", type=_positive, metavar="N", help="cap on their mean; easy images exit early")
+    add("--max-mean-macs", type=_positive, metavar="N", help="cap on their mean; easy inputs exit early")
     add("--max-bytes", metavar="64KB", help="cap on all the constants of the model as C")
     add("--max-ram", metavar="8KB", help="cap on all the working memory of one prediction in C")
     add("--max-terms", type=_positive, metavar="N", help="a readable tree, with so many terms on a path")
@@ -174,7 +179,7 @@ def _with_model(parser: argparse.ArgumentParser, *, data: bool) -> argparse.Argu
     parser.add_argument("model", metavar="MODEL", help="a model's folder, or a run's")
     if data:
         parser.add_argument(
-            "--data", required=True, metavar="PATH", help="a table, an image or a folder of images"
+            "--data", required=True, metavar="PATH", help="a table, an image, a recording or a folder"
         )
         parser.add_argument(
             "--set",

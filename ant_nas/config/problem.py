@@ -22,7 +22,9 @@ from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.readers import ReadOptions, read
 from ant_nas.data.readers.standard import read_standard
 from ant_nas.data.rows import Rows
-from ant_nas.data.settings import DataSettings
+from ant_nas.data.settings import DataSettings, SplitSettings
+from ant_nas.data.signals.encoding import SignalEncoding
+from ant_nas.data.signals.recordings import SIGNALS
 from ant_nas.growth.layouts.feasibility import check_feasible
 from ant_nas.growth.origin import load_origin, load_saved
 from ant_nas.growth.settings import NO_TEACHER, OWN_TEACHER
@@ -87,8 +89,11 @@ def load_problem(
         name = load_saved(saved_at)[1].inputs.study
     if name is None and overrides.get("backbone"):
         name = ImageEncoding.study
+    given = DataSettings.parse(overrides.get("data") or {}, "data")
+    if name is None and given.describes_signals:
+        name = SignalEncoding.study
     if name is None:
-        source = _read(data, DataSettings.parse(overrides.get("data") or {}, "data"), begun_with)
+        source = _read(data, given, SplitSettings.parse(overrides.get("split") or {}, "split"), begun_with)
         name = _kind_of(source).study
     study = load_study(os.fspath(name), overrides, on_gpu=on_gpu)
     if study.settings.data.task != "regression":  # until the data is read, take it for classes
@@ -96,7 +101,14 @@ def load_problem(
     budget = budget.limited_to(study.settings.time) if budget and not on_gpu else UNLIMITED
     settings = study.settings.data
     saved = load_saved(study.settings.grow_from)[1] if study.settings.grow_from else None
-    source = source or _read(data, settings, saved or begun_with, backbone_sizing(study, budget))
+    if settings.describes_signals and settings.kind != SIGNALS:
+        raise InputError(
+            f"--window, --hop, --rate and data.background are for signals, and the study {study.name!r} is not. "
+            "Leave --study out, or set data.kind=signals."
+        )
+    source = source or _read(
+        data, settings, study.settings.split, saved or begun_with, backbone_sizing(study, budget)
+    )
     _check_kind(source, study, saved)
 
     has_users_teacher = study.settings.teacher not in (NO_TEACHER, OWN_TEACHER)
@@ -144,9 +156,10 @@ def _check_kind(source: Source, study: StudyConfig, saved: Preprocessing | None)
 
 
 def _read(
-    data: Any, settings: DataSettings, saved: Preprocessing | None = None, sizing: Sizing | None = None
+    data: Any, settings: DataSettings, split: SplitSettings, saved: Preprocessing | None = None, sizing: Sizing | None = None
 ) -> Source:
     options = saved.read_options(settings) if saved else ReadOptions.for_training(settings)
+    options = replace(options, split=split)
     if sizing and not saved:
         options = replace(options, sizing=sizing, kind=None)
     data = settings.path if data is None else data

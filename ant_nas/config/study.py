@@ -13,6 +13,7 @@ from ant_nas.config.space import Space
 from ant_nas.config.study_files import Layer, Study, read_study
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.kinds import KINDS
+from ant_nas.data.signals.recordings import SIGNALS
 from ant_nas.growth.limits import CAPS
 from ant_nas.growth.limits.axes import AXES
 from ant_nas.growth.plan import Plan
@@ -120,7 +121,10 @@ def _room_for_own_modules(study: Study, layers: list[Layer], merged: Layer) -> L
     )
     if own.get("backbone") or not is_replaced:
         return {}
-    is_table = flatten(merged).get("data.kind") == "table"
+    kind = flatten(merged).get("data.kind")
+    if kind == SIGNALS:  # Their root is the front end, which any transformer may follow.
+        return {}
+    is_table = kind == "table"
     changes: Layer = (
         {} if is_table else {"growth": {"root_transformers": own.get("growth.root_transformers", 1)}}
     )

@@ -8,9 +8,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from ant_nas.common.errors import InputError, listing
-from ant_nas.data.examples import Examples
-from ant_nas.data.readers.groups import GIVEN_GROUPS
+from ant_nas.common.errors import InputError, count, listing
+from ant_nas.data.examples import GIVEN_GROUPS, Blocks, Examples
 from ant_nas.data.rows import RowNames, Rows
 from ant_nas.data.settings import SplitSettings
 from ant_nas.data.tables.dates import looks_like_dates, read_dates
@@ -18,6 +17,9 @@ from ant_nas.data.tables.numbers import read_numbers
 from ant_nas.data.tables.table import Table
 
 log = logging.getLogger(__name__)
+
+_MIN_BLOCKS = 4
+"""Two classes need one each for training, and validation and the test need one."""
 
 
 @dataclass(frozen=True)
@@ -30,22 +32,39 @@ class Dependence:
     group_column: str | None = None
     """It is the file's own spelling of the column's name, or else the pattern for the files' names."""
     time_column: str | None = None
+    blocks: Blocks | None = None
+    """These are the groups, if the user has named none."""
 
     @classmethod
     def read(cls, examples: Examples, rows: np.ndarray, split: SplitSettings) -> Self:
         """Only `rows` will be used, so only they need a time."""
         inputs = examples.inputs
         numbers = inputs.frame.index if isinstance(inputs, Table) else pd.RangeIndex(1, len(inputs) + 1)
-        dependence = cls(RowNames(examples.origin, numbers, inputs.files))
+        dependence = cls(RowNames(examples.origin, numbers, inputs.files, places=examples.places))
         if examples.annotations and examples.annotations.find(GIVEN_GROUPS):
             if split.group:
                 raise InputError("Give either group, which names a column, or groups, but not both.")
             dependence = dependence._grouped(examples.annotations, GIVEN_GROUPS)
         elif split.group:
             dependence = dependence._grouped(*_group_column(examples, split.group))
+        elif blocks := examples.blocks:
+            names = replace(dependence.names, groups=[f"block {n + 1}" for n in range(blocks.numbers.max() + 1)])
+            dependence = replace(dependence, names=names, groups=blocks.numbers, blocks=blocks)
         if split.time:
             dependence = dependence._timed(*_column(examples, split.time, "split.time"), rows)
         return dependence
+
+    def apart(self, rows: np.ndarray) -> np.ndarray:
+        """Return those of the rows that lie within one block."""
+        if self.blocks is None:
+            return rows
+        kept = rows[~self.blocks.straddles[rows]]
+        if (n_blocks := len(np.unique(self.blocks.numbers[kept]))) < _MIN_BLOCKS:
+            raise InputError(
+                f"{self.names.origin} has only {count(n_blocks, 'stretch', 'stretches')} of windows that share no "
+                "samples, which is too few to split. Record more, or lower --window."
+            )
+        return kept
 
     def applied(self, rows: Rows) -> Rows:
         index = rows.index.numpy()

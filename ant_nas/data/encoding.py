@@ -67,6 +67,10 @@ class Encoding(Schema, ABC):
     def front_end(self) -> FrontEnd:
         """Lower the rest of the preprocessing, which runs on each batch and inside every export."""
 
+    def graph_front_end(self) -> FrontEnd:
+        """Return the front end of an exported graph, if that takes its input in another layout."""
+        return self.front_end()
+
     def feature_layout(self) -> FeatureLayout | None:
         """Return where the categories and the flags lie among the front end's outputs, if there are any."""
         return None

@@ -5,8 +5,13 @@ from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
 import numpy as np
+import pandas as pd
 
 from ant_nas.data.tables.table import Table
+
+GIVEN_GROUPS = "groups="
+"""Groups that come as an array have this name among the annotations. Messages call them so, and no
+file's column is likely to be."""
 
 
 class Inputs(Protocol):
@@ -34,6 +39,15 @@ class Images:
 
 
 @dataclass(frozen=True)
+class Blocks:
+    """Rows that share samples, and must stay in one split even if the user names no groups."""
+
+    numbers: np.ndarray
+    straddles: np.ndarray
+    """It marks the rows that share samples with the block before theirs too, and so fit no split."""
+
+
+@dataclass(frozen=True)
 class Examples:
     origin: str
     """What to call the data in a message."""
@@ -46,6 +60,9 @@ class Examples:
     """How much each row counts, where that is not a column of `inputs`."""
     annotations: Table | None = None
     """Columns that lie beside the inputs and are no features. A group or a time may be among them."""
+    places: pd.DataFrame | None = None
+    """Where each input lies in the user's data, if it is a window and no row of that."""
+    blocks: Blocks | None = None
 
     def __len__(self) -> int:
         return len(self.inputs)

@@ -6,11 +6,12 @@ from typing import TypeVar
 from ant_nas.common.errors import InputError, suggest
 from ant_nas.data.encoding import Encoding
 from ant_nas.data.images.encoding import ImageEncoding
+from ant_nas.data.signals.encoding import SignalEncoding
 from ant_nas.data.tables.encoding import TableEncoding
 
 T = TypeVar("T")
 
-KINDS: dict[str, type[Encoding]] = {"images": ImageEncoding, "table": TableEncoding}
+KINDS: dict[str, type[Encoding]] = {"images": ImageEncoding, "signals": SignalEncoding, "table": TableEncoding}
 
 
 def kind_named(name: str) -> type[Encoding]:

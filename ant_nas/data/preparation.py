@@ -72,8 +72,9 @@ def prepare(
 
     examples = replace(examples, inputs=inputs)
     dependence = Dependence.read(examples, rows, split)
+    rows = dependence.apart(rows)
     strata = labels_in(targets)[0] if task == "classification" else None
-    splitter = Splitter(split.seed, strata, dependence.groups, dependence.times)
+    splitter = Splitter(split.seed, strata, dependence.groups, dependence.times, bool(dependence.blocks))
     reserved = _reserved_columns(inputs, settings, dependence, weighting)
     if isinstance(inputs, Table) and not saved:
         reserved |= dict.fromkeys(repeated_targets(inputs, targets), "it repeats the target")
@@ -115,7 +116,7 @@ def prepare(
         everything = replace(everything, table=inputs)
 
     def labelled(data: Any, part: str) -> Rows:
-        examples = preprocessing.read(data, part=part, settings=settings)
+        examples = preprocessing.read(data, part=part, settings=settings, split=split)
         rows = with_dependence(preprocessing.labelled(examples), examples, split)
         return (
             replace(rows, table=examples.inputs)
@@ -148,7 +149,9 @@ def prepare(
             name for name, data in [("validation", val_data), ("test", test_data)] if data is not None
         ),
         left_out={name: reserved.get(name, reason) for name, reason in unused.items()},
-        warnings=split_warnings(examples, preprocessing.inputs, train, held_out.take(val_rows), test),
+        warnings=split_warnings(
+            examples, preprocessing.inputs, splitter, train, held_out.take(val_rows), test
+        ),
     )
     for sentence in record.warnings:
         log.warning(sentence)

@@ -15,7 +15,7 @@ from ant_nas.data.examples import Examples
 from ant_nas.data.kinds import kind_named
 from ant_nas.data.readers import ReadOptions, read, read_pieces
 from ant_nas.data.rows import Rows
-from ant_nas.data.settings import DataSettings
+from ant_nas.data.settings import DataSettings, SplitSettings
 from ant_nas.data.split_record import SplitRecord
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.data.tables.table import Table
@@ -43,11 +43,18 @@ class Preprocessing(Schema):
     def encodes_as(self, other: "Preprocessing") -> bool:
         return (self.inputs, self.targets, self.weighting) == (other.inputs, other.targets, other.weighting)
 
-    def read(self, data: Any, *, part: str = "test", settings: DataSettings | None = None) -> Examples:
+    def read(
+        self,
+        data: Any,
+        *,
+        part: str = "test",
+        settings: DataSettings | None = None,
+        split: SplitSettings | None = None,
+    ) -> Examples:
         """Read new data for this model. Of a data set that comes in parts, take `part`."""
         if isinstance(data, Examples):
             return data
-        options = replace(self.read_options(settings), only=part)
+        options = replace(self.read_options(settings), only=part, split=split or SplitSettings())
         return self._recognised(read(data, options).part(part), options)
 
     def read_pieces(self, data: Any, settings: DataSettings | None = None) -> Iterator[Examples]:
@@ -59,11 +66,13 @@ class Preprocessing(Schema):
 
     def read_options(self, settings: DataSettings | None) -> ReadOptions:
         targets = self.targets.columns
+        settings = settings or DataSettings()
+        own = {"target": settings.target or targets, "task": self.targets.task}
         options = ReadOptions(
             columns=targets,
             text_columns=targets if self.targets.task == "classification" else (),
             kind=self.inputs.kind,
-            settings=settings or DataSettings(),
+            settings=settings.model_copy(update=own),
         )
         return self.inputs.read_options(options)
 
@@ -104,9 +113,8 @@ class Preprocessing(Schema):
         table = self.target_table(examples)
         if table is None:
             columns = listing(map(repr, self.targets.columns))
-            needed = (
-                f"the column {columns}" if isinstance(examples.inputs, Table) else "a folder for each class"
-            )
+            has_columns = isinstance(examples.inputs, Table) or examples.annotations is not None
+            needed = f"the column {columns}" if has_columns else "a folder for each class"
             raise InputError(f"{examples.origin} has no targets to compare with: it needs {needed}.")
         present = self.targets.present(table)
         announce_missing_targets(examples.origin, len(present), int(present.sum()))

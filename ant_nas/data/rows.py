@@ -33,6 +33,8 @@ class RowNames:
     """By the numbers in `Rows.groups`."""
     has_dates: bool = False
     """Whether the times are days since 1970."""
+    places: pd.DataFrame | None = None
+    """Where each window lies in its recording."""
 
     def of_times(self, times: np.ndarray) -> np.ndarray:
         """Write dates in ISO 8601, and leave other times as the numbers that they are."""

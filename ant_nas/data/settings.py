@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from ant_nas.common.schema import Schema
+from ant_nas.data.signals.lengths import Length
 
 Task = Literal["classification", "regression"]
 
@@ -25,7 +26,7 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]
 
 
 class DataSettings(Schema):
-    standard: Literal["digits", "mnist", "cifar10", "sarcos"] | None = None
+    standard: Literal["digits", "mnist", "cifar10", "sarcos", "gestures"] | None = None
     kind: str | None = None
     path: str | None = None
     val_path: str | None = None
@@ -44,6 +45,14 @@ class DataSettings(Schema):
     decimal: Literal["point", "comma"] | None = None
     day_first: bool | None = None
     image_size: int = Field(64, ge=1, le=1024)
+    window: Length | None = None
+    hop: Length | None = None
+    rate: float | None = Field(None, gt=0, le=1e7)
+    background: bool = False
+
+    @property
+    def describes_signals(self) -> bool:
+        return bool(self.window or self.hop or self.rate or self.background)
 
 
 class SplitSettings(Schema):
@@ -58,3 +67,9 @@ class AugmentSettings(Schema):
     shift: int = Field(0, ge=0)
     flip: bool = False
     warp: float = Field(0, ge=0, le=0.5)
+    slide: float = Field(0, ge=0, le=0.5)
+    stretch: float = Field(0, ge=0, le=1)
+    gain: float = Field(0, ge=0, le=5)
+    noise: float = Field(0, ge=0, le=10)
+    tilt: float = Field(0, ge=0, le=1)
+    rotate: float = Field(0, ge=0, le=180)

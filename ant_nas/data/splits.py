@@ -8,7 +8,7 @@ import numpy as np
 
 from ant_nas.common.errors import InputError
 
-Method = Literal["random", "group", "time", "group and time"]
+Method = Literal["random", "group", "time", "group and time", "blocks"]
 
 _TOO_FEW_GROUPS = "split.group: there are too few groups to fill all the splits."
 _TOO_FEW_TIMES = "split.time: there are too few distinct times to fill all the splits."
@@ -25,6 +25,8 @@ class Splitter:
     classes: np.ndarray | None = None
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
+    are_blocks: bool = False
+    """Whether the groups are stretches of recordings. Each is mostly of one class, so they are stratified."""
 
     @property
     def are_independent(self) -> bool:
@@ -32,6 +34,8 @@ class Splitter:
 
     @property
     def method(self) -> Method:
+        if self.are_blocks:
+            return "blocks" if self.times is None else "time"
         if self.times is None:
             return "random" if self.groups is None else "group"
         return "time" if self.groups is None else "group and time"
@@ -118,6 +122,9 @@ class Splitter:
             raise InputError(_TOO_FEW_GROUPS)
         n_groups = len(np.unique(groups))
         n_held = min(max(1, round(share * n_groups)), n_groups - 1)
+        if self.are_blocks and self.classes is not None:
+            blocks, firsts = np.unique(groups, return_index=True)
+            return rows[np.isin(groups, self._stratified(blocks, n_held, self.classes[rows[firsts]]))]
         return rows[np.isin(groups, self._random().permutation(np.unique(groups))[:n_held])]
 
     def _stratified(self, rows: np.ndarray, n_held: int, classes: np.ndarray) -> np.ndarray:

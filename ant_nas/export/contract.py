@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from ant_nas.data.encoding import Encoding
 from ant_nas.data.images.encoding import ImageEncoding
+from ant_nas.data.signals.encoding import SignalEncoding
 from ant_nas.data.tables.columns import CategoryColumn, Column, NumberColumn
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.data.tables.numbers import BOOLEANS
@@ -26,8 +27,8 @@ class Entry:
 
     place: int
     name: str
-    type: Literal["number", "boolean", "category", "date", "time", "duration", "pixels", "probability"]
-    dtype: Literal["float32", "uint8", "string"] = "float32"
+    type: Literal["number", "boolean", "category", "date", "time", "duration", "pixels", "channel", "probability"]
+    dtype: Literal["float32", "uint8", "int16", "string"] = "float32"
     unit: str = ""
     scale: float = 1.0
     origin: float = 0.0
@@ -72,6 +73,15 @@ def _of_images(encoding: ImageEncoding) -> list[Entry]:
     return [Entry(0, "image", "pixels", unit=unit, black=encoding.black, white=encoding.white)]
 
 
+def _of_signals(encoding: SignalEncoding) -> list[Entry]:
+    """A place is a channel's position within each sample."""
+    windowing = encoding.windowing
+    if windowing.is_audio:
+        return [Entry(0, "audio", "channel", unit="share of full scale, from -1 to 1")]
+    names = windowing.channels or map(str, range(windowing.n_channels))
+    return [Entry(place, name, "channel", unit="values as in training") for place, name in enumerate(names)]
+
+
 def _of_table(encoding: TableEncoding) -> list[Entry]:
     entries = []
     for place, (column, features) in enumerate(zip(encoding.columns, feature_slices(encoding), strict=True)):
@@ -81,7 +91,7 @@ def _of_table(encoding: TableEncoding) -> list[Entry]:
     return entries
 
 
-_INPUTS: dict[str, Callable[[Any], list[Entry]]] = {"images": _of_images, "table": _of_table}
+_INPUTS: dict[str, Callable[[Any], list[Entry]]] = {"images": _of_images, "signals": _of_signals, "table": _of_table}
 
 
 def _of_column(place: int, column: Column, may_be_boolean: bool) -> Entry:

@@ -25,7 +25,7 @@ def describe(
 ) -> dict[str, Any]:
     inputs = preprocessing.inputs
     targets = preprocessing.targets
-    shape = ["batch", *inputs.front_end().in_shape]
+    shape = ["batch", *inputs.graph_front_end().in_shape]
     feed = {"name": "input", "dtype": "float32", "shape": shape, "kind": inputs.kind, **inputs.describe()}
     feed |= _input_contract(inputs, options)
     answer: dict[str, Any]

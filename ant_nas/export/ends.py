@@ -16,7 +16,7 @@ from ant_nas.model.lowered.operations import Standardise
 
 def front_end_of(encoding: Encoding, *, exact: bool) -> FrontEnd:
     """Return the front end for encoded features. Unless they are `exact`, it first subtracts the origins."""
-    front_end = encoding.front_end()
+    front_end = encoding.graph_front_end()
     if exact or not isinstance(encoding, TableEncoding):
         return front_end
     ones = as_floats([1.0] * len(encoding.features))

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from ant_nas.data.dataset import Dataset
+from ant_nas.data.signals.encoding import SignalEncoding
 from ant_nas.growth.layouts.backbone import Backbone, BackboneTrunk
 from ant_nas.growth.layouts.cascade import CascadeLayout
 from ant_nas.growth.layouts.chain import Layout
 from ant_nas.growth.layouts.readable import ReadableLayout
+from ant_nas.growth.layouts.signals import SignalTrunk
 from ant_nas.growth.layouts.trunks import PackTrunk, Trunk
 from ant_nas.growth.settings import MODULE_ROLES, TreeSettings
 from ant_nas.model.likelihoods import Categorical
@@ -77,6 +79,8 @@ def choose_layout(settings: TreeSettings, signature: Signature) -> Layout:
     trunk = Trunk(settings, signature)
     if backbone := Backbone.of(settings):
         trunk = BackboneTrunk(settings, signature, backbone)
+    elif signature.preprocessing and isinstance(encoding := signature.preprocessing.inputs, SignalEncoding):
+        trunk = SignalTrunk(settings, signature, encoding.windowing)
     elif can_pack and n_levels > _MAX_UNPACKED_LEVELS:
         trunk = PackTrunk(settings, signature)
 

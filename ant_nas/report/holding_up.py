@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ant_nas.common.errors import count, listing
-from ant_nas.data.readers.groups import GIVEN_GROUPS
+from ant_nas.data.examples import GIVEN_GROUPS
 from ant_nas.report.figures import error_text, metric_value
 
 Result = Mapping[str, Any]
@@ -18,6 +18,7 @@ def split_sentences(result: Result) -> list[str]:
     how = {
         "random": "at random",
         "group": f"by {group}, with each group in one split",
+        "blocks": "in stretches, so that windows which share samples are in one split",
         "time": f"by {split['time']!r}, with the latest held out",
         "group and time": f"by {group}, with the groups that begin latest in {split['time']!r} held out",
     }

@@ -12,6 +12,7 @@ from ant_nas.data.flattery.duplicates import share_with_twins
 from ant_nas.data.flattery.identities import identity_columns
 from ant_nas.data.flattery.sequence import follow_each_other, predictive_dates
 from ant_nas.data.rows import Rows
+from ant_nas.data.splits import Splitter
 from ant_nas.data.tables.table import Table
 
 _MIN_ROWS = 100
@@ -23,11 +24,13 @@ _LATE = 0.9
 
 
 def split_warnings(
-    examples: Examples, encoding: Encoding, train: Rows, validation: Rows, test: Rows | None
+    examples: Examples, encoding: Encoding, splitter: Splitter, train: Rows, validation: Rows, test: Rows | None
 ) -> tuple[str, ...]:
     """Say why scores on the held-out rows may not hold for new groups or later times."""
     parts = {"test": test, "validation": validation}
     drawn = [rows for rows in parts.values() if rows and rows.inputs is train.inputs]
+    if splitter.are_blocks:
+        return tuple(_about_owners(examples, train, drawn[0])) if drawn and train.times is None else ()
     if train.groups is not None:
         given = {name: rows for name, rows in parts.items() if rows and rows.inputs is not train.inputs}
         found = [_about_given_groups(train, rows, name) for name, rows in given.items()]
@@ -38,14 +41,18 @@ def split_warnings(
     return tuple(_about_a_random_split(examples, encoding, train, drawn[0]))
 
 
-def _about_a_random_split(examples: Examples, encoding: Encoding, train: Rows, held: Rows) -> list[str]:
-    grouping = _how_to_group(examples)
-    found = [
+def _about_owners(examples: Examples, train: Rows, held: Rows) -> list[str]:
+    return [
         f"{name!r} looks like a person or a device, and the random split puts the rows of one on both sides. "
         f"For scores that hold for new ones, give --group {shlex.quote(name)}."
         for table in tables_of(examples)
         for name in identity_columns(table, train, held)
     ]
+
+
+def _about_a_random_split(examples: Examples, encoding: Encoding, train: Rows, held: Rows) -> list[str]:
+    grouping = _how_to_group(examples)
+    found = _about_owners(examples, train, held)
     if (share := share_with_twins(train, held, encoding)) >= _MIN_TWINNED:
         found.append(
             f"About {share:.0%} of the held-out rows have a near-duplicate among the training rows, so the "

@@ -21,9 +21,13 @@ _MIN_SHARED = 0.2
 """A few people who come twice hardly move a score."""
 
 
+def is_named_like_an_owner(name: str) -> bool:
+    return bool(_IDENTITY.fullmatch(fold(name)))
+
+
 def identity_columns(table: Table, train: Rows, held: Rows) -> list[str]:
     """Return the columns that are named like a person or a device, and whose values are on both sides."""
-    named = [name for name in table.names if _IDENTITY.fullmatch(fold(name))]
+    named = [name for name in table.names if is_named_like_an_owner(name)]
     return [name for name in named if _is_on_both_sides(table, name, train, held)]
 
 

@@ -24,7 +24,7 @@ def sketch(rows: Rows) -> Tensor:
 
 def _sampled(inputs: Tensor) -> Tensor:
     """Return a view with a stride along each axis between the rows and the channels."""
-    if not (n_axes := inputs.ndim - 2):
+    if not (n_axes := sum(length > 1 for length in inputs.shape[1:-1])):
         return inputs
     side = (_MAX_VALUES / inputs.shape[-1]) ** (1 / n_axes)
     strides = [slice(None, None, math.ceil(length / side)) for length in inputs.shape[1:-1]]

@@ -10,8 +10,11 @@ from ant_nas.common.errors import InputError, suggest
 from ant_nas.data.examples import Examples, Source
 from ant_nas.data.readers import archives, folders, in_memory, pictures, table_files, torchvision_roots
 from ant_nas.data.readers.groups import Grouped
-from ant_nas.data.readers.image_lists import with_images
+from ant_nas.data.readers.file_lists import with_files
 from ant_nas.data.readers.options import ReadOptions
+from ant_nas.data.readers.recording_files import AUDIO_SUFFIXES, list_files
+from ant_nas.data.readers.signals import as_windows
+from ant_nas.data.signals.recordings import SIGNALS
 from ant_nas.data.tables.table import Table
 from ant_nas.data.weights import Weighted
 
@@ -20,8 +23,12 @@ __all__ = ["ReadOptions", "read", "read_pieces"]
 
 def read(data: Any, options: ReadOptions) -> Source:
     """Read a file, a folder, or data that is in memory already."""
+    return as_windows(_read_whole(data, options), options)
+
+
+def _read_whole(data: Any, options: ReadOptions) -> Source:
     if isinstance(data, Weighted | Grouped):
-        source = read(data.data, options)
+        source = _read_whole(data.data, options)
         attached = data.attach(source.part("train"))
         return replace(source, train=attached) if source.train else Source(attached)
     (source,) = _sources(data, options, whole=True)
@@ -30,6 +37,8 @@ def read(data: Any, options: ReadOptions) -> Source:
 
 def read_pieces(data: Any, options: ReadOptions) -> Iterator[Source]:
     """As `read`, but a table's file comes in pieces of bounded size."""
+    if options.kind == SIGNALS:  # Windows would be lost between the pieces.
+        return iter([read(data, options)])
     return _sources(data, options, whole=False)
 
 
@@ -59,9 +68,11 @@ def _read_path(path: Path, options: ReadOptions, whole: bool) -> Iterator[Source
             yield archives.READERS[suffix](path, options)
         elif suffix in pictures.SUFFIXES:
             yield Source(pictures.read_files(str(path), [path], [path.name], None, options))
+        elif suffix in AUDIO_SUFFIXES:
+            yield Source(list_files(str(path), [path], [path.name], None, options))
         else:
             for table in table_files.read(path, options, whole=whole):
-                yield Source(with_images(table, path.parent, options))
+                yield Source(with_files(table, path.parent, options))
     except PermissionError as error:
         raise InputError(f"{error.filename or path} cannot be read: permission denied.") from error
 

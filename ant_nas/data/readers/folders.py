@@ -1,4 +1,4 @@
-"""Folders of images: their parts, their classes and their files."""
+"""Folders of images or of recordings: their parts, their classes and their files."""
 
 import logging
 import os
@@ -11,12 +11,14 @@ from pathlib import Path
 from ant_nas.common.errors import InputError, count, listing
 from ant_nas.data.examples import Examples, Images, Source
 from ant_nas.data.images.pixels import Sizing
+from ant_nas.data.readers.media import AUDIO, PICTURES, TABLES, Medium, media_for
 from ant_nas.data.readers.options import ReadOptions
-from ant_nas.data.readers.pictures import SUFFIXES, read_files
 
 log = logging.getLogger(__name__)
 
 _UNSUPPORTED = {".heic", ".heif", ".avif", ".dcm", ".cr2", ".nef", ".dng", ".svg", ".psd"}
+_UNSUPPORTED_AUDIO = {".m4a", ".aac", ".wma", ".amr", ".3gp", ".webm"}
+_INPUT_SUFFIXES = {*PICTURES.suffixes, *AUDIO.suffixes}
 _PARTS = {
     "train": ("train", "training"),
     "validation": ("val", "valid", "validation"),
@@ -36,15 +38,16 @@ def read_folder(folder: Path, options: ReadOptions) -> Source:
     found: dict[str, Examples | None] = {"train": None}
     for part, path in parts.items():
         examples = _read_classes(path, options)
-        if examples.targets is None and part != "train" and options.only is None:
-            log.warning(f"Leaving out {path}, whose images are not in class folders.")
+        has_labels = examples.targets is not None or (options.columns and examples.inputs.kind != "images")
+        if not has_labels and part != "train" and options.only is None:
+            log.warning(f"Leaving out {path}, whose {examples.inputs.kind} are not in class folders.")
             continue
-        assert isinstance(examples.inputs, Images)
-        _, height, width, n_channels = examples.inputs.pixels.shape
         found[part] = examples
-        options = replace(options, sizing=Sizing((n_channels, height, width)))
+        if isinstance(examples.inputs, Images):
+            _, height, width, n_channels = examples.inputs.pixels.shape
+            options = replace(options, sizing=Sizing((n_channels, height, width)))
     if all(examples is None for examples in found.values()):
-        raise InputError(f"{folder} has no images in class folders.")
+        raise InputError(f"{folder} has no images or recordings in class folders.")
     return Source(**found)
 
 
@@ -52,7 +55,7 @@ def _unwrapped(folder: Path) -> Path:
     """An unpacked archive often has one folder that holds all the others."""
     while len(inner := _subfolders(folder)) == 1 and _subfolders(inner[0]):
         if _find_parts(folder) or any(
-            path.suffix.lower() in SUFFIXES for each in (folder, *inner) for path in each.iterdir()
+            path.suffix.lower() in _INPUT_SUFFIXES for each in (folder, *inner) for path in each.iterdir()
         ):
             break
         folder = inner[0]
@@ -98,11 +101,11 @@ def _subfolders(folder: Path) -> list[Path]:
 
 
 def _read_classes(folder: Path, options: ReadOptions) -> Examples:
-    names = _list_pictures(folder)
+    medium, names = _list_inputs(folder, options)
     loose = [name for name in names if "/" not in name]
     if loose and len(loose) < len(names) and options.only is None:
         log.warning(
-            f"{folder}: leaving out {count(len(loose), 'image')} in no class folder: {listing(loose)}."
+            f"{folder}: leaving out {count(len(loose), medium.noun)} in no class folder: {listing(loose)}."
         )
         names = [name for name in names if "/" in name]
         loose = []
@@ -113,31 +116,38 @@ def _read_classes(folder: Path, options: ReadOptions) -> Examples:
             "classes, name the folders above them train and test."
         )
     labels = None if loose else [unicodedata.normalize("NFC", name.partition("/")[0]) for name in names]
-    return read_files(str(folder), [f"{folder}/{name}" for name in names], names, labels, options)
+    return medium.read(str(folder), [f"{folder}/{name}" for name in names], names, labels, options)
 
 
-def _list_pictures(folder: Path) -> list[str]:
-    """Paths relative to `folder`, sorted."""
-    names = []
-    unsupported = []
+def _list_inputs(folder: Path, options: ReadOptions) -> tuple[Medium, list[str]]:
+    """Return what the folder holds, and the paths of those files relative to it, sorted."""
+    suffixes = {}
     for parent, folders, files in os.walk(folder, followlinks=True):
         here = Path(parent).resolve()
         folders[:] = [
             f for f in folders if not _is_hidden(f) and not here.is_relative_to((here / f).resolve())
         ]
         prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
-        for file in files:
-            suffix = "" if _is_hidden(file) else file[file.rfind(".") :].lower()
-            names += [prefix + file] if suffix in SUFFIXES else []
-            unsupported += [prefix + file] if suffix in _UNSUPPORTED else []
-    if unsupported:
-        log.warning(f"{folder}: skipping {listing(sorted(unsupported))}. Convert such files to PNG or JPEG.")
-    if not names:
-        raise InputError(
-            f"{folder} holds no images, IDX files, CIFAR-10 batches or SARCOS files. "
-            "For a table, give its file."
-        )
-    return sorted(names)
+        suffixes |= {prefix + file: file[file.rfind(".") :].lower() for file in files if not _is_hidden(file)}
+    if unsupported := sorted(name for name, suffix in suffixes.items() if suffix in _UNSUPPORTED):
+        log.warning(f"{folder}: skipping {listing(unsupported)}. Convert such files to PNG or JPEG.")
+    if unsupported := sorted(name for name, suffix in suffixes.items() if suffix in _UNSUPPORTED_AUDIO):
+        log.warning(f"{folder}: skipping {listing(unsupported)}. Convert such files to WAV or FLAC.")
+
+    found = {
+        medium: sorted(name for name, suffix in suffixes.items() if suffix in medium.suffixes)
+        for medium in media_for(options)
+    }
+    if len(found.get(AUDIO, ())) > len(found.get(PICTURES, ())):  # An album's cover is no input.
+        found.pop(PICTURES, None)
+    for medium, names in found.items():
+        # Unless signals are asked for, only class folders show that tables are recordings.
+        if names and (medium is not TABLES or options.kind or all("/" in name for name in names)):
+            return medium, names
+    wanted = "images, recordings, IDX files, CIFAR-10 batches or SARCOS files"
+    if options.kind == AUDIO.kind:
+        wanted = "audio files or tables of samples"
+    raise InputError(f"{folder} holds no {wanted}. For a table, give its file.")
 
 
 def _is_hidden(name: str) -> bool:

@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 
 from ant_nas.common.errors import InputError
-from ant_nas.data.examples import Examples
+from ant_nas.data.examples import GIVEN_GROUPS, Examples
 from ant_nas.data.tables.table import Table
 
-GIVEN_GROUPS = "groups="
-"""Their name among the annotations. It is how messages call them, and no file's column is likely to be."""
 
 
 @dataclass(frozen=True)

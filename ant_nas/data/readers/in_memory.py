@@ -24,17 +24,29 @@ from ant_nas.data.images.pixels import (
 )
 from ant_nas.data.readers.limits import check_cells, check_columns
 from ant_nas.data.readers.options import ReadOptions
+from ant_nas.data.signals.arrays import SignalArray
+from ant_nas.data.signals.recordings import SIGNALS
 from ant_nas.data.tables.table import Table
 
 log = logging.getLogger(__name__)
 
+_SIGNAL_ASPECT = 4
+"""Few pictures are so many times as long as they are wide, and most windows are."""
+
 
 def read(data: Any, options: ReadOptions, origin: str = "the data") -> Examples:
     if isinstance(data, torch.utils.data.Dataset):
-        return _read_dataset(data, options.sizing)
-    if isinstance(data, tuple) and len(data) == 2:
-        return with_targets(Examples(origin, _inputs(data[0], options.sizing, origin)), data[1])
-    return Examples(origin, _inputs(data, options.sizing, origin))
+        if options.kind != SIGNALS:
+            return _read_dataset(data, options.sizing)
+        origin = type(data).__name__
+        data = _stacked(data, origin)
+    has_targets = isinstance(data, tuple) and len(data) == 2
+    x = data[0] if has_targets else data
+    if options.kind == SIGNALS and as_frame(x, origin) is None:
+        examples = Examples(origin, SignalArray(_array(x, origin)))
+    else:
+        examples = Examples(origin, _inputs(x, options.sizing, origin))
+    return with_targets(examples, data[1]) if has_targets else examples
 
 
 def with_targets(examples: Examples, y: Any) -> Examples:
@@ -115,11 +127,23 @@ def _inputs(x: Any, sizing: Sizing, origin: str) -> Images | Table:
         _check_table(origin, array.shape)
         return Table.of(origin, array)
     if array.ndim in (3, 4):
-        return Images(array_pixels(channels_last(array, origin), sizing, origin))
+        pixels = array_pixels(channels_last(array, origin), sizing, origin)
+        if array.ndim == 3 and sizing.shape is None:
+            _announce_signals(array.shape, origin)
+        return Images(pixels)
     raise InputError(
         f"{origin} is a {type(x).__name__} of shape {array.shape}. Give a path, a DataFrame, a torch "
         "Dataset, rows [N, F], or images [N, H, W], [N, H, W, C] or [N, C, H, W]."
     )
+
+
+def _announce_signals(shape: tuple[int, ...], origin: str) -> None:
+    shorter, longer = sorted(shape[1:])
+    if longer >= _SIGNAL_ASPECT * shorter:
+        log.warning(
+            f"{origin} has the shape {shape}, and is read as images, which may be resized and mirrored. If it "
+            f"holds windows of {longer:,} samples, give --window {longer}, or window={longer} in Python."
+        )
 
 
 def _check_table(origin: str, shape: tuple[int, ...]) -> None:
@@ -166,6 +190,15 @@ def _read_dataset(dataset: Any, sizing: Sizing) -> Examples:
     assert inputs is not None
     examples = Examples(origin, Images(inputs) if inputs.ndim == 4 else Table.of(origin, inputs))
     return with_targets(examples, targets) if targets else examples
+
+
+def _stacked(dataset: Any, origin: str) -> Any:
+    """Return a Dataset's windows as one array, with their targets if they have any."""
+    items = dataset if isinstance(dataset, Sized) else list(dataset)
+    pairs = list(_pairs(items, origin))
+    inputs = _array([_array(x, origin) for x, _ in pairs], origin)
+    targets = [_array(y, origin) for _, y in pairs if y is not None]
+    return (inputs, targets) if targets else inputs
 
 
 def _pairs(dataset: Any, origin: str) -> Iterator[tuple[Any, Any]]:

@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import Self
 
 from ant_nas.data.images.pixels import Sizing
-from ant_nas.data.settings import DataSettings
+from ant_nas.data.settings import DataSettings, SplitSettings
+from ant_nas.data.signals.windowing import Windowing
 from ant_nas.data.tables.table import fold
 
 
@@ -21,6 +22,10 @@ class ReadOptions:
     """The one part that is wanted, if the data set comes in parts."""
     kind: str | None = None
     settings: DataSettings = field(default_factory=DataSettings)
+    split: SplitSettings = field(default_factory=SplitSettings)
+    """A window never spans two of its groups."""
+    windowing: Windowing | None = None
+    """A model's, for signals. Without it the readers choose one."""
 
     @classmethod
     def for_training(cls, settings: DataSettings) -> Self:

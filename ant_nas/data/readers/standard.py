@@ -13,6 +13,7 @@ from ant_nas.common.files import cache_folder, write_file
 from ant_nas.data.examples import Source
 from ant_nas.data.readers import ReadOptions, read
 from ant_nas.data.readers.archives import SARCOS_FILES
+from ant_nas.data.signals.simulated import simulated_gestures
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +27,8 @@ def read_standard(name: str, options: ReadOptions) -> Source:
 
         digits = load_digits()
         return read((digits.images, digits.target), options)
+    if name == "gestures":
+        return read(simulated_gestures(), options)
     download, expected = _DOWNLOADS[name]
     folder = cache_folder() / name
     folder.mkdir(parents=True, exist_ok=True)

@@ -102,6 +102,9 @@ class Table:
         """Where a cell is, for a message."""
         return f"{self.origin}, row {self.frame.index[position]}, column {name!r}"
 
+    def head(self, limit: int) -> Self:
+        return replace(self, frame=self.frame.head(limit), date_orders={})
+
     def thinned(self, limit: int) -> Self:
         """At most `limit` rows, evenly spaced."""
         if len(self) <= limit:

@@ -11,6 +11,8 @@ import numpy as np
 from ant_nas.data.encoding import Encoding
 from ant_nas.data.images.encoding import ImageEncoding
 from ant_nas.data.kinds import entry_for
+from ant_nas.data.signals.encoding import SignalEncoding
+from ant_nas.data.signals.windowing import FULL_SCALE
 from ant_nas.data.tables.columns import CategoryColumn, Column, DateColumn, NumberColumn, TimeColumn
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.data.tables.numbers import BOOLEANS, MISSING, canonical
@@ -73,6 +75,15 @@ def _of_images(encoding: ImageEncoding) -> CInput:
     )
 
 
+def _of_signals(encoding: SignalEncoding) -> CInput:
+    windowing = encoding.windowing
+    entries = input_entries(encoding, exact=False)
+    if windowing.is_audio:
+        entries = [replace(entry, dtype="int16", scale=FULL_SCALE) for entry in entries]
+    sample = "int16_t" if windowing.is_audio else "float"
+    return CInput("signal.jinja", sample, windowing.window * windowing.n_channels, entries, {"windowing": windowing})
+
+
 def _of_table(encoding: TableEncoding) -> CInput:
     columns = encoding.columns
     categorical = [column for column in columns if isinstance(column, CategoryColumn)]
@@ -109,7 +120,7 @@ def _example_row(encoding: TableEncoding, random: np.random.Generator) -> tuple[
     return cells, features
 
 
-_INPUTS: dict[str, Callable[[Any], CInput]] = {"images": _of_images, "table": _of_table}
+_INPUTS: dict[str, Callable[[Any], CInput]] = {"images": _of_images, "signals": _of_signals, "table": _of_table}
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,16 @@ from torch.utils.flop_counter import FlopCounterMode
 from ant_nas.model.costs.measure import Measure, PartlyRead
 
 _PLAIN_LAYERS = {
-    *(nn.Sequential, nn.ModuleList, nn.Identity, nn.Flatten, nn.Dropout, nn.Linear, nn.Conv2d),
+    *(nn.Sequential, nn.ModuleList, nn.Identity, nn.Flatten, nn.Dropout, nn.Dropout2d, nn.Linear, nn.Conv2d),
     *(nn.BatchNorm1d, nn.BatchNorm2d, nn.MaxPool2d, nn.AvgPool2d, nn.ReLU, nn.GELU, nn.SiLU, nn.Tanh),
 }
 """The layers of torch whose products `_ProductCounter` sees."""
+
+
+class OwnMacs:
+    """A layer whose products no counter sees, such as those of an FFT, and which therefore states them."""
+
+    n_macs: int
 
 
 class MultiplyAccumulates(Measure):
@@ -28,7 +34,8 @@ class MultiplyAccumulates(Measure):
 
     def count(self, module: nn.Module, example: Tensor) -> int:
         skipped = sum(layer.n_skipped_products for layer in PartlyRead.within(module))
-        return self._count_in_torch(module, example) - skipped
+        unseen = sum(layer.n_macs for layer in module.modules() if isinstance(layer, OwnMacs))
+        return self._count_in_torch(module, example) - skipped + unseen
 
     def _count_in_torch(self, module: nn.Module, example: Tensor) -> int:
         if all(map(_is_plain, module.modules())):

@@ -7,8 +7,10 @@ from torch import nn
 
 from ant_nas.model.lowered import operations as ops
 from ant_nas.model.lowered.operations import Operation
+from ant_nas.model.lowered.signals import Excerpt, KeepExcerpt, MeanMax, Statistics
 from ant_nas.model.modules.layers import ACTIVATIONS, GlobalAverage, Residual
 from ant_nas.model.modules.lookup import LookupLayer
+from ant_nas.model.modules.signal_layers import Beside, Fixed
 
 _FUNCTIONS: dict[type, Any] = {layer: name for name, layer in ACTIVATIONS.items()}
 _PLAIN_OPTIONS: dict[type, dict[str, tuple[object, ...]]] = {
@@ -34,7 +36,9 @@ def lower(module: nn.Module, *, takes_maps: bool) -> list[Operation]:
     has_map = takes_maps
     for layer in _layers(module):
         for operation in _operations_of(layer, has_map):
-            has_map &= not isinstance(operation, ops.Flatten | ops.Mean | ops.Constant)
+            has_map &= not isinstance(operation, ops.Flatten | ops.Mean | ops.Constant | MeanMax | Statistics)
+            if isinstance(operation, Excerpt):
+                has_map = len(operation.shape) > 1
             if isinstance(operation, ops.Affine) and operations and isinstance(operations[-1], ops.Product):
                 operations[-1] = operations[-1].followed_by(operation)
             else:
@@ -46,7 +50,7 @@ def _layers(module: nn.Module) -> Iterator[nn.Module]:
     if type(module) is nn.Sequential:
         for child in module:
             yield from _layers(child)
-    elif type(module) not in (nn.Identity, nn.Dropout):
+    elif type(module) not in (nn.Identity, nn.Dropout, nn.Dropout2d):
         yield module
 
 
@@ -62,6 +66,10 @@ def _operations_of(layer: Any, has_map: bool) -> list[Operation]:
         return [*flatten, *layer.lowered()]
     if kind is Residual:
         return [ops.Keep(), *lower(layer.branch, takes_maps=has_map), ops.Add()]
+    if kind is Fixed:
+        return [layer.lowered()]
+    if kind is Beside:
+        return [KeepExcerpt(layer.excerpt), *lower(layer.branch, takes_maps=has_map), ops.Add()]
     if kind is nn.Flatten:
         return flatten
     if kind is GlobalAverage:

@@ -18,7 +18,7 @@ F = TypeVar("F", bound=Factory)
 
 _BUILT_IN = tuple(
     f"ant_nas.model.modules.{name}"
-    for name in ("routers", "transformers", "solvers", "readable", "experts", "backbones")
+    for name in ("routers", "transformers", "solvers", "readable", "experts", "backbones", "signals")
 )
 _factories: dict[tuple[Role, str], Factory] = {}
 

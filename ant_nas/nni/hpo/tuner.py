@@ -17,6 +17,7 @@ _OPTIONS = (
     *("study", "data", "val_data", "test_data", "target", "task", "name", "out"),
     *("seed", "max_path_params", "max_path_macs", "max_bytes", "precision", "teacher", "set"),
     *("max_mean_macs", "max_ram", "max_terms", "backbone", "metric", "weight", "class_weight", "group"),
+    *("window", "hop", "rate"),
 )
 
 

@@ -59,6 +59,9 @@ class ANTSpace(ModelSpace):
         val_data: The path of the validation rows. By default they are held out of `data`.
         target: The column or columns to predict.
         task: "classification" or "regression". By default it is inferred from the target.
+        window: For signals: what one answer is for, as a number of samples or as text such as "2.56s".
+        hop: How far apart the windows of a recording begin, in the same form.
+        rate: The samples a second. Audio, and a table that has times, are resampled to it.
         device: "auto", "cpu", "cuda", "cuda:0,1" or "mps".
         seed: What training's randomness derives from. By default 0.
         max_path_params: A cap on the parameters of every path.
@@ -89,6 +92,9 @@ class ANTSpace(ModelSpace):
         val_data: str | None = None,
         target: str | Sequence[str] | None = None,
         task: Task | None = None,
+        window: int | str | None = None,
+        hop: int | str | None = None,
+        rate: float | None = None,
         device: str = "auto",
         seed: int | None = None,
         max_path_params: int | None = None,

@@ -69,6 +69,7 @@ def _table(source: str, parts: list[tuple[str, Rows]]) -> pd.DataFrame:
         "row": names.numbers,
         "split": splits,
         "file": names.files,
+        **({} if names.places is None else {end: names.places[end].to_numpy() for end in ("start", "end")}),
         "group": None if first.groups is None else groups,
         "time": None if first.times is None else times,
     }

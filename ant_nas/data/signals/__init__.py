@@ -1,0 +1,1 @@
+"""Signals: recordings of sensors or of sound, which are cut into windows."""

@@ -48,6 +48,13 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument(
         "--interval", type=float, metavar="0.9", help="for regression, add intervals of this coverage"
     )
+    predict.add_argument(
+        "--smoothing",
+        type=float,
+        default=1,
+        metavar="N",
+        help="for a recording, average over about N windows",
+    )
     _add_inference(predict)
 
     evaluate = _with_model(command("evaluate", "score a model on labelled data"), data=True)
@@ -128,7 +135,11 @@ def _add_search(parser: argparse.ArgumentParser, *, workers: bool = True) -> Cal
 
     add = parser.add_argument_group("signals").add_argument
     add("--window", metavar="2.56s|128", help="what one answer is for, in seconds or samples")
-    add("--hop", metavar="1.28s|64", help="how far apart windows begin; default: half a window, less for clips")
+    add(
+        "--hop",
+        metavar="1.28s|64",
+        help="how far apart windows begin; default: half a window, less for clips",
+    )
     add("--rate", type=float, metavar="HERTZ", help="default: the data's own, and at most 16000 for audio")
 
     add = parser.add_argument_group("how to score").add_argument

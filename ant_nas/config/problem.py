@@ -156,7 +156,11 @@ def _check_kind(source: Source, study: StudyConfig, saved: Preprocessing | None)
 
 
 def _read(
-    data: Any, settings: DataSettings, split: SplitSettings, saved: Preprocessing | None = None, sizing: Sizing | None = None
+    data: Any,
+    settings: DataSettings,
+    split: SplitSettings,
+    saved: Preprocessing | None = None,
+    sizing: Sizing | None = None,
 ) -> Source:
     options = saved.read_options(settings) if saved else ReadOptions.for_training(settings)
     options = replace(options, split=split)

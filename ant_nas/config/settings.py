@@ -9,6 +9,7 @@ from ant_nas.common.errors import suggest
 from ant_nas.common.schema import Schema, one_of
 from ant_nas.data.kinds import KINDS
 from ant_nas.data.settings import DataSettings, Names, SplitSettings
+from ant_nas.data.signals.recordings import SIGNALS
 from ant_nas.growth.actions import ACTIONS
 from ant_nas.growth.limits.axes import AXES
 from ant_nas.growth.settings import TreeSettings
@@ -54,6 +55,19 @@ class StudySettings(TreeSettings):
     def _one_tree_has_the_bytes(self) -> Self:
         if self.max_bytes and self.ensemble.size > 1:
             raise ValueError("max_bytes is spent on one tree, so it cannot go with an ensemble.")
+        return self
+
+    @model_validator(mode="after")
+    def _one_stream_has_the_ram(self) -> Self:
+        if (
+            self.max_ram
+            and self.data.kind == SIGNALS
+            and self.ensemble.size > 1
+            and self.ensemble.of != "seeds"
+        ):
+            raise ValueError(
+                "Under max_ram, the trees for signals must share a front end. Set ensemble.of=seeds."
+            )
         return self
 
     @model_validator(mode="after")

@@ -48,7 +48,9 @@ class Dependence:
         elif split.group:
             dependence = dependence._grouped(*_group_column(examples, split.group))
         elif blocks := examples.blocks:
-            names = replace(dependence.names, groups=[f"block {n + 1}" for n in range(blocks.numbers.max() + 1)])
+            names = replace(
+                dependence.names, groups=[f"block {n + 1}" for n in range(blocks.numbers.max() + 1)]
+            )
             dependence = replace(dependence, names=names, groups=blocks.numbers, blocks=blocks)
         if split.time:
             dependence = dependence._timed(*_column(examples, split.time, "split.time"), rows)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import pandas as pd
@@ -66,6 +66,11 @@ class Examples:
 
     def __len__(self) -> int:
         return len(self.inputs)
+
+    def whereabouts(self) -> dict[str, Any]:
+        """Return the columns by which a user finds each input: its file, and a window's place."""
+        places = {} if self.places is None else {name: each.to_numpy() for name, each in self.places.items()}
+        return places if self.inputs.files is None else {"file": self.inputs.files} | places
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,11 @@ from ant_nas.data.tables.encoding import TableEncoding
 
 T = TypeVar("T")
 
-KINDS: dict[str, type[Encoding]] = {"images": ImageEncoding, "signals": SignalEncoding, "table": TableEncoding}
+KINDS: dict[str, type[Encoding]] = {
+    "images": ImageEncoding,
+    "signals": SignalEncoding,
+    "table": TableEncoding,
+}
 
 
 def kind_named(name: str) -> type[Encoding]:

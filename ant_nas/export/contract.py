@@ -27,7 +27,9 @@ class Entry:
 
     place: int
     name: str
-    type: Literal["number", "boolean", "category", "date", "time", "duration", "pixels", "channel", "probability"]
+    type: Literal[
+        "number", "boolean", "category", "date", "time", "duration", "pixels", "channel", "probability"
+    ]
     dtype: Literal["float32", "uint8", "int16", "string"] = "float32"
     unit: str = ""
     scale: float = 1.0
@@ -91,7 +93,11 @@ def _of_table(encoding: TableEncoding) -> list[Entry]:
     return entries
 
 
-_INPUTS: dict[str, Callable[[Any], list[Entry]]] = {"images": _of_images, "signals": _of_signals, "table": _of_table}
+_INPUTS: dict[str, Callable[[Any], list[Entry]]] = {
+    "images": _of_images,
+    "signals": _of_signals,
+    "table": _of_table,
+}
 
 
 def _of_column(place: int, column: Column, may_be_boolean: bool) -> Entry:

@@ -17,6 +17,7 @@ from ant_nas.export.c.constants import (
 from ant_nas.export.c.inputs import c_input
 from ant_nas.export.c.instructions import n_instructions
 from ant_nas.export.c.layers import FLOAT_BYTES, layers_of
+from ant_nas.export.c.streams import Stream, after_frames
 from ant_nas.export.c.workspace import Workspace
 from ant_nas.model.lowered.fixed_point import gives_int8
 from ant_nas.model.lowered.operations import Waves
@@ -58,6 +59,8 @@ class Size:
     stack: int
     instructions: int
     """An estimate for the costliest path, on a Cortex-M4."""
+    stream: int = 0
+    """What a live signal keeps between its answers."""
 
     @classmethod
     def of(cls, trees: Sequence[Tree], preprocessing: Preprocessing) -> Self:
@@ -67,23 +70,32 @@ class Size:
         own = sum(_total(kernel_arrays(kernel)) for kernel in program.kernels)
         kernels = kernels_of(program, preprocessing)
         own += _total(shared_arrays([layer for kernel in kernels for layer in layers_of(kernel)]))
+        stream = Stream.of_program(preprocessing.inputs, program)
         return cls(
             constants=own + fixed_bytes(preprocessing, len(trees), has_levels=has_levels),
             workspace=Workspace.of(kernels).n_bytes(n_outputs),
             stack=max(_stack_bytes(kernels), input_stack_bytes(preprocessing)),
             instructions=n_instructions(program, preprocessing, n_outputs),
+            stream=stream.n_bytes(n_outputs) if stream else 0,
         )
 
     @property
     def working(self) -> int:
         """All the RAM that a prediction takes, besides the caller's input and output."""
-        return self.workspace + self.stack
+        return self.workspace + self.stack + self.stream
 
 
 def kernels_of(program: Program, preprocessing: Preprocessing) -> list[Kernel]:
     """Return all that a C file runs. Trees that take pixels as int8 look the front end's result up."""
     has_front_end = None in program.input_exponents
-    return [*[Kernel.of_front_end(preprocessing.inputs.front_end())] * has_front_end, *program.kernels]
+    stream = Stream.of_program(preprocessing.inputs, program)
+    program = stream.rest_of(program) if stream else program
+    return [*[front_end_kernel(preprocessing, stream)] * has_front_end, *program.kernels]
+
+
+def front_end_kernel(preprocessing: Preprocessing, stream: Stream | None) -> Kernel:
+    kernel = Kernel.of_front_end(preprocessing.inputs.front_end())
+    return stream.front_end(kernel) if stream else kernel
 
 
 def fixed_bytes(preprocessing: Preprocessing, n_trees: int = 1, *, has_levels: bool = False) -> int:
@@ -107,7 +119,7 @@ def part_size(part: Part, precision: Precision, takes_int8: bool = False) -> Par
         _part_sizes[key] = PartSize(
             constants=_total(kernel_arrays(kernel)),
             shared={name: array.nbytes for name, array in shared_arrays(layers_of(kernel)).items()},
-            workspace=Workspace.of([kernel]).n_bytes(n_outputs=0),
+            workspace=Workspace.of([after_frames(kernel)]).n_bytes(n_outputs=0),
             stack=_stack_bytes([kernel]),
             gives_int8=precision == "int8" and gives_int8(kernel.operations, takes_int8),
         )

@@ -88,8 +88,9 @@ def explain(tree: Tree, preprocessing: Preprocessing, examples: Examples) -> Exp
     costs = [tree.input_cost + cost for cost in tree.root.path_costs().values()]
 
     inputs = pd.DataFrame({"row": numbers, "leaf": names[trace.leaf]})
-    if examples.inputs.files is not None:
-        inputs.insert(1, "file", examples.inputs.files)
+    for position, (name, values) in enumerate(examples.whereabouts().items(), start=1):
+        if name not in inputs:
+            inputs.insert(position, name, values)
     inputs = inputs.assign(
         **_answers(targets, trace.at(trace.predictions), trace.at(trace.confidence)),
         **{name: np.array([cost[name] for cost in costs])[trace.leaf] for name in tree.measures},

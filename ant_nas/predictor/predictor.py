@@ -32,6 +32,7 @@ from ant_nas.predictor.metrics import Scores
 from ant_nas.predictor.predictions import decide
 from ant_nas.predictor.scoring import mean_expectation, predictions_of, scan, score_both, thresholds_of
 from ant_nas.predictor.serialization import Member, assembled
+from ant_nas.predictor.smoothing import smoothed
 
 _OWN = ("_members", "_preprocessing", "_packed_trees", "_few_rows")
 
@@ -171,7 +172,12 @@ class Predictor:
         return targets.decode_interval(*ends)
 
     def predict_frame(
-        self, data: Any, *, inference: Inference = "single", interval: float | None = None
+        self,
+        data: Any,
+        *,
+        inference: Inference = "single",
+        interval: float | None = None,
+        smoothing: float = 1,
     ) -> pd.DataFrame:
         """Predict as `ant-nas predict` does.
 
@@ -179,19 +185,24 @@ class Predictor:
             data: The inputs, in any form that the class's description lists.
             inference: "single" follows one path, and "multi" mixes all the leaves.
             interval: For regression, a coverage such as 0.9. It adds `<target>_lower` and `<target>_upper`.
+            smoothing: For a recording: each answer becomes a running mean over about so many windows.
 
         Returns:
-            A row for each input, with its class and the probabilities, or with the targets' means.
+            A row for each input, with its class and the probabilities, or with the targets' means. A
+            recording has a row for each window, with its `start` and its `end`.
 
         Example:
             >>> list(model.predict_frame(wine))
             ['prediction', 'prob_0', 'prob_1', 'prob_2']
         """
-        pieces = [
-            self._frame(examples, inference, interval) for examples in self._preprocessing.read_pieces(data)
-        ]
-        frame = pd.concat(pieces, ignore_index=True)
-        return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
+        if interval is not None and smoothing != 1:
+            raise InputError("An interval is for one window's own answer, so it cannot go with smoothing.")
+        pieces = self._preprocessing.read_pieces(data)
+        frame = pd.concat(
+            [self._frame(each, inference, interval, smoothing) for each in pieces], ignore_index=True
+        )
+        has_its_rows = isinstance(data, pd.DataFrame) and len(data) == len(frame)
+        return frame.set_axis(data.index) if has_its_rows else frame
 
     @torch_defaults()
     def evaluate(self, data: Any) -> dict[str, Scores]:
@@ -303,9 +314,11 @@ class Predictor:
             raise InputError(f"output: the model has no {output!r}. It has {listing(map(repr, names))}.")
         return names.index(output)
 
-    def _frame(self, examples: Examples, inference: Inference, interval: float | None) -> pd.DataFrame:
+    def _frame(
+        self, examples: Examples, inference: Inference, interval: float | None, smoothing: float
+    ) -> pd.DataFrame:
         targets = self._preprocessing.targets
-        expectation = self._expectation(examples, inference)
+        expectation = smoothed(self._expectation(examples, inference), examples, smoothing)
         if isinstance(targets, Classes):
             frame = targets.frame(expectation, decide(expectation, thresholds_of(self.trees)))
         else:
@@ -316,8 +329,8 @@ class Predictor:
                 for word, values in zip(("lower", "upper"), ends, strict=True):
                     column = values.reshape(len(frame), -1)[:, n]
                     frame.insert(frame.shape[1], f"{name}_{word}", column, allow_duplicates=True)
-        if examples.inputs.files is not None:
-            frame.insert(0, "file", examples.inputs.files)
+        for position, (name, values) in enumerate(examples.whereabouts().items()):
+            frame.insert(position, name, values, allow_duplicates=True)
         return frame
 
     def _expectation(self, data: Any, inference: Inference) -> np.ndarray:

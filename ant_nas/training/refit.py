@@ -64,12 +64,13 @@ class Refit(NamedTuple):
 
 
 def n_refit_steps(data: Dataset, settings: FitSettings) -> int:
-    """Nothing is left to stop a refit, so it needs synthetic rows to keep it from overfitting.
+    """Nothing is left to stop a refit, so it needs synthetic or augmented rows to keep it from overfitting.
 
     Validation rows that the user gave apart stay apart.
     """
     steps = settings.refinement.refit_steps
-    if not steps or not data.synthetic or not data.is_validation_drawn:
+    is_varied = data.synthetic or settings.experimental.refit_untaught
+    if not steps or not is_varied or not data.is_validation_drawn:
         return 0
     if not settings.experimental.refit_share:
         return steps if data.selection is data.validation else 0
@@ -173,7 +174,8 @@ def _descend(
         state = train(
             trained,
             source,
-            lambda batch, _: loss(batch, 1.0),
+            # New groups are learned with batch norm and dropout at work, which rounding would switch off.
+            loss if settings.experimental.refit_untaught else lambda batch, _: loss(batch, 1.0),
             lambda: 0.0,
             settings.training,
             Schedule(n_steps, n_checks=1),

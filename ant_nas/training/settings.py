@@ -92,6 +92,8 @@ class ExperimentalSettings(Schema):
     """The most of --time for training a teacher and for its labelling."""
     refit_share: float = Field(0, ge=0, lt=0.6)
     """The most of --time for refitting the teacher too, and the tree at length. At 0 the refit is brief."""
+    refit_untaught: bool = False
+    """Refit without a teacher too, where augmentation keeps a tree from learning its rows by heart."""
     teacher_effort: float = Field(1, gt=0)
     """A factor on the lengths of the built-in teacher's trainings."""
     min_rows_to_teach: int = Field(80, ge=16)

@@ -24,7 +24,12 @@ _LATE = 0.9
 
 
 def split_warnings(
-    examples: Examples, encoding: Encoding, splitter: Splitter, train: Rows, validation: Rows, test: Rows | None
+    examples: Examples,
+    encoding: Encoding,
+    splitter: Splitter,
+    train: Rows,
+    validation: Rows,
+    test: Rows | None,
 ) -> tuple[str, ...]:
     """Say why scores on the held-out rows may not hold for new groups or later times."""
     parts = {"test": test, "validation": validation}

@@ -27,7 +27,9 @@ def with_files(table: Table, folder: Path, options: ReadOptions) -> Examples:
     others = [name for name in table.names if name not in (column, *targets) and not ID_NAME.search(name)]
     if options.kind is None and others:
         if targets:
-            log.warning(f"{table.origin}: {column!r} names {medium.noun}s. To learn from those, add --study {medium.kind}.")
+            log.warning(
+                f"{table.origin}: {column!r} names {medium.noun}s. To learn from those, add --study {medium.kind}."
+            )
         return Examples(table.origin, table)
     if options.only is None:
         if not options.columns:
@@ -68,5 +70,7 @@ def _root_of(names: Sequence[str], folder: Path, origin: str, medium: Medium) ->
     found = {root: sum((root / name).is_file() for name in probes) for root in (folder, *inner, Path())}
     root = max(found, key=found.__getitem__)
     if not found[root]:
-        raise InputError(f"{origin} names {medium.noun}s such as {names[0]!r}, which are not in {folder.resolve()}.")
+        raise InputError(
+            f"{origin} names {medium.noun}s such as {names[0]!r}, which are not in {folder.resolve()}."
+        )
     return root

@@ -10,7 +10,6 @@ from ant_nas.data.examples import GIVEN_GROUPS, Examples
 from ant_nas.data.tables.table import Table
 
 
-
 @dataclass(frozen=True)
 class Grouped:
     """Data in any form, with a group for each of its rows."""

@@ -90,7 +90,9 @@ def read_audio(examples: Examples, options: ReadOptions) -> Recorded:
         if not len(samples) or not np.isfinite(samples).all():
             faults[row] = "it has samples that are no numbers" if len(samples) else "it is empty"
             continue
-        recordings.append(Recording(as_int16(samples) if sampling.is_audio else samples, row, period=1 / rate))
+        recordings.append(
+            Recording(as_int16(samples) if sampling.is_audio else samples, row, period=1 / rate)
+        )
     _announce_faults(examples.origin, listed, faults)
     if slower := sorted(each for each in rates if each < rate):
         log.warning(

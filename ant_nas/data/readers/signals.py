@@ -113,7 +113,9 @@ def _with_a_window_a_row(examples: Examples, options: ReadOptions) -> Examples |
     if not isinstance(table, Table) or not _LEAST_ROW_WINDOW <= window <= len(table.names):
         return None
     reserved = set(map(table.find, filter(None, [options.split.group, options.split.time, *settings.ignore])))
-    names = [name for name in table.names if name not in reserved and long_tables.may_hold_samples(table, name)]
+    names = [
+        name for name in table.names if name not in reserved and long_tables.may_hold_samples(table, name)
+    ]
     if len(names) != window:
         return None
     values = np.stack([read_numbers(table, name).checked(table, name, "a number") for name in names], axis=1)

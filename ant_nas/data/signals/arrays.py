@@ -97,5 +97,7 @@ def _as_audio(values: np.ndarray, origin: str) -> np.ndarray:
     if values.dtype.kind == "f" and loudest <= _LOUDEST_FRACTION:
         return as_int16(values)
     if loudest > FULL_SCALE or values.dtype.kind in "bu":
-        raise InputError(f"{origin} holds {values.dtype} up to {loudest:g}. Give audio as int16, or within ±1.")
+        raise InputError(
+            f"{origin} holds {values.dtype} up to {loudest:g}. Give audio as int16, or within ±1."
+        )
     return as_int16(values / FULL_SCALE)

@@ -40,7 +40,9 @@ def cut(recorded: Recorded, windowing: Windowing, task: Task | None) -> Examples
     blocks = None
     are_classes = False
     if targets is not None:
-        are_classes = (task or ("classification" if examples.class_labels else infer_task(targets))) != "regression"
+        are_classes = (
+            task or ("classification" if examples.class_labels else infer_task(targets))
+        ) != "regression"
         if isinstance(recordings[0].rows, int):
             targets = taken(targets, rows)
         else:

@@ -56,7 +56,9 @@ class SignalEncoding(Encoding):
         encoding = cls(
             windowing=windowing,
             # Silence stays at 0, whatever offset the training microphones had.
-            center=tuple(0.0 if windowing.is_audio else float(each.mean(dtype=np.float64)) for each in sample.T),
+            center=tuple(
+                0.0 if windowing.is_audio else float(each.mean(dtype=np.float64)) for each in sample.T
+            ),
             scale=tuple(float(each.std(dtype=np.float64)) or 1.0 for each in sample.T),
         )
         return encoding, windows.samples
@@ -81,9 +83,9 @@ class SignalEncoding(Encoding):
         windowing = self.windowing
         applies = {
             "classes": not train.y.is_floating_point(),
-            "sound": self._is_sound,
+            "sound": self.is_sound,
             "clips": windowing.is_audio and windowing.longest_clip > 0,
-            "aligned": not self._is_sound and _are_aligned(train),
+            "aligned": not self.is_sound and _are_aligned(train),
             "three_axes": bool(self._triples()),
         }
         return {trait for trait in applies if applies[trait]}
@@ -92,10 +94,10 @@ class SignalEncoding(Encoding):
         if settings == AugmentSettings():
             return None
         lies_in_silence = self.windowing.is_audio and self.windowing.longest_clip > 0
-        return Augmenter(settings, self._triples(), self.center, self.scale, self._is_sound, lies_in_silence)
+        return Augmenter(settings, self._triples(), self.center, self.scale, self.is_sound, lies_in_silence)
 
     @property
-    def _is_sound(self) -> bool:
+    def is_sound(self) -> bool:
         windowing = self.windowing
         return windowing.is_audio or (windowing.rate or 0) >= _SOUND_RATE or windowing.window >= _SOUND_WINDOW
 

@@ -25,7 +25,9 @@ log = logging.getLogger(__name__)
 MAX_CHANNELS = 128
 """A dense EEG cap has so many. A wider table most likely has a window in each row."""
 
-_RECORDING_NAME = re.compile(r"(trial|take|run|rep|repetition|experiment|exp|file|clip|series|segment)([\W_]?(no|name))?")
+_RECORDING_NAME = re.compile(
+    r"(trial|take|run|rep|repetition|experiment|exp|file|clip|series|segment)([\W_]?(no|name))?"
+)
 _MOSTLY = 0.9
 """A column is a channel if this share of its filled cells are numbers."""
 
@@ -125,7 +127,9 @@ def recordings_in(examples: Examples, sampling: Sampling) -> Recorded:
             times[rows] = period * np.arange(len(rows))
     is_whole = np.isfinite(values).all(1) & ~np.isnan(times)
     if not is_whole.any():
-        raise InputError(f"{table.origin} has no row with a number in each of {listing(map(repr, channels))}.")
+        raise InputError(
+            f"{table.origin} has no row with a number in each of {listing(map(repr, channels))}."
+        )
     pieces = sorted(_stretches(runs, is_whole, times), key=lambda rows: rows[0])
     recordings = [clocks.evenly(values[rows], rows, times[rows], period) for rows in pieces]
 

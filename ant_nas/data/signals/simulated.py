@@ -25,7 +25,9 @@ def simulated_gestures(n_people: int = 10, seconds: float = 20, seed: int = 0) -
             pause = random.normal(0, 0.1, (_PAUSE_SECONDS * RATE, 3))
             moves += [pause, vigour * _movement(gesture, pace, round(seconds * RATE), random)]
             labels += [None] * len(pause) + [str(gesture)] * len(moves[-1])
-        felt = grip.apply(np.concatenate(moves) + np.array([0, 0, 1])) + random.normal(0, 0.15, (len(labels), 3))
+        felt = grip.apply(np.concatenate(moves) + np.array([0, 0, 1])) + random.normal(
+            0, 0.15, (len(labels), 3)
+        )
         frame = pd.DataFrame(felt.round(3), columns=["acc_x", "acc_y", "acc_z"])
         frame.insert(0, "seconds", np.arange(len(frame)) / RATE)
         frame.insert(0, "person", person)

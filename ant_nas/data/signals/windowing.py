@@ -70,7 +70,9 @@ class Windowing(Sampling):
         else:
             window = in_samples(settings.window, sampling.rate, "--window")
         if window < _MIN_WINDOW:
-            raise InputError(f"A window needs at least {_MIN_WINDOW} samples, and that of {origin} has {window}.")
+            raise InputError(
+                f"A window needs at least {_MIN_WINDOW} samples, and that of {origin} has {window}."
+            )
         if not sampling.is_audio and window > _MAX_PADDING * max(lengths):
             raise InputError(
                 f"{origin} has no recording of more than {max(lengths):,} samples, and the window has "

@@ -11,6 +11,7 @@ import numpy as np
 from ant_nas.data.encoding import Encoding
 from ant_nas.data.images.encoding import ImageEncoding
 from ant_nas.data.kinds import entry_for
+from ant_nas.data.signals.arrays import as_int16
 from ant_nas.data.signals.encoding import SignalEncoding
 from ant_nas.data.signals.windowing import FULL_SCALE
 from ant_nas.data.tables.columns import CategoryColumn, Column, DateColumn, NumberColumn, TimeColumn
@@ -81,7 +82,14 @@ def _of_signals(encoding: SignalEncoding) -> CInput:
     if windowing.is_audio:
         entries = [replace(entry, dtype="int16", scale=FULL_SCALE) for entry in entries]
     sample = "int16_t" if windowing.is_audio else "float"
-    return CInput("signal.jinja", sample, windowing.window * windowing.n_channels, entries, {"windowing": windowing})
+
+    def example(random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        values = random.normal(encoding.center, encoding.scale, (1, windowing.window, windowing.n_channels))
+        values = as_int16(values / FULL_SCALE) if windowing.is_audio else values.astype(np.float32)
+        return values.ravel(), np.moveaxis(values, -1, 0)
+
+    length = windowing.window * windowing.n_channels
+    return CInput("signal.jinja", sample, length, entries, {"windowing": windowing}, example)
 
 
 def _of_table(encoding: TableEncoding) -> CInput:
@@ -120,7 +128,11 @@ def _example_row(encoding: TableEncoding, random: np.random.Generator) -> tuple[
     return cells, features
 
 
-_INPUTS: dict[str, Callable[[Any], CInput]] = {"images": _of_images, "signals": _of_signals, "table": _of_table}
+_INPUTS: dict[str, Callable[[Any], CInput]] = {
+    "images": _of_images,
+    "signals": _of_signals,
+    "table": _of_table,
+}
 
 
 @dataclass(frozen=True)

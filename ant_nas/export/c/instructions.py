@@ -15,6 +15,7 @@ from ant_nas.export.c.workspace import place
 from ant_nas.model.lowered import operations as ops
 from ant_nas.model.lowered.fixed_point import Tabulated
 from ant_nas.model.lowered.program import Kernel, Program
+from ant_nas.model.lowered.signals import Compand, KeepMovement, LogMel, Statistics
 
 Work = Mapping[str, float]
 
@@ -52,6 +53,9 @@ PRICES: dict[str, float] = {
     "bent": 31,
     "ramp": 13,
     "cosine": 82,
+    "spectral product": 4.5,
+    "logarithm": 70,
+    "root": 20,
 }
 _DIGITS = 2
 
@@ -175,6 +179,11 @@ def _of_float_operation(layer: Layer, operation: ops.Operation) -> Work:
             return {"pooled float": layer.n_out * math.prod(window)}
         case ops.Terms(weight=weight):
             return {"float value": weight[0].numel() + 5 * weight.shape[2]}
+        case Statistics() | LogMel():
+            n_macs = operation.n_macs(layer.in_shape[0], layer.in_shape[2])
+            return {"spectral product": n_macs, "logarithm": layer.n_out}
+        case Compand() | KeepMovement():
+            return {"root": layer.n_in}
         case ops.Stump() | ops.Constant() | ops.Keep():
             return {}
     return {"float value": layer.n_in}

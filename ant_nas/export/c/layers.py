@@ -24,10 +24,12 @@ from ant_nas.model.lowered.fixed_point import (
 )
 from ant_nas.model.lowered.operations import Operation, Pair
 from ant_nas.model.lowered.program import Kernel
+from ant_nas.model.lowered.signals import Relative
+from ant_nas.model.lowered.spectra import Spectral
 from ant_nas.model.modules.registry import Shape
 
 FLOAT_BYTES = 4
-_ELEMENTWISE = (ops.Activation, ops.Affine, ops.Add, ops.Standardise, ops.Impute)
+_ELEMENTWISE = (ops.Activation, ops.Affine, ops.Add, ops.Standardise, ops.Impute, Relative)
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,13 @@ class InFloats(Layer):
     def lead(self) -> int:
         passes_on = isinstance(self.operation, ops.Keep) and self.in_shape == self.out_shape
         return 0 if passes_on or isinstance(self.operation, _ELEMENTWISE) else self.out_bytes
+
+    @property
+    def scratch_bytes(self) -> int:
+        operation = self.operation
+        return (
+            FLOAT_BYTES * operation.fft_size if isinstance(operation, Spectral) and operation.n_bands else 0
+        )
 
     @property
     def aside_bytes(self) -> int:

@@ -18,17 +18,18 @@ from ant_nas.export.c import constants
 from ant_nas.export.c.inputs import c_input
 from ant_nas.export.c.layers import layers_of
 from ant_nas.export.c.self_test import SelfTest
+from ant_nas.export.c.streams import Stream
 from ant_nas.export.c.ways import ways_in
 from ant_nas.export.c.workspace import Workspace, place
 from ant_nas.export.contract import Entry
-from ant_nas.export.size import Size, kernels_of
+from ant_nas.export.size import Size, front_end_kernel, kernels_of
 from ant_nas.model import quantisation
 from ant_nas.model.lowered.fixed_point import FINEST
-from ant_nas.model.lowered.program import Kernel, Program
+from ant_nas.model.lowered.program import Program
 from ant_nas.model.tree import Tree
 
 _SIGNATURE = "/* Written by ant-nas. Export the model again rather than editing this file. */"
-_STANDARD_HEADERS = ("math.h", "stdint.h", "string.h")
+_STANDARD_HEADERS = ("math.h", "stddef.h", "stdint.h", "string.h")
 _VALUES_A_LINE = {"f": 6, "i": 20, "u": 16}
 
 
@@ -67,6 +68,8 @@ class Sources:
         if program.kernels[-1].steps.stop > (limit := np.iinfo(constants.STEP).max):
             raise InputError(f"A C file holds at most {limit:,} routers, transformers and solvers.")
         kernels = kernels_of(program, preprocessing)
+        stream = Stream.of_program(preprocessing.inputs, program)
+        program = stream.rest_of(program) if stream else program
         layers = [layer for kernel in kernels for layer in layers_of(kernel)]
         taken = c_input(preprocessing.inputs)
         prefix = re.sub(r"[\W_]+", "_", path.stem).rstrip("_")
@@ -76,14 +79,17 @@ class Sources:
             "constants": f"{prefix}_constants",
             "program": program,
             "layers": layers,
-            "arrays": _arrays(trees, program, preprocessing) | constants.shared_arrays(layers),
+            "arrays": (stream.arrays if stream else {})
+            | _arrays(trees, program, preprocessing)
+            | constants.shared_arrays(layers),
             "names": constants.names(preprocessing),
             "workspace": Workspace.of(kernels),
             "size": Size.of(trees, preprocessing),
             "classifies": preprocessing.targets.task == "classification",
             "n_outputs": trees[0].likelihood.n_outputs,
             "compressed": trees[0].likelihood if preprocessing.is_compressed else None,
-            "front_end": Kernel.of_front_end(preprocessing.inputs.front_end()),
+            "front_end": front_end_kernel(preprocessing, stream),
+            "stream": stream,
             "has_front_end": len(kernels) > len(program.kernels),
             "levels": _Levels.of(program),
             "input": taken,

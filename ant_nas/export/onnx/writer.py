@@ -5,6 +5,7 @@ from typing import Any
 
 from ant_nas.common.lazy import require
 from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.data.signals.encoding import SignalEncoding
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.export.ends import front_end_of
 from ant_nas.export.onnx.columns import take_columns
@@ -23,7 +24,11 @@ def onnx_bytes(
     takes_columns = options.input == "columns"
     # A date's cycles need it counted from its origin, so columns subtract their origins themselves.
     front_end = front_end_of(preprocessing.inputs, exact=options.exact or takes_columns)
-    if all(can_stack(tree) and (options.inference == "single" or not tree.depth) for tree in trees):
+    # torch's exporter knows the FFT, and all else that the front ends of signals need.
+    is_plain = not isinstance(preprocessing.inputs, SignalEncoding)
+    if is_plain and all(
+        can_stack(tree) and (options.inference == "single" or not tree.depth) for tree in trees
+    ):
         model = stacked_model(trees, front_end, preprocessing.targets, options, description)
     else:
         require("onnxscript", extra="onnx", purpose="Exporting to ONNX")

@@ -7,7 +7,7 @@ from torch import nn
 
 from ant_nas.model.lowered import operations as ops
 from ant_nas.model.lowered.operations import Operation
-from ant_nas.model.lowered.signals import Excerpt, KeepExcerpt, MeanMax, Statistics
+from ant_nas.model.lowered.signals import Excerpt, MeanMax, Statistics
 from ant_nas.model.modules.layers import ACTIVATIONS, GlobalAverage, Residual
 from ant_nas.model.modules.lookup import LookupLayer
 from ant_nas.model.modules.signal_layers import Beside, Fixed
@@ -69,7 +69,7 @@ def _operations_of(layer: Any, has_map: bool) -> list[Operation]:
     if kind is Fixed:
         return [layer.lowered()]
     if kind is Beside:
-        return [KeepExcerpt(layer.excerpt), *lower(layer.branch, takes_maps=has_map), ops.Add()]
+        return [layer.keep, *lower(layer.branch, takes_maps=has_map), ops.Add()]
     if kind is nn.Flatten:
         return flatten
     if kind is GlobalAverage:

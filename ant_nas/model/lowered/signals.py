@@ -61,7 +61,9 @@ class Statistics(Spectral):
         steps = (x[..., 1:] - x[..., :-1]).square().mean(2) + self.FLOOR
         skewness = _root((squares * z).mean(2), 1.0)
         kurtosis = (squares.square().mean(2) + 1).log()
-        own = torch.stack([mean, x.amin(2), x.amax(2), variance.log(), steps.log(), skewness, kurtosis], dim=2)
+        own = torch.stack(
+            [mean, x.amin(2), x.amax(2), variance.log(), steps.log(), skewness, kurtosis], dim=2
+        )
         if self.n_bands:
             frames = x[..., : length - length % self.frame].unflatten(2, (length // self.frame, self.frame))
             energies = self.energies(frames).mean(2) / self.frame
@@ -95,6 +97,8 @@ class LogMel(Spectral):
     """It is added under the logarithm, and is about 80 dB below a band at the training data's loudness."""
 
     step: int
+    is_shared: bool = False
+    """Whether its input is the data's own window, and the next window has the same frames where they overlap."""
 
     def __call__(self, x: Tensor) -> Tensor:
         frames = x.flatten(2)[..., self.offset(x.shape[3]) :].unfold(2, self.frame, self.step)
@@ -134,16 +138,15 @@ class MeanMax(Operation):
 
 @dataclass(frozen=True)
 class Excerpt(Operation):
-    """Copies `length` values from `start` to `place` in zeros of `shape`. Maps count with the channels last."""
+    """Copies `length` values from `start` into zeros of `shape`. Maps count with the channels last."""
 
     start: int
     length: int
-    place: int
     shape: tuple[int, ...]
 
     def __call__(self, x: Tensor) -> Tensor:
         values = x.movedim(1, -1).flatten(1)[:, self.start : self.start + self.length]
-        padded = functional.pad(values, (self.place, math.prod(self.shape) - self.place - self.length))
+        padded = functional.pad(values, (0, math.prod(self.shape) - self.length))
         return padded.unflatten(1, (*self.shape[1:], self.shape[0])).movedim(-1, 1)
 
 
@@ -155,6 +158,23 @@ class KeepExcerpt(Keep):
 
     def aside(self, x: Tensor) -> Tensor:
         return self.excerpt(x)
+
+
+@dataclass(frozen=True)
+class KeepMovement(Keep):
+    """Sets aside a vector of `place` zeros and then the samples' movement, as `Compand` has it.
+
+    In that form 8 bits hold a tremor as well as a jump.
+    """
+
+    KNEE: ClassVar[float] = Compand.KNEE
+
+    place: int
+
+    def aside(self, x: Tensor) -> Tensor:
+        x = x.contiguous()
+        movement = _root(x - x.mean(3, keepdim=True), self.KNEE)
+        return functional.pad(movement.movedim(1, -1).flatten(1), (self.place, 0))
 
 
 def _root(x: Tensor, knee: float) -> Tensor:

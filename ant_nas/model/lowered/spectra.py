@@ -11,6 +11,8 @@ from ant_nas.model.lowered.operations import Operation
 
 MIN_FRAME = 8
 """The C file's table of cosines covers a quarter of a turn, and a shorter FFT would have no inner entries."""
+_USUAL_RATE = 8_000.0
+"""Where the data states no rate, the bands are spaced as for a telephone's."""
 _MEL_KNEE = 700.0
 """In hertz. The mel scale is linear below it and logarithmic above (O'Shaughnessy's formula)."""
 
@@ -66,9 +68,9 @@ def octave_bands(frame: int, n_bands: int) -> dict[str, Any]:
     return _bands(frame, n_bands, lowest=0, knee=1)
 
 
-def mel_bands(frame: int, n_bands: int, rate: float) -> dict[str, Any]:
+def mel_bands(frame: int, n_bands: int, rate: float | None) -> dict[str, Any]:
     """Return the constants of bands on the mel scale. The first bin is left out, since it is mostly drift."""
-    return _bands(frame, n_bands, lowest=1, knee=_MEL_KNEE / rate * fft_size_for(frame))
+    return _bands(frame, n_bands, lowest=1, knee=_MEL_KNEE / (rate or _USUAL_RATE) * fft_size_for(frame))
 
 
 def _bands(frame: int, n_bands: int, lowest: int, knee: float) -> dict[str, Any]:
@@ -78,6 +80,7 @@ def _bands(frame: int, n_bands: int, lowest: int, knee: float) -> dict[str, Any]
     ratio = (highest + knee) / (lowest + knee)
     # A band that is narrower than a bin could fall between two, and be empty.
     edges = [max(lowest + n, (lowest + knee) * ratio ** (n / n_steps) - knee) for n in range(n_steps + 1)]
+    edges[-1] = highest
     cosines = [math.cos(math.tau * n / size) for n in range(size // 4 + 1)]
     return {
         "frame": frame,

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from ant_nas.model.costs.macs import OwnMacs
-from ant_nas.model.lowered.operations import Operation
-from ant_nas.model.lowered.signals import Excerpt, MeanMax
+from ant_nas.model.lowered.operations import Keep, Operation
+from ant_nas.model.lowered.signals import MeanMax
 from ant_nas.model.modules.layers import at_least, grid_average
 from ant_nas.model.modules.registry import Shape
 
@@ -34,15 +34,15 @@ class Fixed(nn.Module, OwnMacs):
 
 
 class Beside(nn.Module):
-    """Adds an excerpt of its input to what some layers make of it."""
+    """Adds what an operation sets aside of its input to what some layers make of that input."""
 
-    def __init__(self, excerpt: Excerpt, *layers: nn.Module) -> None:
+    def __init__(self, keep: Keep, *layers: nn.Module) -> None:
         super().__init__()
-        self.excerpt = excerpt
+        self.keep = keep
         self.branch = nn.Sequential(*layers)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.branch(x) + self.excerpt(x)
+        return self.branch(x) + self.keep.aside(x)
 
 
 def window_of(shape: Shape) -> tuple[int, int]:

@@ -22,10 +22,11 @@ STATISTICS = "statistics"
 LOG_MEL = "log_mel"
 FRONT_ENDS = (SAMPLES, STATISTICS, LOG_MEL)
 SECOND_LOOK = "second_look"
+TEMPORAL = "temporal"
 POOLED = "pooled"
 
-_USUAL_RATE = 8_000.0
-"""Where the data states no rate, the bands are spaced as for a telephone's."""
+_POSITIONS = 32
+"""A first convolution leaves about so many, which two more halve to 8."""
 _MAX_STRIDE = 16
 """The first kernel spans two strides, and a longer one would take most of a small model's bytes."""
 _MAX_STATISTICS_FRAME = 256
@@ -39,7 +40,7 @@ _SECOND_LOOK_WIDTHS = (1.0, 1.65, 2.3)
 
 
 @register_transformer(SAMPLES)
-def samples(shape: Shape, *, width: int = 16, positions: int = 32, compand: bool = True) -> nn.Module:
+def samples(shape: Shape, *, width: int = 16, positions: int = _POSITIONS, compand: bool = True) -> nn.Module:
     """A convolution of the raw samples, with a stride that leaves about `positions` of them.
 
     With `compand`, it sees each channel's mean, and apart from that the square root of its movement.
@@ -51,23 +52,22 @@ def samples(shape: Shape, *, width: int = 16, positions: int = 32, compand: bool
 def statistics(shape: Shape, *, width: int = 48, bands: int = 6, carry: bool = False) -> nn.Module:
     """A fully connected layer on each channel's moments and band energies, and on their correlations.
 
-    With `carry`, the samples follow its outputs, for a `second_look` at them.
+    With `carry`, the samples' movement follows its outputs, for a `second_look` at it.
     """
     at_least(0, bands=bands)
     n_channels, length = window_of(shape)
     frame = length // math.ceil(length / _MAX_STATISTICS_FRAME)
     operation = ops.Statistics(**octave_bands(frame, bands), is_sharp=False)
     n_features = operation.n_features(n_channels)
+    n_samples = n_channels * length
     layers = [
-        Fixed(operation, operation.n_macs(n_channels, length)),
+        Fixed(operation, operation.n_macs(n_channels, length) + carry * n_samples),
         nn.BatchNorm1d(n_features),
         *fully_connected(n_features, width),
     ]
     if not carry:
         return nn.Sequential(*layers)
-    n_samples = n_channels * length
-    both = (width + n_samples,)
-    return Beside(ops.Excerpt(0, n_samples, width, both), *layers, Fixed(ops.Excerpt(0, width, 0, both)))
+    return Beside(ops.KeepMovement(width), *layers, Fixed(ops.Excerpt(0, width, (width + n_samples,))))
 
 
 @register_transformer(LOG_MEL)
@@ -92,7 +92,8 @@ def log_mel(
         raise ValueError(f"it needs a window of at least {MIN_FRAME} samples.")
     step = _step_within(hop, max(1, round(length / frames)))
     frame = min(length, fft_size_for(math.ceil(_MIN_OVERLAP * step)))
-    operation = ops.LogMel(**mel_bands(frame, bands, rate or _USUAL_RATE), is_sharp=True, step=step)
+    constants = mel_bands(frame, bands, rate)
+    operation = ops.LogMel(**constants, is_sharp=True, step=step, is_shared=hop > 0 and hop % step == 0)
     n_rows = n_channels * operation.n_bands
     return nn.Sequential(
         Fixed(operation, operation.n_macs(n_channels, length)),
@@ -103,7 +104,7 @@ def log_mel(
     )
 
 
-@register_transformer("temporal")
+@register_transformer(TEMPORAL)
 def temporal(shape: Shape, *, width: int = 24, kernel: int = 5, downsample: bool = False) -> nn.Module:
     """A convolution over time, with a stride of 2 if that is due. After statistics it is fully connected."""
     if len(shape) == 1:
@@ -124,22 +125,22 @@ def second_look(
         raise ValueError(f"it follows {STATISTICS} with carry=true, where growth places it.")
     first, *later = (round(width * factor) for factor in _SECOND_LOOK_WIDTHS)
     signal = (channels, 1, window)
-    layers, shape = _on_samples(signal, first, positions=32, compand=True)
+    layers, shape = _on_samples(signal, first, positions=_POSITIONS, compand=False)
     for each in later:
         more, shape = over_time(shape, each, kernel, stride=2)
         layers += more
     summary, n_summed = summary_of(shape, segments)
     return nn.Sequential(
         Beside(
-            ops.Excerpt(0, n_features, 0, (n_features,)),
-            Fixed(ops.Excerpt(n_features, n_samples, 0, signal)),
+            ops.KeepExcerpt(ops.Excerpt(0, n_features, (n_features,))),
+            Fixed(ops.Excerpt(n_features, n_samples, signal)),
             *layers,
             summary,
             nn.Linear(n_summed, n_features),
         ),
         nn.ReLU(),
         # As a map, the result is not taken for a vector that still carries samples.
-        Fixed(ops.Excerpt(0, n_features, 0, (n_features, 1, 1))),
+        Fixed(ops.Excerpt(0, n_features, (n_features, 1, 1))),
     )
 
 
@@ -153,7 +154,7 @@ def pooled(shape: Shape, n_outputs: int, *, segments: int = 1, carried: int = 0)
         summary, n_features = summary_of(shape, segments)
     else:
         n_features = shape[0] - carried
-        summary = Fixed(ops.Excerpt(0, n_features, 0, (n_features,))) if carried else nn.Identity()
+        summary = Fixed(ops.Excerpt(0, n_features, (n_features,))) if carried else nn.Identity()
     return nn.Sequential(summary, nn.Linear(n_features, n_outputs))
 
 
@@ -177,4 +178,6 @@ def _on_samples(shape: Shape, width: int, positions: int, compand: bool) -> tupl
 def _step_within(hop: int, wanted: int) -> int:
     """Return the divisor of `hop` that is nearest to the wanted step, unless none is near."""
     near = range(math.ceil(wanted / _MAX_STEP_ERROR), math.floor(wanted * _MAX_STEP_ERROR) + 1)
-    return min((step for step in near if hop % step == 0), key=lambda step: abs(step - wanted), default=wanted)
+    return min(
+        (step for step in near if hop % step == 0), key=lambda step: abs(step - wanted), default=wanted
+    )

@@ -198,7 +198,7 @@ def _add_data(card: _Card, stats: NodeProfile, profile: Profile, *, is_end: bool
         for name, span in stats.ranges:
             card.write(name, span, INK)
     if stats.pictures:
-        card.write("images that it is surest of:")
+        card.write("inputs that it is surest of:")
         card.strips.append((_INNER / N_PICTURES + 1, partial(_thumbnails, stats.pictures)))
 
 

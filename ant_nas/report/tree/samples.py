@@ -1,4 +1,4 @@
-"""What the rows at a leaf are like: some of its images, or the columns that set its rows apart."""
+"""What the rows at a leaf are like: some of its images or windows, or the columns that set its rows apart."""
 
 import base64
 import io
@@ -11,10 +11,12 @@ from PIL import Image
 
 from ant_nas.data.images.encoding import ImageEncoding
 from ant_nas.data.rows import Rows
+from ant_nas.data.signals.encoding import SignalEncoding
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.model.exits import exits_of
 from ant_nas.predictor.cells import flag_text, is_flag, plain_features, value_text
 from ant_nas.predictor.trace import Trace
+from ant_nas.report.tree.waveforms import picture_of
 
 N_PICTURES = 6
 _N_EXAMPLES = 12
@@ -34,11 +36,22 @@ class LeafRows(NamedTuple):
 
 
 def _of_images(leaf: LeafRows, encoding: ImageEncoding) -> dict[str, Any]:
-    trace, rows, here, bins, labels = leaf
+    return _pictured(leaf, lambda n: _thumbnail(leaf.rows, n, encoding))
+
+
+def _of_signals(leaf: LeafRows, encoding: SignalEncoding) -> dict[str, Any]:
+    rows = leaf.rows
+    return _pictured(
+        leaf, lambda n: picture_of(rows.x(torch.tensor([n], device=rows.device))[0].cpu(), encoding)
+    )
+
+
+def _pictured(leaf: LeafRows, draw: Callable[[int], Image.Image]) -> dict[str, Any]:
+    trace, _, here, bins, labels = leaf
     sampled = _even_rows(here) if exits_of(trace.tree.root) else []
     return {
-        "pictures": [_thumbnail(rows, n, encoding) for n in _surest_rows(trace, bins, here)],
-        "examples": [(labels[bins[n]], _thumbnail(rows, n, encoding)) for n in sampled],
+        "pictures": [_as_png(draw(n)) for n in _surest_rows(trace, bins, here)],
+        "examples": [(labels[bins[n]], _as_png(draw(n))) for n in sampled],
     }
 
 
@@ -46,7 +59,11 @@ def _of_table(leaf: LeafRows, encoding: TableEncoding) -> dict[str, Any]:
     return {"ranges": distinctive_ranges(leaf.rows, leaf.here, encoding)}
 
 
-SAMPLES: dict[str, Callable[[LeafRows, Any], dict[str, Any]]] = {"images": _of_images, "table": _of_table}
+SAMPLES: dict[str, Callable[[LeafRows, Any], dict[str, Any]]] = {
+    "images": _of_images,
+    "signals": _of_signals,
+    "table": _of_table,
+}
 """For each kind of input, this gives the fields of a `NodeProfile` that show a leaf's rows."""
 
 
@@ -69,8 +86,7 @@ def _even_rows(here: np.ndarray) -> list[int]:
     return [int(positions[n * len(positions) // n_chosen]) for n in range(n_chosen)]
 
 
-def _thumbnail(rows: Rows, position: int, encoding: ImageEncoding) -> str:
-    """As PNG, in base64."""
+def _thumbnail(rows: Rows, position: int, encoding: ImageEncoding) -> Image.Image:
     pixels = rows.raw(torch.tensor([position], device=rows.device))[0].cpu().float().numpy()
     pixels = (
         (255 * (pixels - encoding.black) / (encoding.white - encoding.black or 1))
@@ -78,8 +94,13 @@ def _thumbnail(rows: Rows, position: int, encoding: ImageEncoding) -> str:
         .astype(np.uint8)
     )
     picture = Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[..., 0])
-    buffer = io.BytesIO()
     picture.thumbnail((64, 64))
+    return picture
+
+
+def _as_png(picture: Image.Image) -> str:
+    """Return it in base64."""
+    buffer = io.BytesIO()
     picture.save(buffer, "PNG")
     return base64.b64encode(buffer.getvalue()).decode()
 

@@ -9,6 +9,7 @@ from ant_nas.model.exits import is_exit
 from ant_nas.model.modules.backbones import BACKBONE
 from ant_nas.model.modules.part import Part
 from ant_nas.model.modules.readable import TERMS
+from ant_nas.model.modules.signals import TEMPORAL
 from ant_nas.model.nodes import Branch, Leaf, Node, NodePath
 from ant_nas.model.readable import is_readable
 from ant_nas.predictor.rules import exact_rules, leaf_answers
@@ -30,9 +31,9 @@ def describe_part(part: Part) -> str:
         text += f"{options.get('kernel', '')}-{options['width']}"
     if options.get("layers", 1) != 1:
         text = f"{options['layers']} {text}"
-    return text + (
-        " + pool" if options.get("downsample") and len(part.in_shape) == len(part.out_shape) == 3 else ""
-    )
+    if not options.get("downsample") or not len(part.in_shape) == len(part.out_shape) == 3:
+        return text
+    return text + (", stride 2" if part.spec.name == TEMPORAL else " + pool")
 
 
 def describe_router(branch: Branch) -> str:

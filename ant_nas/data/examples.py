@@ -67,6 +67,11 @@ class Examples:
     def __len__(self) -> int:
         return len(self.inputs)
 
+    @property
+    def noun(self) -> str:
+        """Messages call one input this."""
+        return "row" if self.places is None else "window"
+
     def whereabouts(self) -> dict[str, Any]:
         """Return the columns by which a user finds each input: its file, and a window's place."""
         places = {} if self.places is None else {name: each.to_numpy() for name, each in self.places.items()}

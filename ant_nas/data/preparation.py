@@ -58,16 +58,15 @@ def prepare(
         targets = from_one_hot(targets)
     task = settings.task or ("classification" if examples.class_labels else infer_task(targets))
     rows = (Classes if task == "classification" else Quantities).present(targets).nonzero()[0]
-    announce_missing_targets(examples.origin, len(examples), len(rows))
+    announce_missing_targets(examples, len(rows))
     if settings.class_weight and task != "classification":
         raise InputError("--class-weight is for classification. To weight rows, name a column with --weight.")
     weighting = Weighting.by_column(replace(examples, inputs=inputs), settings.weight)
     weights = weighting.of_rows(examples)
     rows = counted(examples.origin, rows, weights)
     if len(rows) < MIN_ROWS:
-        raise InputError(
-            f"{examples.origin} has {count(len(rows), 'sample')}; at least {MIN_ROWS} are needed."
-        )
+        noun = "sample" if examples.places is None else "labelled window"
+        raise InputError(f"{examples.origin} has {count(len(rows), noun)}; at least {MIN_ROWS} are needed.")
     classes = Classes.fit(targets) if task == "classification" and not saved else None
 
     examples = replace(examples, inputs=inputs)

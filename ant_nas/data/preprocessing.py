@@ -117,7 +117,7 @@ class Preprocessing(Schema):
             needed = f"the column {columns}" if has_columns else "a folder for each class"
             raise InputError(f"{examples.origin} has no targets to compare with: it needs {needed}.")
         present = self.targets.present(table)
-        announce_missing_targets(examples.origin, len(present), int(present.sum()))
+        announce_missing_targets(examples, int(present.sum()))
         weights = self.weighting.of_rows(examples)
         rows = Rows.of(inputs, self.targets.encode(table), self.inputs.front_end())
         rows = replace(rows, exact_y=self.exact_targets(table))
@@ -126,8 +126,9 @@ class Preprocessing(Schema):
         )
 
 
-def announce_missing_targets(origin: str, n_rows: int, n_present: int) -> None:
+def announce_missing_targets(examples: Examples, n_present: int) -> None:
+    origin, n_rows = examples.origin, len(examples)
     if not n_present:
-        raise InputError(f"{origin}: no row has a target.")
+        raise InputError(f"{origin}: no {examples.noun} has a target.")
     if n_present < n_rows:
-        log.warning(f"{origin}: leaving out {count(n_rows - n_present, 'row')} without a target.")
+        log.warning(f"{origin}: leaving out {count(n_rows - n_present, examples.noun)} without a target.")

@@ -22,6 +22,7 @@ from tests.support.options import (
 )
 from tests.support.processes import STEERED_FLAGS, Command, assert_whole, steered_search, studies_of
 from tests.support.services import free_port, wait_for
+from tests.support.signals import assert_signal_options_held, signal_options
 
 pytestmark = [pytest.mark.usefixtures("table"), pytest.mark.xdist_group("postgresql")]
 
@@ -132,6 +133,7 @@ def assert_options_reach_the_workers(here, url, cluster):
     assert_table_options_held(table.out, called[0])
     images = ant_nas.run_search(**image_options(here), **common)
     assert_image_options_held(images.out, studies_of(images.out, url)["stripes/growth/0"])
+    assert_signal_options_held(ant_nas.run_search(**signal_options(here), **common).model)
 
 
 @pytest.mark.usefixtures("no_report")

@@ -11,6 +11,7 @@ from ant_nas.data.readers import recording_files
 from ant_nas.data.readers.limits import check_memory
 from ant_nas.data.readers.options import ReadOptions
 from ant_nas.data.readers.recording_files import RecordingFiles
+from ant_nas.data.settings import DataSettings
 from ant_nas.data.signals import arrays, long_tables
 from ant_nas.data.signals.arrays import SignalArray
 from ant_nas.data.signals.background import with_background
@@ -35,6 +36,8 @@ def as_windows(source: Source, options: ReadOptions) -> Source:
         return source
     if options.kind not in (None, SIGNALS):  # The caller says what it wanted instead.
         return source
+    if options.windowing and options.only is None:
+        _refuse_other_windows(options.windowing, options.settings)
     parts = {}
     for name in ("train", "validation", "test"):
         examples = getattr(source, name)
@@ -42,6 +45,17 @@ def as_windows(source: Source, options: ReadOptions) -> Source:
         if (part := parts[name]) is not None and isinstance(part.inputs, Windows):
             options = replace(options, windowing=part.inputs.windowing)
     return Source(**parts)
+
+
+def _refuse_other_windows(known: Windowing, settings: DataSettings) -> None:
+    """A model that goes on learning keeps its windows, since its weights depend on them."""
+    lengths = {"--window": (settings.window, known.window), "--hop": (settings.hop, known.hop)}
+    others = [
+        flag for flag, (given, own) in lengths.items() if given and in_samples(given, known.rate, flag) != own
+    ]
+    others += ["--rate"] if settings.rate not in (None, known.rate) else []
+    if others:
+        raise InputError(f"The saved model takes {known}. Leave {listing(others)} out.")
 
 
 def _windows_of(examples: Examples, options: ReadOptions) -> Examples:

@@ -34,8 +34,9 @@ augment:
 portfolio:  # each front end, and first the features that suit a forest, as they were recorded
   - {modules.root: {name: statistics, carry: false, bands: 24}, growth.max_transformers: 2,
      augment.stretch: 0.0, augment.gain: 0.0, augment.rotate: 0.0}
-  - {modules.root: samples}
   - {modules.root: {name: statistics, carry: false}, growth.max_transformers: 2}
+  - {augment.stretch: 0.0, augment.gain: 0.0, augment.rotate: 0.0}
+  - {modules.root: samples}
   - {modules.root: {name: log_mel, bands: 8, frames: 10, relative: false}}
 three_axes:
   augment:

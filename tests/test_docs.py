@@ -15,7 +15,7 @@ from ant_nas.config.overrides import collect_overrides
 from ant_nas.config.recipes import RECIPES
 from ant_nas.config.settings import StudySettings
 from ant_nas.config.study import load_study
-from ant_nas.data.images.encoding import ImageEncoding
+from ant_nas.data.kinds import KINDS
 from ant_nas.model.modules import registry
 from ant_nas.training import schedule
 from tests.support.docs import PAGES, commands, snippets
@@ -79,7 +79,14 @@ def table_rows(page, heading):
 
 def test_the_tables_of_keys_have_exactly_the_keys_of_a_study():
     documented = {name for names, _ in table_rows("studies.md", "## Keys") for name in names}
-    sections = {"on_gpu", "short_time", "taught", "capped", "with_exits", *ImageEncoding.sections}
+    sections = {
+        "on_gpu",
+        "short_time",
+        "taught",
+        "capped",
+        "with_exits",
+        *(name for kind in KINDS.values() for name in kind.sections),
+    }
     others = {"format", *sections, "recipes.fast", "recipes.paper", "experimental."}
     assert documented - others == set(keys_of(StudySettings)) - {"recipes"}
 

@@ -9,14 +9,18 @@ from importlib.util import find_spec
 import numpy as np
 import pandas as pd
 import pytest
+import soundfile
 
 import ant_nas
 from ant_nas.cli import main
+from ant_nas.data.signals.arrays import as_int16
+from ant_nas.data.signals.simulated import simulated_gestures
 from ant_nas.training import schedule
 from tests.support.compilers import call
 from tests.support.data import QUICK_TEACHER, blobs_frame, waves, write_class_folders
 from tests.support.docs import ARDUINO, commands, snippets
 from tests.support.services import need
+from tests.support.signals import RATE, word, write_words
 
 BRIEF = ["--trials=1", "--set=growth.max_leaves=2", "--set=refinement.final_factor=0"]
 BRIEF += [f"--set={key}={value}" for key, value in QUICK_TEACHER.items()]
@@ -98,6 +102,46 @@ def test_a_rare_class_weights_and_intervals(here):
     assert [runs[name]["weighted"] for name in ("loans", "by-amount", "by-class")] == [False, True, True]
     prices = pd.read_csv("prices.csv")
     assert (prices.price_lower < prices.price_upper).tolist() == [True, True]
+
+
+def test_gestures(here):
+    simulated_gestures(5, seconds=6).to_csv("wand.csv", index=False)
+    simulated_gestures(1, seconds=2, seed=1).drop(columns="gesture").to_csv("new.csv", index=False)
+    follow("signals.md")
+    assert runs_in(here).keys() == {"gestures", "wand", "frugal"}
+    assert runs_in(here)["frugal"]["best"]["macs"]["single"] <= 15_000
+    assert pd.read_csv("labels.csv").end.tolist()[:2] == [2, 2.5]
+    (sketch,) = snippets("signals.md", "cpp")
+    sensor = (
+        "struct { bool read(float *xyz) { xyz[0] = xyz[1] = 0; xyz[2] = 1; return true; } } accelerometer;"
+    )
+    main = "int main() { setup(); for (int n = 0; n < 150; n++) loop(); }"
+    (here / "sketch.cpp").write_text("\n".join([ARDUINO, sensor, sketch, main]))
+    call(here, "gcc", "-c", "wand.c")
+    call(here, "g++", "sketch.cpp", "wand.o", "-o", "sketch")
+    at_rest = ant_nas.load("runs/wand").predict(np.tile([0, 0, 1], (150, 1)))
+    assert call(here, here / "sketch").split() == list(at_rest)
+    assert len(at_rest) == 3
+
+
+def test_keywords(here):
+    write_words(here / "words")
+    spoken = as_int16(np.pad(word("up", np.random.default_rng(1)), 2_000))
+    soundfile.write("kitchen.wav", spoken, RATE)
+    follow("keywords.md")
+    heard = pd.read_csv("heard.csv")
+    assert list(heard) == ["file", "start", "end", "prediction", "prob_background", "prob_down", "prob_up"]
+    (listener,) = snippets("keywords.md", "c")
+    main = f"""
+        int main(void) {{
+            static const int16_t samples[] = {{{",".join(map(str, spoken))}}};
+            begin();
+            hear(samples, {len(spoken)});
+            printf("%f", stream.smoothed[2]);
+        }}"""
+    (here / "main.c").write_text(listener + main)
+    call(here, "gcc", "-Wall", "-Werror", "main.c", "words.c", "-lm", "-o", "main")
+    assert float(call(here, here / "main").split()[-1]) == pytest.approx(heard.prob_up.iloc[-1], abs=0.01)
 
 
 def test_new_people_and_later_days(here):

@@ -103,8 +103,8 @@ def load_problem(
     saved = load_saved(study.settings.grow_from)[1] if study.settings.grow_from else None
     if settings.describes_signals and settings.kind != SIGNALS:
         raise InputError(
-            f"--window, --hop, --rate and data.background are for signals, and the study {study.name!r} is not. "
-            "Leave --study out, or set data.kind=signals."
+            f"--window, --hop, --rate and data.background are for signals, and the study {study.name!r} "
+            "is not. Leave --study out, or set data.kind=signals."
         )
     source = source or _read(
         data, settings, study.settings.split, saved or begun_with, backbone_sizing(study, budget)

@@ -63,8 +63,8 @@ class Dependence:
         kept = rows[~self.blocks.straddles[rows]]
         if (n_blocks := len(np.unique(self.blocks.numbers[kept]))) < _MIN_BLOCKS:
             raise InputError(
-                f"{self.names.origin} has only {count(n_blocks, 'stretch', 'stretches')} of windows that share no "
-                "samples, which is too few to split. Record more, or lower --window."
+                f"{self.names.origin} has only {count(n_blocks, 'stretch', 'stretches')} of windows that "
+                "share no samples, which is too few to split. Record more, or lower --window."
             )
         return kept
 

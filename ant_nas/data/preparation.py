@@ -73,7 +73,9 @@ def prepare(
     dependence = Dependence.read(examples, rows, split)
     rows = dependence.apart(rows)
     strata = labels_in(targets)[0] if task == "classification" else None
-    splitter = Splitter(split.seed, strata, dependence.groups, dependence.times, bool(dependence.blocks))
+    splitter = Splitter(
+        split.seed, strata, dependence.groups, dependence.times, are_blocks=bool(dependence.blocks)
+    )
     reserved = _reserved_columns(inputs, settings, dependence, weighting)
     if isinstance(inputs, Table) and not saved:
         reserved |= dict.fromkeys(repeated_targets(inputs, targets), "it repeats the target")

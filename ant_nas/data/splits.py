@@ -1,6 +1,6 @@
 """Every resampling of rows: the splits, the folds of cross-validation and those of the jackknife."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -25,7 +25,7 @@ class Splitter:
     classes: np.ndarray | None = None
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
-    are_blocks: bool = False
+    are_blocks: bool = field(default=False, kw_only=True)
     """Whether the groups are stretches of recordings. Each is mostly of one class, so they are stratified."""
 
     @property

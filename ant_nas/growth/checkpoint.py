@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from typing import TypeVar
 
 import safetensors.torch
@@ -82,7 +83,9 @@ def load_candidate(path: Path, proposal: Proposal, tree: Tree) -> Candidate:
     if record.nll is None:
         return Candidate(proposal, failure=record.failure)
     log_probs = tensors.pop(_LOG_PROBS)
-    dependence = {name: tensors.pop(key).numpy() for name, key in _DEPENDENCE.items() if key in tensors}
+    dependence: dict[str, Any] = {
+        name: tensors.pop(key).numpy() for name, key in _DEPENDENCE.items() if key in tensors
+    }
     with seeded(0):
         subtree = proposal.architecture.build(tree.leaves()[proposal.path].solver.in_shape, tree.likelihood)
     subtree.load_state_dict(tensors)

@@ -84,7 +84,7 @@ def assert_signal_options_held(model):
 
 
 def run_stream(folder, recording, *flags, on_chip=False):
-    """Return rows of (end, class, outputs) for whole windows, a stream and a smoothed one, and a stream's size."""
+    """Return rows of (end, class, outputs) for windows, a stream and a smoothed one, and a stream's size."""
     kind = "int16_t" if recording.dtype == np.int16 else "float"
     (folder / "main.c").write_text(DRIVER % {"type": kind, "samples": ",".join(map(str, recording.flat))})
     compiler, flags = ("arm-none-eabi-gcc", [*CORTEX_M4, *flags]) if on_chip else ("gcc", flags)

@@ -28,7 +28,8 @@ def with_files(table: Table, folder: Path, options: ReadOptions) -> Examples:
     if options.kind is None and others:
         if targets:
             log.warning(
-                f"{table.origin}: {column!r} names {medium.noun}s. To learn from those, add --study {medium.kind}."
+                f"{table.origin}: {column!r} names {medium.noun}s. "
+                f"To learn from those, add --study {medium.kind}."
             )
         return Examples(table.origin, table)
     if options.only is None:

@@ -121,7 +121,7 @@ def _read_classes(folder: Path, options: ReadOptions) -> Examples:
 
 def _list_inputs(folder: Path, options: ReadOptions) -> tuple[Medium, list[str]]:
     """Return what the folder holds, and the paths of those files relative to it, sorted."""
-    suffixes = {}
+    suffixes: dict[str, str] = {}
     for parent, folders, files in os.walk(folder, followlinks=True):
         here = Path(parent).resolve()
         folders[:] = [

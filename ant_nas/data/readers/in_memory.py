@@ -141,8 +141,8 @@ def _announce_signals(shape: tuple[int, ...], origin: str) -> None:
     shorter, longer = sorted(shape[1:])
     if longer >= _SIGNAL_ASPECT * shorter:
         log.warning(
-            f"{origin} has the shape {shape}, and is read as images, which may be resized and mirrored. If it "
-            f"holds windows of {longer:,} samples, give --window {longer}, or window={longer} in Python."
+            f"{origin} has the shape {shape}, and is read as images, which may be resized and mirrored. "
+            f"If it holds windows of {longer:,} samples, give --window {longer}, or window={longer} in Python."
         )
 
 

@@ -96,8 +96,8 @@ def read_audio(examples: Examples, options: ReadOptions) -> Recorded:
     _announce_faults(examples.origin, listed, faults)
     if slower := sorted(each for each in rates if each < rate):
         log.warning(
-            f"{examples.origin} has files at {listing(f'{each:,}' for each in slower)} Hz, which lack the highest "
-            f"sounds of those at {rate:,g} Hz. To treat all alike, search with --rate {slower[0]}."
+            f"{examples.origin} has files at {listing(f'{each:,}' for each in slower)} Hz, which lack "
+            f"the highest sounds at {rate:,g} Hz. To treat all alike, search with --rate {slower[0]}."
         )
     return Recorded(recordings, sampling, examples)
 

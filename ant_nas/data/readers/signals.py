@@ -101,7 +101,8 @@ def _with_targets_apart(examples: Examples, options: ReadOptions) -> Examples:
     wanted = options.settings.target
     if options.only is None and examples.targets is None and not wanted:
         raise InputError(
-            f"Say which column of {examples.origin} to predict, with --target. It has: {listing(table.names, 30)}."
+            f"Say which column of {examples.origin} to predict, with --target. "
+            f"It has: {listing(table.names, 30)}."
         )
     if options.only is None and wanted and (examples.targets is None or all(map(table.find, wanted))):
         names = list(dict.fromkeys(table.require(name, "--target") for name in wanted))

@@ -84,7 +84,7 @@ class Augmenter:
         return faded.flatten(2)[:, :, None, :length]
 
     def _rotated(self, x: Tensor) -> Tensor:
-        """Turn all the sensors of [N, time, channels] alike, as a device that is worn at another angle does."""
+        """Turn all the sensors of [N, time, channels] alike, as wearing a device at another angle does."""
         center, scale = (_on(x.device, values) for values in (self.center, self.scale))
         turn = _rotations(len(x), math.radians(self.settings.rotate), x.device)
         mixing = torch.eye(x.shape[2], device=x.device).repeat(len(x), 1, 1)

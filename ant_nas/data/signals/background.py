@@ -25,8 +25,8 @@ _SILENT_SHARE = 0.1
 """A muted microphone gives exact zeros, which no level of noise resembles."""
 _EDGE_SHARE = 0.6
 _MOST_OF_A_WORD = 0.4
-"""That share of the windows begins or ends with up to this share of a word's energy. Every word passes through
-such windows on its way through a stream, and they would otherwise be taken for other words."""
+"""That share of the windows begins or ends with up to this share of a word's energy. Every word passes
+through such windows on its way through a stream, and they would otherwise be taken for other words."""
 
 
 def with_background(examples: Examples) -> Examples:

@@ -125,7 +125,7 @@ class SignalEncoding(Encoding):
 
 
 def _are_aligned(train: Rows) -> bool:
-    """Tell whether things happen at the same place in every window, as they do in one cut around a heartbeat."""
+    """Tell whether things happen at the same place in every window, as in those cut around a heartbeat."""
     rows = train.thinned(_N_WINDOWS_COMPARED)
     x = rows.x(torch.arange(len(rows)))
     moving = x - x.mean(3, keepdim=True)

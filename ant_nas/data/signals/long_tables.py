@@ -116,7 +116,7 @@ def recordings_in(examples: Examples, sampling: Sampling) -> Recorded:
             values[rows] = _with_short_holes_filled(values[rows])
 
     period = 1 / sampling.rate if sampling.rate else 1.0
-    times = np.empty(len(table))
+    times: np.ndarray = np.empty(len(table))
     if clock and sampling.clock:
         period = sampling.clock.period
         times = clocks.read_times(table, clock)

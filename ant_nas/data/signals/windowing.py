@@ -107,7 +107,7 @@ def _usual_window(sampling: Sampling, lengths: Sequence[int], origin: str) -> in
         return hop * math.ceil(min(longer, _MAX_CLIP_SECONDS * sampling.rate) / hop)
     if len(lengths) == 1 or typical > _MAX_CLIP_SAMPLES:
         raise InputError(
-            f"Say how much of {origin} one answer is for, with --window: a number of samples, such as 128, or "
-            "a time, such as 2.56s. If each row is a whole window, give the number of its columns of samples."
+            f"Say how much of {origin} one answer is for, with --window: a number of samples, such as 128, "
+            "or a time, such as 2.56s. If each row is a whole window, give its number of samples."
         )
     return int(longer)

@@ -98,7 +98,7 @@ class LogMel(Spectral):
 
     step: int
     is_shared: bool = False
-    """Whether its input is the data's own window, and the next window has the same frames where they overlap."""
+    """Whether its input is the data's own window, whose frames the next window has too."""
 
     def __call__(self, x: Tensor) -> Tensor:
         frames = x.flatten(2)[..., self.offset(x.shape[3]) :].unfold(2, self.frame, self.step)

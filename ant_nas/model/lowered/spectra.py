@@ -23,7 +23,7 @@ class Spectral(Operation):
 
     frame: int
     is_sharp: bool
-    """Whether Welch's parabola is squared. It then leaks about as little as Hann's window, and needs no table."""
+    """Whether Welch's parabola is squared. It is then much like Hann's window, and needs no table."""
     edges: Tensor
     """In bins of the FFT. Band n rises from edge n to edge n + 1, and falls to edge n + 2."""
     cosines: Tensor
@@ -39,7 +39,7 @@ class Spectral(Operation):
 
     @property
     def frame_macs(self) -> int:
-        """Count the products of one frame, as the C file makes them: a real FFT is a complex one of half the size."""
+        """Count one frame's products in the C file, whose real FFT is a complex one of half the size."""
         half = self.fft_size // 2
         tapering = self.frame * (1 + self.is_sharp)
         butterflies = 4 * (half // 2) * (half.bit_length() - 1)

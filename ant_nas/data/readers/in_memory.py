@@ -142,7 +142,7 @@ def _announce_signals(shape: tuple[int, ...], origin: str) -> None:
     if longer >= _SIGNAL_ASPECT * shorter:
         log.warning(
             f"{origin} has the shape {shape}, and is read as images, which may be resized and mirrored. "
-            f"If it holds windows of {longer:,} samples, give --window {longer}, or window={longer} in Python."
+            f"If it holds windows of {longer:,} samples, give --window {longer} or, in Python, window."
         )
 
 

@@ -9,10 +9,12 @@ import pytest
 
 import ant_nas
 from ant_nas.config import yaml_files
+from ant_nas.config.problem import load_problem
 from ant_nas.config.study import Facts, load_study, resolve
 from ant_nas.config.study_files import read_study
 from ant_nas.report.dashboard.note_store import read_note
 from tests.support.data import QUICK_TAUGHT, TINY, Oracle, blobs_frame, problem_of, stripes, waves
+from tests.support.signals import rhythms
 
 EXITS = {"max_mean_macs": 10**9}
 SPACES = [
@@ -21,11 +23,14 @@ SPACES = [
     ("tabular", {"max_path_params": 10**9}),
     ("pretrained", {"backbone": None}),
     *((name, cap) for name in ("digits", "images", "mnist", "cifar10") for cap in ({}, EXITS)),
+    ("signals", {"modules": {"root": "samples"}}),  # Statistics have no map to widen or to downsample.
 ]
 
 
 @cache
 def data_of(kind):
+    if kind == "signals":
+        return load_problem("signals", {}, rhythms(20, window=128)).data
     return (problem_of(waves(), "y") if kind == "table" else problem_of(stripes(20, (16, 16, 3)))).data
 
 

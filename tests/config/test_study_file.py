@@ -38,10 +38,11 @@ def test_bundled_studies_start_from_their_own_modules_and_all_their_space_builds
     )
     searched = {name.partition(".")[0] for name in study.space.start()}
     assert "transformer" in searched
-    assert ({"router", "solver"} < searched) == (study.settings.teacher == "none"), "a pack is linear"
+    chosen = {"root", "solver"} if study.settings.data.kind == "signals" else {"router", "solver"}
+    assert (chosen < searched) == (study.settings.teacher == "none"), "a pack is linear"
     assert ("training.learning_rate" in study.space.start()) == (recipe == "fast")
     for params in samples(study.space, 6):
-        shape = (3, 9, 8) if study.settings.data.kind == "images" else (5,)
+        shape = {"images": (3, 9, 8), "signals": (3, 1, 40)}.get(study.settings.data.kind, (5,))
         check_feasible(choose_layout(study.space.configure(params), Signature(shape, Categorical(3))))
 
 

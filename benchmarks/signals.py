@@ -141,12 +141,18 @@ def spectrograms(windows: np.ndarray) -> np.ndarray:
     return torch.cat([Relative()(log_mel(each)) for each in x.split(256)])[:, :, 0].numpy()
 
 
+def cepstral_features(bands: np.ndarray) -> np.ndarray:
+    """Return 13 MFCCs at 7 moments of the word, without the quiet around it, and their means and spreads."""
+    loud = np.flatnonzero(bands.max(0) > -0.7 * Relative.DEPTH)
+    cepstra = fft.dct(bands[:, loud[0] : loud[-1] + 1], axis=0, norm="ortho")[:13]
+    moments = np.linspace(0, cepstra.shape[1] - 1, 7).round().astype(int)
+    return np.concatenate([cepstra[:, moments].ravel(), cepstra.mean(1), cepstra.std(1)])
+
+
 def usual_features(windows: np.ndarray) -> np.ndarray:
     """MFCCs for audio. Otherwise statistics and band energies, with correlations or else the waveform."""
     if windows.dtype == np.int16:
-        cepstra = fft.dct(spectrograms(windows), axis=1, norm="ortho")[:, :13]
-        parts = [part.mean(2) for part in np.array_split(cepstra, 7, axis=2)]
-        return np.concatenate([*parts, cepstra.mean(2), cepstra.std(2)], axis=1)
+        return np.array([cepstral_features(bands) for bands in spectrograms(windows)])
     moving = windows - windows.mean(1, keepdims=True)
     power = signal.periodogram(moving, axis=1, window="hann")[1]
     edges = np.unique(np.geomspace(1, power.shape[1] - 1, 9).astype(int))[:-1]

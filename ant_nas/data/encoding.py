@@ -39,6 +39,8 @@ class Encoding(Schema, ABC):
     """This bundled study serves unless the user names another."""
     sections: ClassVar[tuple[str, ...]] = ()
     """A study may have these sections, which `traits` switches on."""
+    groups_to_halve: ClassVar[int] = 0
+    """Validation rows of fewer groups stay whole, however many the rows are."""
 
     kind: str
 

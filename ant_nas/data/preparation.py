@@ -133,7 +133,7 @@ def prepare(
         held_out = labelled(val_data, "validation")
         val_rows = np.arange(len(held_out))
     val_splitter = splitter if val_data is None else held_out.splitter(split.seed)
-    validation, selection = halves(held_out, val_rows, val_splitter)
+    validation, selection = halves(held_out, val_rows, val_splitter, preprocessing.inputs.groups_to_halve)
     train = everything.take(rows)
     log.info(
         f"{_describe(preprocessing)}: {len(rows):,} rows for training, "
@@ -172,9 +172,10 @@ def _reserved_columns(
     return {name: use for name, use in uses.items() if name}
 
 
-def halves(held_out: Rows, positions: np.ndarray, splitter: Splitter) -> tuple[Rows, Rows]:
+def halves(held_out: Rows, positions: np.ndarray, splitter: Splitter, n_groups: int = 0) -> tuple[Rows, Rows]:
     """Return the rows that steer growth and those that rank trees, which on small data are one object."""
-    if len(positions) < _MIN_ROWS_TO_HALVE or not splitter.can_split(positions):
+    are_few = splitter.groups is not None and len(np.unique(splitter.groups[positions])) < n_groups
+    if len(positions) < _MIN_ROWS_TO_HALVE or are_few or not splitter.can_split(positions):
         whole = held_out.take(positions)
         return whole, whole
     first, second = splitter.split(positions, 0.5)

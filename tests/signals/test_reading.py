@@ -100,6 +100,13 @@ def test_a_group_bounds_windows_as_a_column_or_as_an_array_and_a_person_without_
     assert "--group subject" in ungrouped.preprocessing.split.warnings[0]
 
 
+def test_the_many_windows_of_a_few_people_all_steer_growth():
+    x, y = rhythms(12_000, window=8)
+    data, _ = splits_of(Grouped((x, y), np.arange(12_000) // 600), {"test": 0, "validation": 0.2})
+    assert data.selection is data.validation
+    assert len(data.validation) == 2_400
+
+
 CLOCKS = {
     "seconds": lambda s: s,
     "time (ms)": lambda s: (1e3 * s).round(),

@@ -40,6 +40,8 @@ class SignalEncoding(Encoding):
     noun = "signals"
     study = "signals"
     sections = ("classes", "sound", "clips", "aligned", "three_axes")
+    # One person gives thousands of windows. Of four patients, one half had none with an abnormal heartbeat.
+    groups_to_halve = 10
 
     kind: Literal["signals"] = "signals"
     windowing: Windowing

@@ -58,7 +58,9 @@ class Folds:
         """Return what a fold may learn from. The run's teacher has seen the fold, and has no part."""
         learned = self.parts[fold][0]
         train, held = self.splitter.split(learned, self.validation or validation_share(len(learned)))
-        validation, selection = halves(self.rows, held, self.splitter)
+        validation, selection = halves(
+            self.rows, held, self.splitter, self.data.preprocessing.inputs.groups_to_halve
+        )
         return Dataset(
             self.data.preprocessing, self.rows.take(train), validation, selection, scorer=self.data.scorer
         )

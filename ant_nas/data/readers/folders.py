@@ -144,7 +144,7 @@ def _list_inputs(folder: Path, options: ReadOptions) -> tuple[Medium, list[str]]
         # Unless signals are asked for, only class folders show that tables are recordings.
         if names and (medium is not TABLES or options.kind or all("/" in name for name in names)):
             return medium, names
-    wanted = "images, recordings, IDX files, CIFAR-10 batches or SARCOS files"
+    wanted = f"images, {'' if options.kind else 'recordings, '}IDX files, CIFAR-10 batches or SARCOS files"
     if options.kind == AUDIO.kind:
         wanted = "audio files or tables of samples"
     raise InputError(f"{folder} holds no {wanted}. For a table, give its file.")

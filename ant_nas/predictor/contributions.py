@@ -84,6 +84,8 @@ class _Reading:
         total = Contributions(np.empty(len(self.x)), np.zeros((len(self.x), len(encoding.columns))))
 
         def descend(node: Node, here: np.ndarray, above: list[tuple[int, np.ndarray]]) -> None:
+            if not len(here):
+                return
             if isinstance(node, Branch):
                 question = question_of(node)
                 goes_right = evaluate_term(question, self.x[here]) > 0

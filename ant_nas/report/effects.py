@@ -161,4 +161,6 @@ def _ticks(column: Column, values: np.ndarray) -> list[tuple[float, str]]:
         edges = np.linspace(levels[0], levels[-1], 2 * _N_TICKS)
         found = (roundest(column, low, high) for low, high in edges.reshape(-1, 2))
         levels = [level for level in found if level is not None]
+        if (values % 1 == 0).all():  # Nobody has four and a half children.
+            levels = sorted({float(np.ceil(level)) for level in levels})
     return [(level, value_text(column, level)) for level in levels]

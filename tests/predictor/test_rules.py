@@ -30,9 +30,9 @@ def preprocessing():
     return problem_of(LOANS, "paid").data.preprocessing
 
 
-def forked(preprocessing, router):
+def forked(preprocessing, router, solver="linear"):
     """A model of one router, and that router's module."""
-    leaf = {"solver": "linear"}
+    leaf = {"solver": solver}
     shape = preprocessing.inputs.shape
     likelihood = likelihood_for(preprocessing)
     tree = Tree(
@@ -106,3 +106,28 @@ def test_the_reasons_of_a_wide_table_come_from_the_columns_that_matter():
     weight.copy_(torch.arange(50) == 47)
     bias.zero_()
     assert list(model.explain(frame).routers.reason) == [f"x47 is {value:g}" for value in frame.x47]
+
+
+def test_a_column_of_yes_and_no_is_asked_about_in_its_own_words():
+    preprocessing = problem_of(LOANS, "home").data.preprocessing
+    model, stump = forked(preprocessing, "axis")
+    stump.votes[preprocessing.inputs.features.index("paid")] = 1
+    stump.slope.fill_(1)
+    stump.threshold.fill_(-0.28)
+    assert model.explain(LOANS[:1]).routers.rule[0] == "paid is yes"
+
+
+def test_constant_leaves_show_their_answers_and_a_sure_router_is_not_blamed_for_them(preprocessing):
+    model, stump = forked(preprocessing, "axis", "constant")
+    stump.votes[preprocessing.inputs.features.index("home = rent")] = 1
+    for leaf, sign in zip(model.trees[0].leaves().values(), (1, -1), strict=True):
+        leaf.solver.module.answer.data = torch.tensor([0, sign * np.log(3) / 8], dtype=torch.float32)
+    assert "answers yes (75%)" in repr(model)
+    assert "answers no (75%)" in repr(model)
+
+    def verdicts(slope):
+        stump.slope.fill_(slope)
+        return set(model.explain(LOANS).inputs.verdict)
+
+    assert verdicts(10) == {"correct", "solver error"}
+    assert verdicts(0.1) == {"correct", "routing error"}

@@ -122,6 +122,8 @@ def test_its_contributions_add_up_and_name_only_what_is_on_the_path(task, models
             expected[is_resolved], abs=1e-3 * expected[is_resolved].std()
         )
         assert pushes["base"].nunique() == 1
+    alone = model.contributions(new_rows.iloc[[9]], output=output)  # Most leaves then have no row.
+    assert alone.to_numpy()[0] == pytest.approx(pushes.to_numpy()[9])
     n_named = (pushes.drop(columns="base") != 0).sum(axis=1)
     assert (n_named <= model.explain(new_rows).inputs["terms"]).all()
 

@@ -133,6 +133,18 @@ def test_the_report_shows_a_frontier_beside_a_linear_model_and_the_teacher(page,
     assert fits_a_phone(page)
 
 
+def test_the_report_of_a_readable_tree_has_its_text_its_effects_and_some_decisions(page, tmp_path):
+    options = {"max_terms": 4, "teacher": "none", "trials": 1, "out": tmp_path}
+    run = ant_nas.run_search(data=markup_frame(), target="kind", **options)
+    assert main(["report", str(tmp_path)]) == 0
+    page.goto((tmp_path / "report.html").as_uri())
+    assert page.locator("#rules pre").text_content() == repr(run.model)
+    expect(page.locator("#effects .chart:has(svg) h3", has_text=f"a{MARKUP}")).to_be_visible()
+    expect(page.locator("#decisions")).to_contain_text(f"a{MARKUP} is ")
+    assert page.locator("img").count() == 0
+    assert fits_a_phone(page)
+
+
 def test_users_text_stays_text_in_a_report_written_again(page, markup_run):
     (markup_run.out / "report.html").unlink()
     assert main(["report", str(markup_run.out)]) == 0

@@ -7,7 +7,9 @@ import pytest
 
 import ant_nas
 from ant_nas.cli import main
+from ant_nas.growth.history import Decision
 from ant_nas.report import charts
+from ant_nas.report.dashboard import notes
 from ant_nas.report.tree import canvas, profile
 from ant_nas.search.run.run import Run
 from tests.support.data import QUICK, blobs_frame
@@ -34,3 +36,11 @@ def test_a_failure_to_draw_fails_neither_a_trial_nor_the_search(owner, name, tmp
     assert result.summary["trials"] == {"complete": 1, "pruned": 0, "failed": 0}
     assert "ZeroDivisionError" in caplog.text
     assert main(["report", str(tmp_path)]) == 0
+
+
+def test_a_rival_that_lost_with_a_lower_nll_is_said_to_have_missed_its_margin():
+    attempts = [
+        {"action": action, "nll": nll} for action, nll in [("keep", 0.5), ("split", 0.49), ("deepen", 0.6)]
+    ]
+    *_, row = notes._decision_table([Decision(step=1, path="", attempts=attempts, chosen="keep")])
+    assert row.split("&emsp;|")[2:] == ["**0.5000** ✓", "0.4900 (missed its margin)", "0.6000|"]

@@ -21,6 +21,8 @@ SPACES = [
     ("tabular", {}),
     ("tabular", {"teacher": "none"}),
     ("tabular", {"max_path_params": 10**9}),
+    ("readable", {}),
+    ("readable", {"teacher": "none"}),
     ("pretrained", {"backbone": None}),
     *((name, cap) for name in ("digits", "images", "mnist", "cifar10") for cap in ({}, EXITS)),
     ("signals", {"modules": {"root": "samples"}}),  # Statistics have no map to widen or to downsample.

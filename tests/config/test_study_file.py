@@ -16,6 +16,7 @@ from tests.support.data import folded
 
 SEARCHES = [name for name, path in yaml_files.bundled("studies").items() if path.parent.name == "studies"]
 SEARCHES.remove("pretrained")  # which would download its backbone
+SEARCHES.remove("readable")  # whose modules are not searched
 
 
 def study_with(name, *assignments):

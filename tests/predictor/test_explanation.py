@@ -34,7 +34,7 @@ def test_paths_probabilities_and_blame_agree_with_brute_force(seed):
         forks = [
             os.path.commonprefix([path, chosen])  # noqa: RUF071
             for path, label in said.items()
-            if label == frame.kind[n]
+            if label == frame.kind[n] and (path == chosen or leaves[path][0] >= 0.05)
         ]
         if chosen in forks:
             assert own.verdict == "correct"

@@ -134,7 +134,7 @@ def test_a_teacher_that_trails_a_tree_by_chance_is_kept(monkeypatch):
             labels[: self.n_rows, 0] += (labels[:, 0] - rows.y[:, 0]).sign()[: self.n_rows]
             return labels
 
-    teacher = Astray(rival, CPU)
+    teacher = Astray(rival, data.preprocessing, CPU)
     for teacher.n_rows, is_dropped in [(1, False), (len(data.validation), True)]:
         assert (
             teaching._loses_to_a_tree(teacher, problem.study.settings, data, 0, UNLIMITED, CPU) == is_dropped

@@ -30,6 +30,7 @@ from ant_nas.config.problem import load_problem
 from ant_nas.export.c.inputs import c_input
 from ant_nas.export.size import Size
 from ant_nas.model.architecture import Architecture
+from ant_nas.model.modules.signals import FRONT_ENDS
 from ant_nas.model.modules.spec import Spec
 from ant_nas.model.nodes import Leaf
 from ant_nas.predictor.serialization import Member
@@ -37,7 +38,7 @@ from ant_nas.training.scales import fit_scales
 
 CAPS = ("--max-bytes", "16KB", "--max-ram", "4KB", "--precision", "int8")
 CONSTANT = Spec(name="constant")
-N_INPUTS = 20
+N_INPUTS = 8
 N_LAPS = 15
 
 LAYERS = {
@@ -96,19 +97,27 @@ def without_solver(model: ant_nas.Model, n_transformers: int) -> ant_nas.Model:
 
 
 def on_chips(model: ant_nas.Model, folder: Path) -> dict[str, Any]:
-    """Measure the costliest of some made-up inputs."""
+    """Measure the costliest of some made-up inputs. A signal's front end counts only for the estimate."""
     inputs = made_up_inputs(model, N_INPUTS)
     size = Size.of(model.trees, model._preprocessing)
     builds = {"M4": ("M4",), "M4 at -Os": ("M4", "-Os"), "M3": ("M3",), "M0+": ("M0+",)}
     runs = {name: measure(model, folder, inputs, *options) for name, options in builds.items()}
     counts = {name: int(run.instructions.max()) for name, run in runs.items()}
     macs = model.costs["macs"]["max_path"]
+    estimate = size.instructions / counts["M4"]
+    first = model.trees[0].root.transformers[0]
+    if first.spec.name in FRONT_ENDS:
+        macs -= first.cost["macs"]
+        for name, options in builds.items():
+            counts[name] -= (
+                measure(without_solver(model, 1), folder, inputs, *options).instructions.max().item()
+            )
     return {
         "macs": macs,
         "per_mac": {name: count / macs for name, count in counts.items()},
-        "estimate": size.instructions / counts["M4"],
+        "estimate": estimate,
         "ram": size.working,
-        "measured_ram": size.workspace + max(int(run.stack.max()) for run in runs.values()),
+        "measured_ram": size.working - size.stack + max(int(run.stack.max()) for run in runs.values()),
         "bytes": size.constants,
         "code": runs["M4"].code,
     }

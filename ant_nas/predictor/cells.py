@@ -58,6 +58,9 @@ def value_text(column: Column, value: float, digits: int = _USUAL_DIGITS) -> str
     if column.kind != "category" and column.origin:
         # The digits that tell such numbers apart are those after the origin's.
         value = column.origin + (value if value % 1 == 0 else float(f"{value:.{digits}g}"))
+        if column.kind == "number" and not column.per_cent:
+            # These are mostly stamps, such as 20240304, which nobody writes with separators.
+            return f"{value:.{_ALL_DIGITS}g} {column.unit}".rstrip()
         digits = _ALL_DIGITS
     if column.kind == "date" and column.origin:
         return str(np.datetime64(round(value * DAY * 1000), "ms")).removesuffix(".000").replace("T", " ")

@@ -64,7 +64,7 @@ def test_it_speaks_of_every_kind_of_column_in_the_users_words(models):
         "%",
         "2022-0",
         ":00:00",
-        "1,700,000,",
+        "1700000",
         '"if"',
     ]:
         assert words in text

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.export.c.inputs import c_input
-from ant_nas.export.c.layers import InFloats, Int8Pool, Int8Product, Layer
+from ant_nas.export.c.layers import InFloats, Int8Excerpt, Int8KeepExcerpt, Int8Pool, Int8Product, Layer
 from ant_nas.export.c.workspace import place
 from ant_nas.model.lowered import operations as ops
 from ant_nas.model.lowered.fixed_point import Tabulated
@@ -53,7 +53,7 @@ PRICES: dict[str, float] = {
     "bent": 31,
     "ramp": 13,
     "cosine": 82,
-    "spectral product": 4.5,
+    "spectral product": 7.8,
     "logarithm": 70,
     "root": 20,
 }
@@ -108,6 +108,10 @@ def _of_layer(layer: Layer) -> Work:
             return _of_int8_product(layer)
         case Int8Pool(window=window):
             return {"pooled int8": layer.n_out * math.prod(window), "stored int8": layer.n_out}
+        case Int8Excerpt():
+            return {"patch byte": layer.n_out}
+        case Int8KeepExcerpt(excerpt=excerpt):
+            return {"converted": excerpt.length}
         case InFloats(operation=ops.Product() as product):
             return _of_float_product(layer, product)
         case InFloats(operation=operation):

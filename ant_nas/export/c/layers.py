@@ -24,7 +24,7 @@ from ant_nas.model.lowered.fixed_point import (
 )
 from ant_nas.model.lowered.operations import Operation, Pair
 from ant_nas.model.lowered.program import Kernel
-from ant_nas.model.lowered.signals import Relative
+from ant_nas.model.lowered.signals import Excerpt, KeepExcerpt, MeanMax, Relative
 from ant_nas.model.lowered.spectra import Spectral
 from ant_nas.model.modules.registry import Shape
 
@@ -161,6 +161,28 @@ class Int8Flatten(Layer):
 
 
 @dataclass(frozen=True)
+class Int8Excerpt(Layer):
+    kind = "excerpt"
+
+    operation: Excerpt
+
+
+@dataclass(frozen=True)
+class Int8KeepExcerpt(Layer):
+    """It sets the excerpt aside as floats."""
+
+    kind = "int8_keep_excerpt"
+    lead = 0
+
+    excerpt: Excerpt
+    exponent: int
+
+    @property
+    def aside_bytes(self) -> int:
+        return FLOAT_BYTES * math.prod(self.excerpt.shape)
+
+
+@dataclass(frozen=True)
 class Int8Pool(Layer):
     kind = "int8_pool"
     lead = 0
@@ -169,10 +191,12 @@ class Int8Pool(Layer):
     stride: Pair
     gain: int | None
     """A mean has steps that are so many halvings finer than its values'. A maximum has None."""
+    appends_max: bool
+    """Whether the maximum of each channel follows all the means."""
 
     @property
     def out_map(self) -> Shape:
-        return _as_map(self.out_shape)
+        return (self.in_shape[0], *_as_map(self.out_shape)[1:])
 
 
 @dataclass(frozen=True)
@@ -293,9 +317,13 @@ def layers_of(kernel: Kernel) -> list[Layer]:
                 gain = exponent - rounding.exponent
                 exponent = rounding.exponent
                 position += 1
-            layers.append(Int8Pool(shape, out_shape, window, stride, gain))  # type: ignore[arg-type]
+            layers.append(Int8Pool(shape, out_shape, window, stride, gain, isinstance(operation, MeanMax)))  # type: ignore[arg-type]
         elif exponent is not None and isinstance(operation, ops.Flatten):
             layers.append(Int8Flatten(shape, out_shape))
+        elif exponent is not None and isinstance(operation, Excerpt):
+            layers.append(Int8Excerpt(shape, out_shape, operation))
+        elif exponent is not None and isinstance(operation, KeepExcerpt):
+            layers.append(Int8KeepExcerpt(shape, shape, operation.excerpt, exponent))
         elif isinstance(operation, KeepRounded):
             layers.append(Int8Keep(shape, shape))
             kept_exponent = exponent

@@ -16,6 +16,7 @@ from torch.nn import functional
 from ant_nas.common.schema import Schema
 from ant_nas.model.lowered import operations as ops
 from ant_nas.model.lowered.operations import Operation
+from ant_nas.model.lowered.signals import Excerpt, KeepExcerpt, MeanMax
 from ant_nas.model.quantisation import LEVELS, round_inputs, straight_through
 
 FINEST = -12
@@ -26,7 +27,7 @@ _FINE_LEVELS = 2**22 - 1
 MEAN_HALF = 0.5 + 2**-14
 """A mean often lies just between two steps. The excess outweighs float32's error, so that it rounds up as in
 C, and is less than the gap between two means of up to 8,192 values."""
-AVERAGES: tuple[type[Operation], ...] = (ops.Mean, ops.Pool)
+AVERAGES: tuple[type[Operation], ...] = (ops.Mean, ops.Pool, MeanMax)
 """Of int8 values, these make int8 values."""
 
 
@@ -125,7 +126,9 @@ def with_roundings(
             feeds_int8 = isinstance(rest[0], (ops.Product, ops.Flatten, *AVERAGES)) if rest else ends_in_int8
             is_int8 = bool(tail) or feeds_int8
             result += [*tail, Round()] if is_int8 else []
-        elif is_max_pool(operation) or isinstance(operation, ops.Flatten | KeepRounded):
+        elif is_max_pool(operation) or isinstance(
+            operation, ops.Flatten | KeepRounded | Excerpt | KeepExcerpt
+        ):
             continue
         elif is_int8 and isinstance(operation, AVERAGES):
             result.append(Round(half=MEAN_HALF))

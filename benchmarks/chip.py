@@ -91,6 +91,7 @@ def without_solver(model: ant_nas.Model, n_transformers: int) -> ant_nas.Model:
     tree = copy.deepcopy(model.trees[0])
     edge = tree.root.transformers[:n_transformers]
     leaf = Architecture(solver=CONSTANT).build(edge[-1].out_shape, tree.likelihood)
+    leaf.set_precision(tree.root.precision)
     return ant_nas.Model(
         [Member(tree.with_root(Leaf(edge, leaf.solver, leaf.head)), [1.0])], model._preprocessing
     )

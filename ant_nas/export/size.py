@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.data.signals.encoding import SignalEncoding
 from ant_nas.export.c.constants import (
     Arrays,
     kernel_arrays,
@@ -32,7 +33,9 @@ _N_THRESHOLDS_AS_LITERALS = 32
 """So many thresholds fit in that room. More are counted, since growth cannot know that there will be none."""
 _POINTER_BYTES = 8
 _STACK_BYTES = 512
-"""Under QEMU no model has taken over three quarters of this on a Cortex-M, at -O2 or at -Os."""
+"""Under QEMU no model of a table or of images took over 400 on a Cortex-M, at -O2 or at -Os."""
+_SIGNAL_STACK_BYTES = 128
+"""A stream and a front end's spectra add calls, with which the most was 480."""
 _TRIGONOMETRY_STACK_BYTES = 512
 """newlib takes so much more to reduce a large angle."""
 
@@ -109,6 +112,8 @@ def fixed_bytes(preprocessing: Preprocessing, n_trees: int = 1, *, has_levels: b
 
 
 def input_stack_bytes(preprocessing: Preprocessing) -> int:
+    if isinstance(preprocessing.inputs, SignalEncoding):
+        return _STACK_BYTES + _SIGNAL_STACK_BYTES
     return _STACK_BYTES + _TRIGONOMETRY_STACK_BYTES * bool(c_input(preprocessing.inputs).n_angles)
 
 

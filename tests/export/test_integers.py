@@ -121,7 +121,7 @@ def test_no_layer_needs_a_float(wide):
     with_floats = {
         name.rstrip("0123456789") for name, body in functions if re.search("__aeabi_.?.?.?f", body)
     }
-    assert with_floats == {"solver", "exp", "argmax", "predict_in"}
+    assert with_floats == {"solver", "exp", "argmax", "run"}
 
 
 @pytest.mark.parametrize(
@@ -208,5 +208,5 @@ def test_an_arduino_library_runs_its_example_and_its_self_test_can_fail(here, na
 
     assert printed().startswith("The self-test passed.")
     source = library / "src/my model.c"
-    source.write_text(source.read_text().replace("answer[k] += share", "answer[k] += 1.2f * share"))
+    source.write_text(source.read_text().replace("+ share *", "+ 1.2f * share *"))
     assert printed().startswith("The self-test FAILED.")

@@ -29,6 +29,7 @@ from ant_nas.model.lowered.spectra import Spectral
 from ant_nas.model.modules.registry import Shape
 
 FLOAT_BYTES = 4
+_MAX_SUMS_ON_THE_STACK = 32
 _ELEMENTWISE = (ops.Activation, ops.Affine, ops.Add, ops.Standardise, ops.Impute, Relative)
 
 
@@ -110,7 +111,13 @@ class InFloats(Layer):
     @property
     def lead(self) -> int:
         passes_on = isinstance(self.operation, ops.Keep) and self.in_shape == self.out_shape
-        return 0 if passes_on or isinstance(self.operation, _ELEMENTWISE) else self.out_bytes
+        writes_last = isinstance(self.operation, ops.Dense) and self.has_few_sums
+        return 0 if passes_on or writes_last or isinstance(self.operation, _ELEMENTWISE) else self.out_bytes
+
+    @property
+    def has_few_sums(self) -> bool:
+        """Few sums stay in registers. Many would be large on the stack, and so are in the workspace."""
+        return self.out_shape[0] <= _MAX_SUMS_ON_THE_STACK
 
     @property
     def scratch_bytes(self) -> int:

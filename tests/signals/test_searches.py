@@ -54,6 +54,12 @@ def test_a_run_keeps_its_caps_shows_which_windows_leave_early_and_refuses_anothe
         ant_nas.grow(data=new, window=100, set={"grow_from": "run"})
 
 
+def test_a_users_own_transformer_follows_the_statistics():
+    settings = BRIEF | {"modules.transformer": {"name": "dense", "width": 8}, "growth.max_transformers": 2}
+    (tree,) = ant_nas.grow(data=rhythms(), window=32, set=settings).trees
+    assert [part.spec.name for part in tree.root.transformers] == ["statistics", "dense"]
+
+
 def test_a_cap_that_leaves_no_front_end_and_a_study_of_another_kind_are_refused():
     with pytest.raises(ant_nas.InputError, match="cheaper front end"):
         ant_nas.grow(data=rhythms(), window=32, max_path_macs=500)

@@ -66,19 +66,14 @@ class Augmenter:
         middles = torch.arange(n_grains, device=x.device) * half - length / 2
         moved = middles * _within(self.settings.stretch, x).exp() + _within(self.settings.slide * length, x)
         margin = min(2 * half, length - 1)
-        padded = functional.pad(
-            x[:, :, 0], (margin, margin), "constant" if self.lies_in_silence else "reflect"
-        )
+        beyond = "constant" if self.lies_in_silence else "reflect"
+        padded = functional.pad(x[:, :, 0], (margin, margin), beyond)
         starts = (moved + (length / 2 + margin - half)).long().clamp(0, length + 2 * (margin - half))
-        starts = starts + padded.shape[2] * torch.arange(n_windows * n_channels, device=x.device).view(
-            -1, n_channels, 1
-        )
-        grains = (
-            padded.flatten()
-            .unfold(0, 2 * half, 1)
-            .index_select(0, starts.flatten())
-            .unflatten(0, starts.shape)
-        )
+        # With all the rows in one line, a single gather copies whole grains.
+        rows = torch.arange(n_windows * n_channels, device=x.device).view(-1, n_channels, 1)
+        starts = starts + padded.shape[2] * rows
+        every_grain = padded.flatten().unfold(0, 2 * half, 1)
+        grains = every_grain.index_select(0, starts.flatten()).unflatten(0, starts.shape)
         fade = torch.arange(half, device=x.device).mul(math.pi / 2 / half).sin().square()
         faded = torch.lerp(grains[:, :, :-1, half:], grains[:, :, 1:, :half], fade)
         return faded.flatten(2)[:, :, None, :length]

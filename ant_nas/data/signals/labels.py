@@ -11,7 +11,7 @@ from ant_nas.data.targets import Quantities, labels_in
 _MOST_OF_AN_EVENT = 0.75
 """A window has the label of an event that is too short to fill it, if it holds this share of the event."""
 _LEAST_OF_A_WINDOW = 0.2
-"""A label that covers less of a window is a slip of the annotator's hand, or a pause between two events."""
+"""A label that covers less of a window is a slip in the labelling, or a pause between two events."""
 _LEAST_DENSITY = 0.5
 """A window's mean needs this share of as many labelled samples as windows usually have."""
 

@@ -1,9 +1,11 @@
 """The trunk for signals, whose first transformer is a front end."""
 
+from typing import Any
+
 from ant_nas.data.signals.windowing import Windowing
 from ant_nas.growth.layouts.trunks import Trunk
 from ant_nas.growth.settings import TreeSettings
-from ant_nas.model.modules.signals import FRONT_ENDS, LOG_MEL, POOLED, SECOND_LOOK, STATISTICS
+from ant_nas.model.modules.signals import FRONT_ENDS, LOG_MEL, POOLED, SECOND_LOOK, STATISTICS, TEMPORAL
 from ant_nas.model.modules.spec import Spec
 from ant_nas.predictor.signature import Signature
 
@@ -23,10 +25,12 @@ class SignalTrunk(Trunk):
         root = modules.root
         self._windowing = windowing
         self._has_statistics = bool(root and root.name == STATISTICS)
+        if root and self._has_statistics and modules.transformer and modules.transformer.name != TEMPORAL:
+            root = root.with_options(carry=False)  # A second look would take the place of the user's module.
         self._carries = bool(root and self._has_statistics and root.options.get("carry"))
         # A solver alone makes nothing of a waveform, so a cap that leaves no more is refused.
         self.is_required = root is not None
-        changes: dict[str, Spec | float] = {"widen": 1.0} if self._has_statistics else {}
+        changes: dict[str, Any] = {"widen": 1.0, "root": root} if self._has_statistics else {}
         if root and root.name == LOG_MEL:
             changes["root"] = root.with_options(hop=windowing.hop, rate=windowing.rate)
         for key in ("router", "solver"):

@@ -28,7 +28,7 @@ class Compand(Operation):
     """
 
     KNEE: ClassVar[float] = 0.03
-    """In deviations of the training data. A smaller movement is scaled in proportion."""
+    """In deviations of the training data, and a guess. A smaller movement is scaled in proportion."""
 
     def __call__(self, x: Tensor) -> Tensor:
         x = x.contiguous()  # A few channels cannot fill a CPU's vectors, and time can.

@@ -36,7 +36,7 @@ _MIN_OVERLAP = 1.25
 _MAX_STEP_ERROR = 1.35
 """A step may differ by this factor from the one that was asked for, in order to divide the hop."""
 _SECOND_LOOK_WIDTHS = (1.0, 1.65, 2.3)
-"""These multiples of its `width` rise as the map shortens, so that the layers cost about the same."""
+"""These multiples of its `width` rise as the map shortens. They are a guess."""
 
 
 @register_transformer(SAMPLES)

@@ -61,7 +61,7 @@ def refine(
         root = trained.eval().root
 
         def validate() -> float:
-            _round(trained, data, settings)
+            round_tree(trained, data, settings)
             fit_threshold(trained, data.validation, settings.max_mean_macs)
             return validation_nll(trained, data.validation, settings)
 
@@ -81,7 +81,7 @@ def refine(
                     after_step=after_step,
                     state=state,
                 )
-    _round(tree, data, settings)
+    round_tree(tree, data, settings)
     below = settings.refinement.prune_below
     if isinstance(root, Pack):
         pruned = prune_deep(tree.eval(), data.synthetic or data.train, below)
@@ -98,8 +98,11 @@ def refine(
     )
 
 
-def _round(tree: Tree, data: Dataset, settings: FitSettings) -> None:
-    """The scales follow the weights, so the best weights get those back with which they were validated."""
+def round_tree(tree: Tree, data: Dataset, settings: FitSettings) -> None:
+    """Put the tree at the settings' precision.
+
+    The scales follow the weights, so the best weights get back those with which they were validated.
+    """
     tree.root.set_precision(settings.precision)
     if settings.precision != "float32":
         rows = data.train.thinned(N_ROWS)

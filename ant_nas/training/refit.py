@@ -27,7 +27,7 @@ from ant_nas.predictor.tuning import tune
 from ant_nas.training.exits import keep_within
 from ant_nas.training.loop import place, train
 from ant_nas.training.objective import trainable_tree
-from ant_nas.training.refinement import Refinement, training_source, tree_loss
+from ant_nas.training.refinement import Refinement, round_tree, training_source, tree_loss
 from ant_nas.training.schedule import Schedule
 from ant_nas.training.settings import FitSettings
 from ant_nas.training.terms.polishing import solve_again
@@ -181,6 +181,8 @@ def _descend(
             Schedule(n_steps, n_checks=1),
             budget=budget,
         )
+    if tree.root.precision != settings.precision:  # The clock has jumped over the steps with rounding.
+        round_tree(tree, data, settings)
     return state.n_steps
 
 

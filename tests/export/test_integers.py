@@ -11,11 +11,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from torch import nn
 
 import ant_nas
 from ant_nas.api.model import Model
 from ant_nas.export.size import Size
 from ant_nas.model.lowered.fixed_point import Tabulated
+from ant_nas.model.modules import registry
 from benchmarks import firmware
 from tests.support import zoo
 from tests.support.compilers import SANITIZERS, WARNINGS, call, recent_clang, run_here, run_with_neon
@@ -80,6 +82,21 @@ def test_any_network_gives_torchs_numbers_within_its_workspace(tmp_path, seed):
     model.export(tmp_path / "model.c")
     images = pictures(12, *shape, seed=1)
     assert_exact(run_here(tmp_path, images, *SANITIZERS)[1], model, images)
+
+
+@pytest.mark.parametrize("window", [1, 3, (1, 2)])
+@pytest.mark.parametrize("stride", [None, 2])
+def test_a_users_pool_of_any_window_is_fused_or_not_with_the_same_numbers(
+    tmp_path, monkeypatch, window, stride
+):
+    monkeypatch.setattr(registry, "_factories", dict(registry._factories))
+    ant_nas.register_transformer("mine")(
+        lambda shape: nn.Sequential(nn.Conv2d(1, 5, (3, 2)), nn.SiLU(), nn.MaxPool2d(window, stride))
+    )
+    model = model_of([balanced(0, None, "linear", [module("mine")])], (9, 8, 1))
+    model.export(tmp_path / "model.c")
+    images = pictures(4, 9, 8, 1, seed=1)
+    assert_exact(run_here(tmp_path, images)[1], model, images)
 
 
 @pytest.fixture(scope="module")
@@ -199,7 +216,11 @@ def test_an_arduino_library_runs_its_example_and_its_self_test_can_fail(here, na
     )
     assert (properties["name"], properties["includes"]) == ("my_model", "my model.h")
     sketch = (library / "examples/Predict/Predict.ino").read_text()
-    (here / "sketch.cpp").write_text(ARDUINO + sketch + "int main() { setup(); loop(); }")
+    (here / "sketch.cpp").write_text(
+        ARDUINO
+        + sketch
+        + "int main() { setup(); loop(); return my_model_self_test() != my_model_self_test_in(workspace); }"
+    )
 
     def printed():
         call(here, "gcc", *WARNINGS, "-c", library / "src/my model.c")

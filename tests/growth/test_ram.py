@@ -9,7 +9,9 @@ import torch
 
 import ant_nas
 from ant_nas.cli import main
+from ant_nas.common.budget import Budget
 from ant_nas.export.size import Size
+from ant_nas.training.refit import _descend
 from ant_nas.training.scales import best_exponent
 from tests.support.compilers import SANITIZERS, run_here
 from tests.support.data import QUICK, QUICK_FLAGS, blobs_frame, folded, problem_of, stripes
@@ -68,11 +70,14 @@ def test_a_search_meets_both_caps_and_its_c_has_the_reported_score(here, capsys)
     assert nll == pytest.approx(best["test"]["single"]["nll"], rel=1e-4)
 
 
-def test_the_chosen_weights_keep_the_scales_with_which_they_were_validated():
+def test_a_refit_that_the_clock_ends_before_its_rounding_is_still_int8():
     model = ant_nas.grow(data=blobs_frame(), target="kind", precision="int8", set=QUICK)
-    (member,) = model._members
-    assert all(part.scales for part in member.tree.root.parts)
-    assert member.validation["single"]["error"] < 0.15
+    problem = problem_of(
+        blobs_frame(), "kind", **QUICK | {"precision": "int8", "experimental.refit_untaught": True}
+    )
+    (tree,) = model.trees
+    assert _descend(tree, problem.data, problem.study.settings, 0, Budget.begin(0), n_steps=100) == 1
+    assert all(part.scales and part.precision == "int8" for part in tree.root.parts)
 
 
 @pytest.mark.parametrize(

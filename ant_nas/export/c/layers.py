@@ -360,7 +360,7 @@ def _fused(layer: Int8Product, tail: Sequence[Operation], kept_exponent: int | N
     for operation in tail:
         match operation:
             case ops.Pool(window=window):
-                layer = replace(layer, pool=window, pools_last=layer.is_fine)
+                layer = replace(layer, pool=window, pools_last=layer.is_fine and window != (1, 1))
             case ops.Activation() | Tabulated():
                 layer = replace(layer, activation=operation)
             case ops.Add():

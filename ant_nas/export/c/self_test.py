@@ -15,6 +15,8 @@ from ant_nas.export.graph import Graph
 from ant_nas.model.tree import Tree
 
 _N_INPUTS = 3
+_MAX_BYTES = 3_000
+"""Large inputs would fill a small flash, so of those there is only one."""
 _TOLERANCE = 0.05
 """Of a probability, or of a target's standard deviation. A float's last bit can round an int8 value the other
 way, and move an answer by a few per cent. A wrong build is off by far more."""
@@ -34,6 +36,8 @@ class SelfTest:
         random = np.random.default_rng(0)
         examples = [c_input(preprocessing.inputs).example(random) for _ in range(_N_INPUTS)]
         inputs, encoded = map(np.stack, zip(*examples, strict=True))
+        n_inputs = max(1, _MAX_BYTES // inputs[0].nbytes)
+        inputs, encoded = inputs[:n_inputs], encoded[:n_inputs]
         targets = preprocessing.targets
         decoding = Decoding.of(targets, exact=False) if isinstance(targets, Quantities) else None
         graph = Graph(trees, preprocessing.inputs.front_end(), decoding, "single").eval()

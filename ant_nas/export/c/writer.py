@@ -29,7 +29,7 @@ from ant_nas.model.lowered.program import Program
 from ant_nas.model.tree import Tree
 
 _SIGNATURE = "/* Written by ant-nas. Export the model again rather than editing this file. */"
-_STANDARD_HEADERS = ("math.h", "stddef.h", "stdint.h", "string.h")
+_STANDARD_HEADERS = ("arduino.h", "features.h", "math.h", "stddef.h", "stdint.h", "string.h")
 _VALUES_A_LINE = {"f": 6, "i": 20, "u": 16}
 
 

@@ -23,6 +23,7 @@ from ant_nas.nni.nas.model_space import ANTSpace
 from ant_nas.nni.nas.reporting import LikelihoodReporter
 from ant_nas.nni.parameters import listed_parameters
 from ant_nas.search.workers.devices import first_device
+from ant_nas.training.refinement import round_tree
 
 log = logging.getLogger(__name__)
 nni = nni_module()
@@ -66,7 +67,8 @@ class GrowthStrategy(Strategy):
         start = checkpoint.load(folder.tree, data.preprocessing) if folder.tree.exists() else None
         if start and start.history.refinements:
             if not folder.best.exists():
-                fitted = FittedTree(start.tree.to(data.train.device), start.history, data.selection)
+                round_tree(start.tree.to(data.train.device), data, plan.settings)  # A checkpoint has floats.
+                fitted = FittedTree(start.tree, start.history, data.selection)
                 Model([fitted.member], data.preprocessing).save(folder.best)
             return
         saver = _Checkpointer(folder.tree, plan.settings.experimental.checkpoint_seconds)

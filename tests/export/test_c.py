@@ -45,11 +45,11 @@ def test_the_zoo_has_every_built_in_module():
     }
     absent = built_in - {(part.role, part.spec.name) for part in parts}
     tested_with_readable_trees = {("router", "question"), ("solver", "terms")}
-    assert absent == {
-        ("solver", "ant_nas.teacher"),
-        ("transformer", "timm_stages"),
-        *tested_with_readable_trees,
+    tested_with_signals = {
+        each for each in built_in if registry.factory(*each).__module__ == "ant_nas.model.modules.signals"
     }
+    absent -= tested_with_readable_trees | tested_with_signals
+    assert absent == {("solver", "ant_nas.teacher"), ("transformer", "timm_stages")}
 
 
 @pytest.mark.parametrize("precision", ["float32", "int8", "dynamic"])

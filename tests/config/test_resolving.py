@@ -44,7 +44,7 @@ def test_the_list_of_spaces_is_whole():
 @pytest.mark.parametrize(("name", "overrides"), SPACES)
 def test_every_dimension_of_a_bundled_space_changes_the_settings_that_run(name, overrides, on_gpu):
     study = load_study(name, overrides, on_gpu=on_gpu, traits={"classes"})
-    data = data_of(study.settings.data.kind)
+    data = data_of("table" if name == "readable" else study.settings.data.kind)
     data = data if study.settings.teacher == "none" else replace(data, synthetic=data.train)
     start = study.space.start()
 

@@ -118,7 +118,7 @@ def test_a_frontier_resumes_on_its_own_ladder_and_tests_nothing_again(frontier_r
     out = shutil.copytree(frontier_run.out, tmp_path / "run")
     monkeypatch.setattr("ant_nas.search.policy.scheduler.choose_caps", None)
     monkeypatch.setattr(front, "predictions_of", None)
-    monkeypatch.setattr("ant_nas.api.searching.try_to_write_report", lambda run: None)
+    monkeypatch.setattr("ant_nas.api.searching.try_to_write_report", lambda run, data: None)
     again = ant_nas.run_search(out=out, **FRONTIER).summary
     assert again | {"seconds": 0} == frontier_run.summary | {"seconds": 0}
     with pytest.raises(ant_nas.InputError, match="frontier"):

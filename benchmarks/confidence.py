@@ -9,13 +9,13 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from harness import command_line, kept, print_machine, print_table
 from scipy import signal, stats
 
 from ant_nas.data.splits import INDEPENDENT, Splitter
 from ant_nas.predictor.confidence import confidence_interval
 from ant_nas.predictor.metrics import METRICS
 from ant_nas.predictor.predictions import Predictions
+from benchmarks.harness import command_line, kept, machine, print_table
 
 N_ROWS = 2_000
 TRUE_ERROR = 0.12
@@ -92,7 +92,7 @@ def main() -> None:
     parser = command_line(__doc__)
     parser.add_argument("--repeats", type=int, default=500, help="test sets for each line")
     arguments = parser.parse_args()
-    print_machine()
+    print(machine())
 
     def line(case: str, metric: str) -> list[str]:
         path = arguments.out / f"{case}, {metric}, {arguments.repeats}.json"

@@ -5,6 +5,7 @@ import json
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -21,13 +22,16 @@ import torch
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
 
+MARK = ".benchmark"
+"""A file in each run that a benchmark began. No other folder is ever replaced."""
+
 
 def command_line(
     description: str | None, *, out: bool = True, repeats: bool = False
 ) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     if out:
-        parser.add_argument("--out", type=absolute, required=True, help="a new folder for the runs")
+        parser.add_argument("--out", type=absolute, required=True, help="finished runs in it are kept")
     if repeats:
         parser.add_argument("--seeds", type=int, default=3, help="how many times to repeat each run")
         parser.add_argument("--jobs", type=int, default=1, help="runs at a time, which share the cores")
@@ -43,18 +47,21 @@ def run_all(calls: Sequence[Callable[[], Any]], n_jobs: int) -> list[Any]:
         return [future.result() for future in [pool.submit(call) for call in calls]]
 
 
-def print_machine(*packages: str) -> None:
+def machine(*packages: str) -> str:
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
     versions = ", ".join(f"{package} {version(package)}" for package in ("torch", "optuna", *packages))
     processor = named[1] if named else platform.processor()
     processor += f" with {torch.backends.cpu.get_cpu_capability()}"
-    print(f"{os.cpu_count()} cores of {processor}; Python {platform.python_version()}, {versions}\n")
+    return f"{os.cpu_count()} cores of {processor}; Python {platform.python_version()}, {versions}\n"
 
 
 def search(out: Path, *flags: object, environment: Mapping[str, str] = {}) -> tuple[dict[str, Any], float]:
     """Run a new search with an empty cache. Give its `result.json` and the whole command's seconds."""
-    out.mkdir(parents=True)  # one that exists would be resumed
+    if (out / MARK).exists():
+        shutil.rmtree(out)  # An interrupted search would be resumed, and so get its time twice.
+    out.mkdir(parents=True)
+    (out / MARK).touch()
     started = time.perf_counter()
     subprocess.run(
         [sys.executable, "-m", "ant_nas.search", *map(str, flags), "--out", "."],
@@ -73,12 +80,6 @@ def kept(path: Path, measure: Callable[[], Any]) -> Any:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(content)
     return json.loads(path.read_text())
-
-
-def apart(function: Callable[..., Any], *arguments: object) -> Any:
-    """Call a function in a process of its own, whose peak memory is then the function's."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def held_out(data: Dataset) -> list[Rows]:

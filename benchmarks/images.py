@@ -1,12 +1,8 @@
 """The test error of whole searches on images, beside a plain CNN or a linear probe.
 
-    python benchmarks/images.py mnist mnist-cnn --mnist MNIST --out DIR
-
 The CNN gets the search's time, spends all of it on training, and trains on the validation rows too.
-Each finished run is kept in DIR, and is not run again.
 """
 
-import shutil
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,28 +10,27 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import plain
 import torch
-from harness import (
+
+from ant_nas.common.durations import parse_duration
+from ant_nas.common.files import cache_folder
+from ant_nas.config.problem import load_problem
+from benchmarks import plain
+from benchmarks.harness import (
     absolute,
     command_line,
     error_of,
     held_out,
     kept,
+    machine,
     mean_and_each,
-    print_machine,
     print_table,
     run_all,
     search,
     tensors,
 )
 
-from ant_nas.common.durations import parse_duration
-from ant_nas.config.problem import load_problem
-
 BACKBONE = "resnet18.a1_in1k"
-HALF_THE_BACKBONE = 906_000_000
-"""Multiply-accumulates, at its own 224 pixels."""
 DATA_SETS = ("mnist", "cifar10", "flowers")
 
 
@@ -49,21 +44,24 @@ class Setting:
 
 
 def searched(flags: tuple[object, ...], setting: Setting) -> dict[str, Any]:
-    shutil.rmtree(setting.folder, ignore_errors=True)  # what an interrupted invocation left
     flags += ("--time", setting.time, "--device", setting.device, "--seed", setting.seed)
-    result, seconds = search(setting.folder, *flags, *(["--data", setting.data] if setting.data else []))
+    if setting.data:
+        result, seconds = search(setting.folder, *flags, "--data", setting.data)
+    else:  # The user's own cache keeps the download.
+        result, seconds = search(setting.folder, *flags, environment={"ANT_NAS_CACHE": str(cache_folder())})
     best = result["best"]
     costs = {"macs": best["macs"]["single"], "n_params": best["n_params"]["multi"]}
     return {"error": error_of(result), "seconds": seconds, "leaves": best["leaves"], **costs}
 
 
-def plain_cnn(setting: Setting, study: str, width: int) -> dict[str, Any]:
+def plain_cnn(setting: Setting) -> dict[str, Any]:
+    """On a GPU it is three times as wide, as the search is."""
     on_gpu = setting.device.startswith("cuda")
-    problem = load_problem(study, {}, setting.data, on_gpu=on_gpu)
+    problem = load_problem("cifar10", {}, setting.data, on_gpu=on_gpu)
     x, y = (each.to(setting.device) for each in tensors(problem.data.train, *held_out(problem.data)))
     test_x, test_y = (each.to(setting.device) for each in tensors(problem.test))
     torch.manual_seed(setting.seed)
-    network = plain.cnn(x.shape[1], int(y.max()) + 1, 3 * width if on_gpu else width)
+    network = plain.cnn(x.shape[1], int(y.max()) + 1, 96 if on_gpu else 32)
     seconds = parse_duration(setting.time)
     plain.train_cnn(network, (x, y), problem.study.settings.augment, seconds)
     error = (plain.predict(network, test_x).argmax(1) != test_y).float().mean().item()
@@ -110,23 +108,15 @@ def chain_under(macs: int, *flags: object) -> Callable[[Setting], dict[str, Any]
 
 
 CASES = {
-    "cifar10": ("15m", search_with("--study", "cifar10")),
-    "cifar10-cnn": ("15m", partial(plain_cnn, study="cifar10", width=32)),
-    "cifar10-capped": ("15m", search_with("--study", "cifar10", "--max-path-macs", 3_000_000)),
-    "cifar10-exits": ("4m", search_with("--study", "cifar10", "--max-mean-macs", 1_000_000)),
-    "cifar10-chain": ("4m", chain_under(1_000_000, "--study", "cifar10")),
-    "cifar10-alone": ("15m", search_with()),
-    "mnist": ("10m", search_with("--study", "mnist")),
-    "mnist-cnn": ("10m", partial(plain_cnn, study="mnist", width=16)),
-    "mnist-alone": ("10m", search_with()),
-    "mnist-exits": ("5m", search_with("--study", "mnist", "--max-mean-macs", 130_000)),
-    "mnist-chain": ("5m", chain_under(130_000, "--study", "mnist", "--set", "modules.widen=3")),
-    "flowers": ("5m", search_with("--backbone", BACKBONE)),
-    "flowers-half": ("5m", search_with("--backbone", BACKBONE, "--max-mean-macs", HALF_THE_BACKBONE)),
-    "flowers-probe": ("5m", probe),
-    "flowers-alone": ("5m", search_with()),
+    "cifar10": ("4m", search_with("--study", "cifar10")),
+    "cifar10-cnn": ("4m", plain_cnn),
+    "mnist-exits": ("2m", search_with("--study", "mnist", "--max-mean-macs", 130_000)),
+    "mnist-chain": ("2m", chain_under(130_000, "--study", "mnist", "--set", "modules.widen=3")),
+    "flowers": ("3m", search_with("--backbone", BACKBONE)),
+    "flowers-probe": ("3m", probe),
 }
 """Each one's time and what it runs. Its name starts with that of its data."""
+HEADER = ("Case", "Seconds", "Leaves", "Parameters", "Mean multiply-accumulates", "Test error")
 
 
 def row(name: str, runs: list[dict[str, Any]]) -> list[str]:
@@ -139,7 +129,7 @@ def row(name: str, runs: list[dict[str, Any]]) -> list[str]:
     ]
 
 
-if __name__ == "__main__":
+def main() -> None:
     parser = command_line(__doc__, repeats=True)
     parser.add_argument("cases", nargs="+", choices=CASES)
     parser.add_argument("--time", help="in place of each case's own")
@@ -155,9 +145,13 @@ if __name__ == "__main__":
             data = getattr(given, name.partition("-")[0])
             setting = Setting(data, given.time or own_time, given.device, seed, folder)
             calls.append(partial(kept, folder.with_name(f"{folder.name}.json"), partial(run, setting)))
-    print_machine()
+    print(machine())
     runs = run_all(calls, given.jobs)
     print_table(
-        ["Case", "Seconds", "Leaves", "Parameters", "Mean multiply-accumulates", "Test error"],
+        HEADER,
         (row(name, runs[n * given.seeds :][: given.seeds]) for n, name in enumerate(given.cases)),
     )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,7 +1,6 @@
 """Searches on motion, speech and heartbeats, beside forests and MiniRocket, and keywords in a long stream.
 
---data is a folder with hapt-train.csv.xz, hapt-test.csv.xz, heartbeats.npz and spoken-digits/. Each search
-takes 3 minutes. What has been measured is kept in --out, so the same command goes on where it stopped.
+--data is a folder with hapt-train.csv.xz, hapt-test.csv.xz, heartbeats.npz and spoken-digits/.
 """
 
 import shutil
@@ -14,7 +13,6 @@ from typing import Any
 import numpy as np
 import soundfile
 import torch
-from harness import absolute, command_line, kept, mean_and_each, print_machine, print_table, search
 from scipy import fft, signal
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import RidgeClassifier
@@ -30,10 +28,10 @@ from ant_nas.data.signals.background import BACKGROUND
 from ant_nas.data.signals.noise import coloured_noise
 from ant_nas.model.lowered.signals import LogMel, Relative
 from ant_nas.model.lowered.spectra import mel_bands
+from benchmarks.harness import absolute, command_line, kept, machine, mean_and_each, print_table, search
 
-LIMITS = {"time": "3m", "max_bytes": "16KB", "precision": "int8"}
-WORKS = ("hapt", "digits", "unseen-speakers", "heartbeats", "hapt-mean-25000", "hapt-chain-25000")
-WITH_PEERS = WORKS[:4]
+LIMITS = {"time": "2m", "max_bytes": "16KB", "precision": "int8"}
+WORKS = ("hapt", "unseen-speakers", "heartbeats")
 UNSEEN = ("theo", "lucas")
 
 SMALL_FOREST = {"n_estimators": 20, "max_leaf_nodes": 98}
@@ -73,9 +71,6 @@ def options_of(work: str, data: Path, out: Path) -> dict[str, Any]:
     beats = {"data": data / "heartbeats.npz", "window": 192, "group": "groups", "class_weight": "balanced"}
     return {
         "hapt": hapt,
-        "hapt-mean-25000": hapt | {"max_mean_macs": 25_000},
-        "hapt-chain-25000": hapt | {"max_path_macs": 25_000, "set": "growth.max_leaves=1"},
-        "digits": {"data": data / "spoken-digits"},
         "unseen-speakers": {"data": out / "by-speaker", "group": "_([a-z]+)_"},
         "heartbeats": beats,
         "keywords": {"data": data / "spoken-digits", "study": "keywords"},
@@ -112,23 +107,17 @@ def in_c(run: Path, samples: np.ndarray, *smoothing: float) -> np.ndarray:
 
 def searched(work: str, seed: int, data: Path, out: Path) -> dict[str, Any]:
     run = out / f"{work}-{seed}"
-    shutil.rmtree(run, ignore_errors=True)  # A search that was cut off must not be resumed.
     options = options_of(work, data, out) | LIMITS | {"seed": seed}
     result, _ = search(run, *(f"--{name.replace('_', '-')}={value}" for name, value in options.items()))
     model = ant_nas.load(run)
-    test = problem_of("hapt" if "hapt" in work else work, data, out).test
-    windows = raw(test)
+    windows = raw(problem_of(work, data, out).test)
     best = result["best"]
-    costs = model.explain(windows).inputs["macs"]
     return {
         "error": best["test"]["single"]["balanced_error" if work == "heartbeats" else "error"],
-        "macs": costs.mean(),
-        "macs_by_class": {
-            str(each): costs[test.y.numpy() == n].mean() for n, each in enumerate(model.labels)
-        },
+        "macs": best["macs"]["single"],
         "bytes": best["bytes"],
         "ram": best["working_bytes"],
-        "root": model.trees[0].root.parts[0].spec.name + (" and an exit" if model.trees[0].depth else ""),
+        "root": model.trees[0].root.parts[0].spec.name,
         "n_windows": len(windows),
         "n_alike": int((in_c(run, windows)[:, 0] == model.predict_proba(windows).argmax(1)).sum()),
     }
@@ -257,15 +246,14 @@ def listened(run: Path, data: Path, decibels: float, smoothing: float) -> dict[s
 
 
 def stream_rows(data: Path, out: Path) -> Iterator[list[object]]:
-    for work in ("digits", "keywords"):
-        kept(out / f"{work}-0.json", partial(searched, work, 0, data, out))
-        for decibels in (20, 10):
-            cells = []
-            for smoothing in (1, 2, 3):
-                measure = partial(listened, out / f"{work}-0", data, decibels, smoothing)
-                found = kept(out / f"stream-{work}-{decibels}-{smoothing}.json", measure)
-                cells.append(f"{found['missed']:.1%}, {found['false']:,.0f}")
-            yield [work, decibels, *cells]
+    kept(out / "keywords-0.json", partial(searched, "keywords", 0, data, out))
+    for decibels in (20, 10):
+        cells = []
+        for smoothing in (1, 2, 3):
+            measure = partial(listened, out / "keywords-0", data, decibels, smoothing)
+            found = kept(out / f"stream-{decibels}-{smoothing}.json", measure)
+            cells.append(f"{found['missed']:.1%}, {found['false']:,.0f}")
+        yield [decibels, *cells]
 
 
 def search_row(work: str, runs: list[dict[str, Any]]) -> list[object]:
@@ -278,11 +266,11 @@ def search_row(work: str, runs: list[dict[str, Any]]) -> list[object]:
 def main() -> None:
     parser = command_line(__doc__)
     parser.add_argument("--data", type=absolute, required=True)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--only", nargs="+", default=[*WORKS, "peers", "stream"])
     given = parser.parse_args()
     data, out = given.data, given.out
-    print_machine()
+    print(machine())
     split_by_speaker(data / "spoken-digits", out / "by-speaker")
 
     runs: dict[str, list[dict[str, Any]]] = {work: [] for work in WORKS if work in given.only}
@@ -293,14 +281,14 @@ def main() -> None:
     print_table(header, (search_row(*each) for each in runs.items()))
     if "peers" in given.only:
         rows = []
-        for work in WITH_PEERS:
+        for work in WORKS:
             found = kept(out / f"peers-{work}.json", partial(peers, work, given.seeds, data, out))
             forests = [f"{np.mean(found[name]):.2%}" for name in ("forest", "small forest")]
             rows.append([work, *forests, f"{found['small bytes']:,}", f"{found['MiniRocket']:.2%}"])
         print_table(["Work", "Forest", "Small forest", "Its bytes", "MiniRocket"], rows)
     if "stream" in given.only:
         smoothings = [f"Missed, and false alarms an hour, at a smoothing of {n}" for n in (1, 2, 3)]
-        print_table(["Model", "Words above the noise, in dB", *smoothings], stream_rows(data, out))
+        print_table(["Words above the noise, in dB", *smoothings], stream_rows(data, out))
 
 
 if __name__ == "__main__":

@@ -1,79 +1,86 @@
 """The benchmarks keep up with the code. Nothing is timed here."""
 
 import argparse
-import importlib
 import re
 import runpy
 import shlex
-import signal
 import sys
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 
-from ant_nas.cli.parser import build_parser
 from ant_nas.growth.machine import Growth
 from ant_nas.training import loop, schedule
+from benchmarks import harness
+from benchmarks.machines import gpu
 from tests.support.data import stripes
+from tests.support.docs import PAGES, ROOT
 
-BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
-
-
-@pytest.fixture(autouse=True)
-def _importable(monkeypatch):
-    monkeypatch.syspath_prepend(BENCHMARKS)
+BENCHMARKS = ROOT / "benchmarks"
 
 
 def documented_commands():
-    pages = "".join(path.read_text() for path in sorted(BENCHMARKS.parent.glob("docs/*.md")))
-    return re.findall(r"python benchmarks/(\w+\.py[^`\n]*)", pages.replace("\\\n", ""))
+    pages = "".join(path.read_text() for path in PAGES.values()).replace("\\\n", "")
+    pages = pages.replace("scripts/check-gpu", "python -m benchmarks.machines.gpu")
+    return re.findall(r"^python -m (benchmarks\.[^\n]*)", pages, re.MULTILINE)
 
 
 def test_every_script_has_a_documented_command():
-    scripts = {path.name for path in BENCHMARKS.glob("*.py") if '"__main__"' in path.read_text()}
-    assert scripts == {command.split()[0] for command in documented_commands()}
+    scripts = [path for path in BENCHMARKS.rglob("*.py") if '"__main__"' in path.read_text()]
+    modules = {".".join(path.relative_to(ROOT).with_suffix("").parts) for path in scripts}
+    documented = {command.split()[0] for command in documented_commands()}
+    assert {name.removesuffix(".__main__") for name in modules} == documented
 
 
 class Parsed(BaseException):
     pass
 
 
-@pytest.mark.parametrize("command", sorted(set(documented_commands()) - {"speed.py"}))
+@pytest.mark.filterwarnings("ignore:.*found in sys.modules")
+@pytest.mark.parametrize("command", sorted(set(documented_commands())))
 def test_a_script_imports_and_takes_its_documented_command(command, here, monkeypatch):
     parse = argparse.ArgumentParser.parse_known_args
 
     def parse_and_stop(parser, *arguments):
         raise Parsed(parse(parser, *arguments)[1])
 
-    script, *words = shlex.split(command, comments=True)
-    monkeypatch.setattr(sys, "argv", [script, *words])
+    module, *words = shlex.split(command, comments=True)
+    monkeypatch.setattr(sys, "argv", [module, *words])
     monkeypatch.setattr(argparse.ArgumentParser, "parse_known_args", parse_and_stop)
-    monkeypatch.setattr(signal, "setitimer", lambda *_: None)
     with pytest.raises(Parsed) as stop:
-        runpy.run_path(str(BENCHMARKS / script), run_name="__main__")
-    monkeypatch.undo()
-    build_parser().parse_args(["search", *stop.value.args[0]])  # what a script leaves is for its searches
+        runpy.run_module(module, run_name="__main__")
+    assert stop.value.args[0] == []
 
 
-def test_each_router_of_the_balanced_tree_halves_what_its_edge_passes_on():
-    specimens = importlib.import_module("specimens")
-    problem = specimens.noise(128)
-    leaves, _ = specimens.balanced_tree(problem).root.route(problem.data.train.x(torch.arange(128)))
-    assert torch.bincount(leaves).tolist() == pytest.approx([16] * 8, abs=3)
+def test_a_search_replaces_only_a_folder_that_a_benchmark_began(here):
+    (here / "mine").mkdir()
+    (here / "mine/result.json").write_text("mine")
+    with pytest.raises(FileExistsError):
+        harness.search(here / "mine")
+    assert (here / "mine/result.json").read_text() == "mine"
 
 
-def test_both_sides_of_every_race_run(monkeypatch):
-    speed = importlib.import_module("speed")
-    monkeypatch.setattr(speed, "N_STEPS", 1)
-    monkeypatch.setattr(speed, "race", lambda name, ours, baseline, n_laps: (name, ours(), baseline()))
-    assert len({name for name, *_ in speed.measure(speed.noise(128))}) == 5
+def test_the_check_of_a_gpu_keeps_what_it_measured_when_a_part_fails(here, monkeypatch):
+    def fail(*_):
+        raise RuntimeError("out of memory")
+
+    x, y = stripes(40, (8, 8, 3))
+    np.savez("stripes.npz", x=x, y=y)
+    monkeypatch.setattr(gpu, "run_tests", lambda: print("the tests' figures"))
+    monkeypatch.setattr(gpu, "compare_on_cifar10", fail)
+    monkeypatch.setattr(gpu.workers, "finished_trials", lambda n_workers, *_: 2 + n_workers)
+    monkeypatch.setattr(sys, "argv", ["gpu", "--device=cpu", "--cifar10=stripes.npz", "--output=out.md"])
+    with pytest.raises(SystemExit, match="Failed: CIFAR-10"):
+        gpu.main()
+    written = (here / "out.md").read_text()
+    assert all(
+        each in written for each in ("No GPU", "the tests' figures", "out of memory", "| 2 | 4 | 1.33 |")
+    )
 
 
 def reproduce(monkeypatch, capsys, *words):
-    """The rows of the table that `reproduce.py` prints, for small trees on images of stripes."""
+    """The rows of the table that an experiment prints, for small trees on images of stripes."""
     (x, y), (test_x, test_y) = stripes(120, (8, 8, 3)), stripes(40, (8, 8, 3), seed=1)
     np.savez("stripes.npz", x_train=x, y_train=y, x_test=test_x, y_test=test_y)
     small = [
@@ -83,9 +90,9 @@ def reproduce(monkeypatch, capsys, *words):
         "training.batch_size=16",
     ]
     flags = ["--out", "lab", "--mnist", "stripes.npz", "--cifar10", "stripes.npz", "--device", "cpu"]
-    monkeypatch.setattr(sys, "argv", ["reproduce.py", *words, *flags, *(f"--set={each}" for each in small)])
+    monkeypatch.setattr(sys, "argv", ["paper", *words, *flags, *(f"--set={each}" for each in small)])
     monkeypatch.setattr(schedule, "_steps", lambda *_: 3)
-    runpy.run_path(str(BENCHMARKS / "reproduce.py"), run_name="__main__")
+    runpy.run_module("benchmarks.paper", run_name="__main__")
     lines = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| ")]
     header, *rows = ([cell.strip() for cell in line.strip("|").split("|")] for line in lines)
     assert {len(row) for row in rows} == {len(header)}
@@ -150,6 +157,6 @@ def test_an_experiment_stopped_in_refinement_goes_on_from_its_last_check(here, m
 
 
 def test_data_size_has_a_row_for_each_size(here, monkeypatch, capsys):
-    monkeypatch.setattr(importlib.import_module("experiments.data_size"), "DATA_SIZES", (20, 50))
+    monkeypatch.setattr("benchmarks.paper.experiments.DATA_SIZES", (20, 50))
     assert [row[0] for row in reproduce(monkeypatch, capsys, "data-size")] == ["20", "50"]
     assert (here / "lab/data-size.png").exists()

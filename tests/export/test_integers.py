@@ -18,7 +18,7 @@ from ant_nas.api.model import Model
 from ant_nas.export.size import Size
 from ant_nas.model.lowered.fixed_point import Tabulated
 from ant_nas.model.modules import registry
-from benchmarks import firmware
+from benchmarks.deployment import firmware
 from tests.support import zoo
 from tests.support.compilers import SANITIZERS, WARNINGS, call, recent_clang, run_here, run_with_neon
 from tests.support.data import problem_of

@@ -1,8 +1,6 @@
 """Intervals, tests of significance and errors by part, on rows that depend on each other."""
 
-import importlib
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,27 +16,22 @@ from ant_nas.model.lowered.front_end import FrontEnd
 from ant_nas.predictor.breakdown import Breakdown
 from ant_nas.predictor.confidence import confidence_intervals
 from ant_nas.predictor.predictions import Predictions
+from benchmarks.confidence import simulate
 from tests.support.data import TINY, blobs_frame, problem_of
 
 N = 800
 ROWS = np.arange(N)
 
 
-@pytest.fixture
-def simulate(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
-    return importlib.import_module("confidence").simulate
-
-
 @pytest.mark.parametrize("case", ["20 groups", "time, memory 50"])
-def test_intervals_cover_where_those_by_row_do_not(case, simulate):
+def test_intervals_cover_where_those_by_row_do_not(case):
     found = simulate(case, "error", 100)
     assert found["covered"] >= 0.9
     assert found["covered by row"] < 0.6
     assert found["withheld"] < 0.05
 
 
-def test_times_hardly_widen_the_interval_of_independent_rows(simulate):
+def test_times_hardly_widen_the_interval_of_independent_rows():
     assert simulate("independent, with times", "error", 100)["width"] < 1.15
 
 

@@ -1,7 +1,7 @@
 """An estimate of the instructions that a C model takes on a Cortex-M4, with no compiler at hand.
 
 Each layer's work is counted from its shapes. The price of each kind of work was fitted to counts under QEMU,
-with gcc 12 at -O2, and `benchmarks/chip.py` checks the estimate on other models.
+with gcc 12 at -O2, and `benchmarks/deployment/chip.py` checks the estimate on other models.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""The README's picture of test error against the time for one input."""
+"""A picture of test error against the time for one input."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,10 +1,6 @@
-"""The time for one input of trees on letter, in each form, beside four peers.
+"""The test error and the time for one row of trees on letter, in each form, beside four peers.
 
-    pip install ".[benchmarks]"
-    python benchmarks/deployment.py --out DIR
-
-It shares its searches with `tables.py`, given the same DIR. Everything has one thread, and all take turns.
-The README's picture goes into DIR/frontier.png.
+Everything has one thread, and all take turns. A picture goes into --out as latency.png.
 """
 
 import statistics
@@ -15,22 +11,28 @@ from functools import partial
 from pathlib import Path
 
 import cloudpickle
-import frontier
 import numpy as np
 import onnxruntime
 import pandas as pd
-import plain
-import tables
 import torch
-from compiled import NATIVE, Compiled, compiled_export
-from harness import command_line, held_out, print_machine, print_table, tensors
-from specimens import exiting_model
-from tabular.catalog import TABLES, csv_file
-from tabular.peers import Splits, fitted_realmlp
+from sklearn.model_selection import train_test_split
 
 import ant_nas
-from ant_nas.config.problem import Problem
+from benchmarks import plain
+from benchmarks.deployment import picture
+from benchmarks.deployment.compiled import NATIVE, Compiled, compiled_export
+from benchmarks.harness import command_line, machine, print_table
+from benchmarks.tables.catalog import LETTER
+from benchmarks.tables.peers import fit_realmlp
+from benchmarks.tables.table import Table
 
+CAP = ("--max-path-params", 1200)
+SEARCHES = {
+    "capped": CAP,
+    "chain": (*CAP, "--set", "growth.actions=[deepen]"),
+    "16KB": ("--max-bytes", "16KB", "--precision", "int8"),
+    "uncapped": (),
+}
 N_LAPS = 15
 N_CALLS = 1_000
 
@@ -77,35 +79,34 @@ def in_onnxruntime(name: str, path: Path, rows: np.ndarray) -> list[Contestant]:
     ]
 
 
-def mlp(problem: Problem, folder: Path) -> list[Contestant]:
-    """Its inputs come normalised already."""
+def mlp(known: tuple[np.ndarray, np.ndarray], rows: np.ndarray, folder: Path) -> list[Contestant]:
+    """Its inputs come standardised already."""
+    mean, deviation = known[0].mean(0), known[0].std(0)
     if not (path := folder / "mlp.onnx").exists():
+        parts = train_test_split((known[0] - mean) / deviation, known[1], test_size=0.1, random_state=0)
+        x, held_x, y, held_y = map(torch.from_numpy, parts)
         torch.manual_seed(0)
-        network = plain.tuned_mlp(tensors(problem.data.train), tensors(*held_out(problem.data)), 26)
+        network = plain.tuned_mlp((x, y), (held_x, held_y), int(y.max()) + 1)
         network = network.append(torch.nn.Softmax(1)).eval()
+        shapes = [{0: "batch"}]
         torch.onnx.export(
-            network,
-            (torch.zeros(2, 16),),
-            path,
-            input_names=["input"],
-            dynamic_shapes=[{0: "batch"}],
-            verbose=False,
+            network, (x[:2],), path, input_names=["input"], dynamic_shapes=shapes, verbose=False
         )
-    return in_onnxruntime("MLP of 256-256", path, tensors(problem.test)[0].numpy())
+    return in_onnxruntime("MLP of 256-256", path, (rows - mean) / deviation)
 
 
-def realmlp(splits: Splits, folder: Path) -> Contestant:
+def realmlp(table: Table, folder: Path) -> Contestant:
     """Each of its calls starts a Lightning trainer, so it is timed on many rows at once."""
     if not (path := folder / "realmlp.pickle").exists():
-        path.write_bytes(cloudpickle.dumps(fitted_realmlp(splits)))
-    predict = cloudpickle.loads(path.read_bytes())
-    rows = splits.test.to_numpy()
-    many = np.tile(rows, (10, 1))
+        path.write_bytes(cloudpickle.dumps(fit_realmlp(table)))
+    model = cloudpickle.loads(path.read_bytes())
+    frame = table.read("test")[0]
+    many = np.tile(frame.to_numpy(), (8, 1))
     return Contestant(
         "RealMLP",
         f"torch, {len(many):,} a call",
-        lambda rows: predict(pd.DataFrame(rows, columns=splits.test.columns)).argmax(1),
-        rows,
+        lambda rows: model.predict_proba(pd.DataFrame(rows, columns=frame.columns)).argmax(1),
+        frame.to_numpy(),
         timed_rows=many,
     )
 
@@ -144,11 +145,9 @@ def forest(known: tuple[np.ndarray, np.ndarray], rows: np.ndarray, folder: Path)
     )
 
 
-def capped_tree(model: ant_nas.Model, rows: np.ndarray, folder: Path) -> list[Contestant]:
+def other_forms(model: ant_nas.Model, rows: np.ndarray, folder: Path) -> list[Contestant]:
     name = "ant-nas, capped"
-    started = time.perf_counter()
     model.export(folder / "capped.onnx")
-    print(f"The export to ONNX took {time.perf_counter() - started:.1f} s.\n")
     columns = [f"x{n}" for n in range(rows.shape[1])]
 
     def as_dicts(rows: np.ndarray) -> np.ndarray:
@@ -156,7 +155,7 @@ def capped_tree(model: ant_nas.Model, rows: np.ndarray, folder: Path) -> list[Co
         return np.searchsorted(model.labels, labels)
 
     forms = [
-        *(in_c(name, model, rows, folder / "capped.c", flags) for flags in (NATIVE, ("-O2",))),
+        in_c(name, model, rows, folder / "capped.c", ("-O2",)),
         *in_onnxruntime(name, folder / "capped.onnx", rows),
         Contestant(name, "`predict` of a dict", as_dicts, rows),
     ]
@@ -168,73 +167,56 @@ def in_c(name: str, model: ant_nas.Model, rows: np.ndarray, path: Path, flags: t
     return Contestant(name, f"C, `{' '.join(flags)}`", compiled_export(path, flags), rows, model)
 
 
-def letter_contestants(problem: Problem, file: Path, out: Path, folder: Path) -> list[Contestant]:
-    def searched(kind: str) -> ant_nas.Model:
-        tables.measure("letter", file, 0, kind, "3m", out)
-        return ant_nas.load(out / f"runs/letter-0-{kind}")
-
-    train = problem.data.train
-    known = train.inputs[train.index].numpy(), train.y.numpy()
-    rows = problem.test.inputs[problem.test.index].numpy()
+def contestants_of(table: Table, out: Path) -> list[Contestant]:
+    """Train whichever of them is not in `out` yet."""
+    (folder := out / "built").mkdir(exist_ok=True)
+    x, y = table.read("train")
+    known = np.ascontiguousarray(x, np.float32), y
+    rows = np.ascontiguousarray(table.read("test")[0], np.float32)
+    models = {}
+    for name, flags in SEARCHES.items():
+        table.searched(("--time", "2m", *flags), out / name)
+        models[name] = ant_nas.load(out / name)
     return [
-        *mlp(problem, folder),
-        realmlp(Splits.of(problem, file), folder),
+        *mlp(known, rows, folder),
+        realmlp(table, folder),
         boosting(known, rows, folder),
         forest(known, rows, folder),
-        *capped_tree(searched("Capped"), rows, folder),
-        in_c("ant-nas, uncapped", searched("Uncapped"), rows, folder / "uncapped.c", NATIVE),
+        *(
+            in_c(f"ant-nas, {name}", model, rows, folder / f"tree_{name.lower()}.c", NATIVE)
+            for name, model in models.items()
+        ),
+        *other_forms(models["capped"], rows, folder),
     ]
 
 
-def print_letter(out: Path, folder: Path) -> None:
-    file = csv_file("letter", out, None)
-    problem = TABLES["letter"].problem(file, 0)
-    contestants = letter_contestants(problem, file, out, folder)
+def main() -> None:
+    out = command_line(__doc__).parse_args().out
+    torch.set_num_threads(1)
+    table = LETTER.written(out / "data")
+    truth = table.read("test")[1]
+    contestants = contestants_of(table, out)
     times = race(contestants)
+
     lines = []
     points = []
     for each, microseconds in zip(contestants, times, strict=True):
         classes = each.classify(each.rows)
-        error = (classes != problem.test.y.numpy()).mean()
+        error = (classes != truth).mean()
         agreement = ""
         if each.source:
             agreement = f"{(classes == each.source.predict_proba(each.rows).argmax(1)).mean():.2%}"
         speed = [f"{microseconds:.3g} µs", f"{microseconds / times[0]:.3g}"]
         lines.append([each.name, each.form, f"{error:.2%}", *speed, agreement])
-        points.append(frontier.Point(each.name, microseconds, error, is_ours=bool(each.source)))
-    print_table(
-        ["Model", "Form", "Test error", "Time a row", "÷ the first row's", "Agrees with Python"], lines
-    )
+        points.append(picture.Point(each.name, microseconds, error, is_ours=bool(each.source)))
+    print(machine("onnxruntime"))
+    header = ["Model", "Form", "Test error", "Time a row", "÷ the first row's", "Agrees with Python"]
+    print_table(header, lines)
+
     fastest = {point.label: point for point in sorted(points, key=lambda point: -point.microseconds)}
     title = "letter: 26 classes from 16 columns. Each model is in the fastest form that we timed."
-    frontier.draw(list(fastest.values()), title, out / "frontier.png")
-
-
-def print_exits(folder: Path) -> None:
-    model, images = exiting_model()
-    model.export(folder / "exits.c")
-    compiled = compiled_export(folder / "exits.c", NATIVE, "uint8_t")
-    macs = model.explain(images).inputs.macs.to_numpy()
-    deepest = images[macs == macs.max()]
-    mean, slowest = race([Contestant("", "", compiled, images), Contestant("", "", compiled, deepest)])
-    saving = macs.max() / macs.mean()
-    print_table(
-        ["Mean input", "Deepest path", "Speed-up", "Saving in multiply-accumulates", "Speed-up ÷ saving"],
-        [
-            [
-                f"{mean:.0f} µs",
-                f"{slowest:.0f} µs",
-                *(f"{x:.2f}" for x in (slowest / mean, saving, slowest / mean / saving)),
-            ]
-        ],
-    )
+    picture.draw(list(fastest.values()), title, out / "latency.png")
 
 
 if __name__ == "__main__":
-    given = command_line(__doc__).parse_args()
-    torch.set_num_threads(1)
-    (folder := given.out / "deployment").mkdir(parents=True, exist_ok=True)
-    print_machine("onnxruntime")
-    print_letter(given.out, folder)
-    print()
-    print_exits(folder)
+    main()

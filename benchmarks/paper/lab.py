@@ -9,9 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import torch
-from harness import run_all
 
-from ant_nas.common.budget import Budget
 from ant_nas.common.files import write_json
 from ant_nas.config.overrides import collect_overrides
 from ant_nas.config.problem import Problem, load_problem
@@ -27,6 +25,7 @@ from ant_nas.growth.settings import MODULE_ROLES
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring import leaf_shares, score
 from ant_nas.search.workers.devices import plan_slots
+from benchmarks.harness import run_all
 
 DATA_SETS = ("mnist", "cifar10", "sarcos")
 MODES = ("single", "multi")
@@ -40,7 +39,6 @@ REDUCED = (
 """A reduced tree has these settings, modules of a quarter of the width, and the bounds below."""
 REDUCED_ROWS = 5_000
 REDUCED_VALIDATION_ROWS = 1_000
-REDUCED_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -142,7 +140,6 @@ class Lab:
             Plan.of(problem.study.settings, data),
             data,
             order.seed,
-            budget=Budget(recorder.started).limited_to(REDUCED_SECONDS if self._is_reduced(order) else None),
             start=checkpoint.load(recorder.latest, data.preprocessing) if any(recorder.seconds) else None,
             callbacks=[recorder],
         )

@@ -1,13 +1,9 @@
 """int8 models on a Cortex-M under QEMU, and on this machine beside onnxruntime's int8.
 
-    python benchmarks/chip.py --mnist MNIST --models RUN ... --out DIR
-
-It searches MNIST under caps on flash and RAM, and measures that model and any others. Each finished
-measurement is kept in DIR.
+It searches MNIST under caps on flash and RAM, and measures that model and any others.
 """
 
 import copy
-import shutil
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -15,14 +11,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import firmware
 import numpy as np
 import onnxruntime
 import torch
-from compiled import NATIVE, compiled_export
-from harness import absolute, command_line, error_of, kept, print_machine, print_table, search
 from onnxruntime import quantization
-from specimens import as_model, build
 from torch import nn
 
 import ant_nas
@@ -33,8 +25,13 @@ from ant_nas.model.architecture import Architecture
 from ant_nas.model.modules.signals import FRONT_ENDS
 from ant_nas.model.modules.spec import Spec
 from ant_nas.model.nodes import Leaf
+from ant_nas.model.tree import Tree
+from ant_nas.predictor.scoring import likelihood_for
 from ant_nas.predictor.serialization import Member
 from ant_nas.training.scales import fit_scales
+from benchmarks.deployment import firmware
+from benchmarks.deployment.compiled import NATIVE, compiled_export
+from benchmarks.harness import absolute, command_line, error_of, kept, machine, print_table, search
 
 CAPS = ("--max-bytes", "16KB", "--max-ram", "4KB", "--precision", "int8")
 CONSTANT = Spec(name="constant")
@@ -73,15 +70,19 @@ def one_layer(shape: tuple[int, ...], width: int, kernel: tuple[int, int], strid
     """Subtract a model that ends with the layer's input from one that goes on through the layer."""
     images = np.random.default_rng(0).integers(256, size=(64, *shape[1:], 1), dtype=np.uint8)
     problem = load_problem("images", {"data": {"image_size": max(shape[1:])}}, (images, np.arange(64) % 2))
+    preprocessing = problem.data.preprocessing
+    likelihood = likelihood_for(preprocessing)
     stem = Spec(name="layer").with_options(width=shape[0])
     measured = Spec(name="layer").with_options(width=width, kernel=list(kernel), stride=stride)
     counts = []
     for edge in [(stem,), (stem, measured)]:
-        tree = build(Architecture(edge=edge, solver=Spec(name="gap")), problem)
+        torch.manual_seed(0)
+        root = Architecture(edge=edge, solver=Spec(name="gap")).build(preprocessing.inputs.shape, likelihood)
+        tree = Tree(preprocessing.inputs.shape, root, likelihood).eval()
         tree.root.set_precision("int8")
         tree.takes_bytes = True
         fit_scales(tree, problem.data.train.x(torch.arange(16)))
-        model = without_solver(as_model(tree, problem), len(edge))
+        model = without_solver(ant_nas.Model([Member(tree, [1.0])], preprocessing), len(edge))
         counts.append(measure(model, out, made_up_inputs(model, 1)).instructions.item())
     return (counts[1] - counts[0]) / tree.root.transformers[1].cost["macs"]
 
@@ -125,7 +126,6 @@ def on_chips(model: ant_nas.Model, folder: Path) -> dict[str, Any]:
 
 
 def searched(mnist: Path, seconds: str, folder: Path) -> dict[str, Any]:
-    shutil.rmtree(folder, ignore_errors=True)  # a search that was stopped would get its time twice
     return search(folder, "--study", "mnist", "--data", mnist, *CAPS, "--time", seconds, "--workers", 1)[0]
 
 
@@ -182,11 +182,11 @@ def against_onnxruntime(model: ant_nas.Model, images: np.ndarray, folder: Path) 
 def main() -> None:
     parser = command_line(__doc__)
     parser.add_argument("--mnist", type=absolute, help="without it, nothing is searched")
-    parser.add_argument("--time", default="10m")
+    parser.add_argument("--time", default="5m")
     parser.add_argument("--models", type=absolute, nargs="*", default=[], help="further runs or models")
     given = parser.parse_args()
     out = given.out
-    print_machine("onnxruntime")
+    print(machine("onnxruntime"))
 
     ours = {
         name: kept(out / f"layer-{n}.json", partial(one_layer, *geometry, out / "layer"))

@@ -1,21 +1,16 @@
 """The experiments of Tanno et al. (2019), each with the published figures beside ours.
 
-    python benchmarks/reproduce.py errors ablations --out DIR --mnist MNIST --cifar10 CIFAR --sarcos FILE.mat
-
-Experiments share the trees that they leave in DIR, so a tree is grown once, and a stopped run goes on from
-its last check. Without --full, all but ANT-MNIST-C and ANT-SARCOS are reduced to fit 2 cores, as
-experiments/lab.py lays down. Data that is not given is downloaded.
+Experiments share the trees that they leave in --out, so a tree is grown once, and a stopped run goes on from
+its last check. Without --full, all but ANT-MNIST-C and ANT-SARCOS are reduced to fit 2 cores, as lab.py
+lays down. Data that is not given is downloaded.
 """
 
-from experiments import ablations, data_size, ensembles, errors, hierarchy, paths, refinement, timing
-from experiments.lab import DATA_SETS, Lab
-from experiments.published import MODELS
-from harness import absolute, command_line, print_machine
+import inspect
 
-EXPERIMENTS = {
-    module.__name__.rpartition(".")[2].replace("_", "-"): module
-    for module in (errors, ablations, paths, ensembles, data_size, refinement, timing, hierarchy)
-}
+from benchmarks.harness import absolute, command_line, machine
+from benchmarks.paper.experiments import EXPERIMENTS
+from benchmarks.paper.lab import DATA_SETS, Lab
+from benchmarks.paper.published import MODELS
 
 if __name__ == "__main__":
     parser = command_line(__doc__)
@@ -37,7 +32,7 @@ if __name__ == "__main__":
         n_jobs=given.jobs,
         settings=tuple(given.set),
     )
-    print_machine()
+    print(machine())
     for name in given.experiments:
-        print(f"\n{EXPERIMENTS[name].__doc__}\n")
-        EXPERIMENTS[name].run(lab)
+        print(f"\n{inspect.getdoc(EXPERIMENTS[name])}\n")
+        EXPERIMENTS[name](lab)

@@ -1,1 +1,0 @@
-"""One module for each experiment of the paper. `reproduce.py` runs them."""

@@ -1,0 +1,1 @@
+"""What a second worker and a GPU buy."""

@@ -1,0 +1,1 @@
+"""The experiments of Tanno et al. (2019)."""

@@ -1,0 +1,1 @@
+"""Searches on tables, beside boosting, networks and other readable models."""

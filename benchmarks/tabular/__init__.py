@@ -1,1 +1,0 @@
-"""The tables, and the peers, of `tables.py`."""

@@ -178,6 +178,13 @@ def test_what_c_cannot_do_is_refused_before_anything_is_written(tmp_path):
     assert "a_predict" in (tmp_path / "a.c").read_text()
 
 
+@pytest.mark.parametrize("name", ["features", "Arduino", "stddef"])
+def test_a_name_that_can_hide_a_system_header_is_exported_with_a_warning(tmp_path, caplog, name):
+    zoo.zoo_model("stumps", "classes").export(tmp_path / f"{name}.c")
+    assert f"{name}.h hides the system's header" in caplog.text
+    call(tmp_path, "gcc", "-std=c99", *WARNINGS, "-fsyntax-only", f"{name}.c")
+
+
 def test_exporting_at_another_precision_leaves_the_model_as_it_is(tmp_path):
     model = zoo.zoo_model("pack", "classes")
     model.export(tmp_path / "model.c", precision="int8")

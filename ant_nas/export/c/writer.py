@@ -1,6 +1,7 @@
 """Filling the C templates. A user's text reaches them only as escaped string literals or escaped JSON."""
 
 import json
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,8 +29,12 @@ from ant_nas.model.lowered.fixed_point import FINEST
 from ant_nas.model.lowered.program import Program
 from ant_nas.model.tree import Tree
 
+log = logging.getLogger(__name__)
+
 _SIGNATURE = "/* Written by ant-nas. Export the model again rather than editing this file. */"
-_STANDARD_HEADERS = ("arduino.h", "features.h", "math.h", "stddef.h", "stdint.h", "string.h")
+_STANDARD_HEADERS = ("math.h", "stdint.h", "string.h")
+_SYSTEM_HEADERS = ("arduino.h", "features.h", "stddef.h")
+"""Released programs may export under these names, which work unless their folder is on the include path."""
 _VALUES_A_LINE = {"f": 6, "i": 20, "u": 16}
 
 
@@ -126,6 +131,12 @@ def _check_name(path: Path) -> None:
         )
     if (header := path.with_suffix(".h").name).lower() in _STANDARD_HEADERS:
         raise InputError(f"{header} would hide C's own header of that name. Export under another name.")
+    if header.lower() in _SYSTEM_HEADERS:
+        log.warning(
+            "%s hides the system's header of that name wherever its folder is on the include path, as an "
+            "Arduino library's is. If it does not compile, export under another name.",
+            header,
+        )
 
 
 def _is_own_header(path: Path) -> bool:

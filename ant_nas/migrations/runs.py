@@ -22,6 +22,8 @@ from ant_nas.training.settings import ExperimentalSettings
 
 log = logging.getLogger(__name__)
 
+_RENAMED = {"experimental.halving": "experimental.brief_trials"}
+
 
 def resume(
     stored: dict[str, Any], problem: Problem, source: str
@@ -61,7 +63,8 @@ def _missing_digests(stored: dict[str, Any], now: Identity) -> dict[str, Any]:
 
 def read_identity(stored: dict[str, Any], study: StudyConfig, source: str) -> Identity:
     identity = Identity.parse(stored, source)
-    changes: dict[str, Any] = {"settings": {k: v for k, v in identity.settings.items() if not _is_retired(k)}}
+    settings = {_RENAMED.get(key, key): value for key, value in identity.settings.items()}
+    changes: dict[str, Any] = {"settings": {k: v for k, v in settings.items() if not _is_retired(k)}}
     # Format 1 had no teachers, so asking for none is asking for what the run began with.
     is_untaught = "teacher" not in identity.settings and study.settings.teacher == NO_TEACHER
     if is_untaught and identity.given == given_digest(study, unless="teacher"):

@@ -11,7 +11,7 @@ growth: {actions: [split], max_leaves: 16, max_depth: 6}
 teacher: auto
 training: {term_penalty: 2.0}
 refinement: {final_factor: 0}
-experimental: {packing: false, split_significance: 0, min_rows_to_split: 0, n_founders: null, trial_share: 0.3}
+experimental: {packing: false, split_significance: 0, min_rows_to_split: 0, trial_share: 0.3}
 taught:
   training: {synthetic_share: 0.9, term_penalty: 0.05}
   refinement: {refit_steps: 1}

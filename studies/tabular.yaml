@@ -25,7 +25,6 @@ recipes:
       experimental:
         deepen_first: true
         router_share: 0.25
-        n_founders: 5
         trial_share: 0.03
         final_share: 0.22
         refit_share: 0.27

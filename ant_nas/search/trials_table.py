@@ -35,7 +35,6 @@ def _table_row(entry: QueuedTrial, final_nll: float | None, settings: StudySetti
         "final_val_nll": final_nll,
         **chosen,
         **{key: attributes.get(key) for key in ("cap", "parent", "cost") if settings.frontier},
-        **({"parent": attributes.get("parent")} if settings.experimental.n_founders else {}),
         **entry.record.summary(),
         **{key: attributes[key] for key in ("steps", "seconds", "failure", "stopped") if key in attributes},
         **{f"budget_{key}": value for key, value in entry.record.budget.model_dump().items()},

@@ -86,8 +86,6 @@ class ExperimentalSettings(Schema):
     """The study's widths suit a training on so many rows, counting repeats. If null, they suit any time."""
     width_factor: float = Field(1, gt=0)
     """A factor on all the transformers' widths. It is chosen for the time, if `full_width_rows` is set."""
-    n_founders: int | None = Field(None, ge=1)
-    """After so many trials, each starts from those of the best tree's weights that fit it. If null, none."""
     teacher_share: float = Field(0.33, gt=0, lt=1)
     """The most of --time for training a teacher and for its labelling."""
     refit_share: float = Field(0, ge=0, lt=0.6)

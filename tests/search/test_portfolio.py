@@ -5,7 +5,7 @@ import pytest
 
 import ant_nas
 from ant_nas.config.study import load_study
-from tests.support.data import QUICK_TAUGHT, TINY, Oracle, waves
+from tests.support.data import TINY, waves
 
 SPACE = {"modules": {"router": ["linear", "mlp"]}, "growth": {"max_leaves": {"low": 1, "high": 4}}}
 
@@ -55,13 +55,3 @@ def test_a_search_tries_the_portfolio_in_order():
     )
     trials = pd.read_csv(run.out / "trials.csv")
     assert list(trials["ran.growth.max_leaves"]) == [4, 1, 2]
-
-
-@pytest.mark.usefixtures("here", "no_report")
-@pytest.mark.parametrize(("changes", "inherits"), [({}, True), ({"ensemble.size": 2}, False)])
-def test_later_trials_grow_on_from_the_best_tree_unless_they_must_differ(changes, inherits):
-    settings = QUICK_TAUGHT | {"experimental.n_founders": 2, "space": {"growth": {"max_depth": [1, 2]}}}
-    run = ant_nas.run_search(data=waves(), target="y", teacher=Oracle(), trials=3, set=settings | changes)
-    trials = pd.read_csv(run.out / "trials.csv")
-    best = f"trial-{trials.val_nll[:2].idxmin()}"
-    assert trials.parent.dropna().to_dict() == ({2: best} if inherits else {})

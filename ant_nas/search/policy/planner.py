@@ -90,16 +90,8 @@ class Planner:
         return seconds_left > self._needed_for_a_trial(results_of(entries), pending, n_workers)
 
     def placement(self, entries: Sequence[QueuedTrial]) -> Placement:
-        """Once the first trials have started from nothing, have the others grow on from the best tree.
-
-        The members of an ensemble and of a Pareto front are worth more if they differ.
-        """
-        settings = self.settings
-        n_trials = sum(entry.kind == "trial" and entry.record.budget == self.allowance for entry in entries)
-        needs_variety = settings.ensemble.size > 1 or settings.second_objective
-        if needs_variety or n_trials < (settings.experimental.n_founders or math.inf):
-            return Placement()
-        return Placement(parent=next((each.label for each in self._screened(results_of(entries))), None))
+        """Start from nothing, so that a trial's value says what its parameters are worth."""
+        return Placement()
 
     def _needed_for_a_trial(
         self, results: Sequence[TrialResult], pending: list[tuple[TreeKey, TrialResult]], n_workers: int

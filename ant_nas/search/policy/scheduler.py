@@ -19,7 +19,7 @@ from ant_nas.search.linear import LINEAR_SECONDS
 from ant_nas.search.policy.aborting import abort_reason
 from ant_nas.search.policy.frontier import FrontierPlanner
 from ant_nas.search.policy.ladder import choose_caps
-from ant_nas.search.policy.planner import NewFinal, NewTrial, Placement, Planner, Wait
+from ant_nas.search.policy.planner import NewFinal, NewTrial, Planner, Wait
 from ant_nas.search.policy.steering import SteeredStudy
 from ant_nas.search.policy.tuner import Tuner, suggest_value
 from ant_nas.search.run.database import DatabaseError
@@ -184,8 +184,7 @@ class Scheduler:
         return self._queue.add("trial", params, space.distributions(params), record)
 
     def _new_record(self, entries: Sequence[QueuedTrial], seed: int) -> TrialRecord:
-        # A user's sampler takes a value for the effect of the parameters alone.
-        placement = Placement() if self._job.steering.sampler else self._planner.placement(entries)
+        placement = self._planner.placement(entries)
         return TrialRecord(budget=self._allowance, seed=seed, **_given(asdict(placement)))
 
     def _draw(self, entry: QueuedTrial, entries: Sequence[QueuedTrial]) -> QueuedTrial:

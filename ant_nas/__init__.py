@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ant_nas.api.trials import suggest
     from ant_nas.common.errors import InputError, SearchError
     from ant_nas.model.modules.registry import register_router, register_solver, register_transformer
-    from ant_nas.predictor.explanation import Explanation
+    from ant_nas.predictor.explaining.explanation import Explanation
 
 __version__ = "0.2.0"
 __all__ = [
@@ -43,7 +43,7 @@ __getattr__, __dir__ = lazy_exports(
         "ant_nas.api.trials": ["suggest"],
         "ant_nas.common.errors": ["InputError", "SearchError"],
         "ant_nas.model.modules.registry": ["register_router", "register_solver", "register_transformer"],
-        "ant_nas.predictor.explanation": ["Explanation"],
+        "ant_nas.predictor.explaining.explanation": ["Explanation"],
     },
 )
 

@@ -12,9 +12,9 @@ import numpy as np
 from scipy import signal, stats
 
 from ant_nas.data.splits import INDEPENDENT, Splitter
-from ant_nas.predictor.confidence import confidence_interval
-from ant_nas.predictor.metrics import METRICS
-from ant_nas.predictor.predictions import Predictions
+from ant_nas.predictor.scoring.confidence import confidence_interval
+from ant_nas.predictor.scoring.metrics import METRICS
+from ant_nas.predictor.scoring.predictions import Predictions
 from benchmarks.harness import command_line, kept, machine, print_table
 
 N_ROWS = 2_000

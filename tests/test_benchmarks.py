@@ -149,7 +149,7 @@ def test_an_experiment_stopped_in_refinement_goes_on_from_its_last_check(here, m
             after_step = partial(stop_after_two_steps, after_step)
         return loop.train(*arguments, after_step=after_step, state=state, **options)
 
-    monkeypatch.setattr("ant_nas.training.refinement.train", stop_once)
+    monkeypatch.setattr("ant_nas.training.refining.refinement.train", stop_once)
     with pytest.raises(KeyboardInterrupt):
         reproduce(monkeypatch, capsys, "errors", *flags)
     assert len(reproduce(monkeypatch, capsys, "refinement", *flags)) == 1

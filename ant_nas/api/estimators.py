@@ -26,8 +26,8 @@ from ant_nas.data.tables.table import Table
 from ant_nas.data.targets import from_one_hot
 from ant_nas.model.mixture import Inference
 from ant_nas.model.quantisation import Precision
-from ant_nas.predictor.predictions import decide
-from ant_nas.predictor.scoring import thresholds_of
+from ant_nas.predictor.scoring.evaluation import thresholds_of
+from ant_nas.predictor.scoring.predictions import decide
 
 
 class _Estimator(BaseEstimator):

@@ -15,10 +15,16 @@ from ant_nas.growth.fitting import FittedTree, fit_tree
 from ant_nas.growth.plan import Plan
 from ant_nas.growth.settings import TreeSettings
 from ant_nas.growth.throughput import Throughput
-from ant_nas.predictor.serialization import Member
+from ant_nas.predictor.storing.serialization import Member
 from ant_nas.teaching.options import users_model
 from ant_nas.teaching.teach import retaught, teach
-from ant_nas.training.refit import FullRefit, n_refit_steps, refit, seconds_for_full_refit, with_test_rows
+from ant_nas.training.refining.refit import (
+    FullRefit,
+    n_refit_steps,
+    refit,
+    seconds_for_full_refit,
+    with_test_rows,
+)
 
 _TRIAL_SHARE = 0.3
 """Against the clock, the tree is grown as if for a trial of this share; the rest goes to refinement."""

@@ -16,7 +16,7 @@ from ant_nas.migrations import pickles
 from ant_nas.model.mixture import Inference
 from ant_nas.model.quantisation import Precision
 from ant_nas.model.torch_state import torch_defaults
-from ant_nas.predictor.importance import permutation_importance
+from ant_nas.predictor.explaining.importance import permutation_importance
 from ant_nas.predictor.predictor import Predictor, check_inference
 from ant_nas.report.tree.picture import draw
 from ant_nas.report.tree.profile import Profile

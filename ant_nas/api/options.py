@@ -17,9 +17,9 @@ from ant_nas.data.tables.units import in_own_units, seen_by
 from ant_nas.data.weights import Weighted
 from ant_nas.growth.limits import CAPS
 from ant_nas.model.quantisation import Precision
-from ant_nas.predictor.baseline import baseline_predictions
-from ant_nas.predictor.metrics import METRICS
-from ant_nas.predictor.scorers import chosen_metric, metric_name
+from ant_nas.predictor.scoring.baseline import baseline_predictions
+from ant_nas.predictor.scoring.metrics import METRICS
+from ant_nas.predictor.scoring.scorers import chosen_metric, metric_name
 from ant_nas.teaching.options import teacher_setting
 from ant_nas.training.failures import describe_failure
 

@@ -18,7 +18,7 @@ from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.tables.units import standardised
 from ant_nas.growth.settings import OWN_TEACHER
 from ant_nas.migrations.readings import as_read_before
-from ant_nas.predictor import store
+from ant_nas.predictor.storing import store
 from ant_nas.report.dashboard.notes import write_note
 from ant_nas.report.files import refuse_other_report, write_profile
 from ant_nas.search.policy.steering import NO_STEERING, Steering

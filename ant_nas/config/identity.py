@@ -20,7 +20,7 @@ from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
 from ant_nas.growth.layouts.backbone import Backbone
 from ant_nas.growth.origin import origin_digest
-from ant_nas.predictor.scorers import scorer_fingerprint
+from ant_nas.predictor.scoring.scorers import scorer_fingerprint
 
 _MAY_CHANGE = {
     *("description", "extends", "plugins", "recipes", "space", "data"),

@@ -16,7 +16,7 @@ from ant_nas.data.tables.columns import CategoryColumn, Column, NumberColumn
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.data.tables.numbers import BOOLEANS
 from ant_nas.data.targets import Classes, Quantities
-from ant_nas.predictor.cells import feature_slices
+from ant_nas.predictor.explaining.cells import feature_slices
 
 _PER_CENT = 0.01
 

@@ -12,8 +12,8 @@ from ant_nas.data.tables.numbers import MISSING
 from ant_nas.data.targets import Quantities
 from ant_nas.export.contract import input_entries, output_entries
 from ant_nas.export.options import ExportOptions
-from ant_nas.predictor.cells import feature_slices
-from ant_nas.predictor.predictions import Thresholds
+from ant_nas.predictor.explaining.cells import feature_slices
+from ant_nas.predictor.scoring.predictions import Thresholds
 
 FORMAT = 1
 DECISION = "class"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ant_nas.data.preprocessing import Preprocessing
-from ant_nas.predictor.serialization import Member, serialize
+from ant_nas.predictor.storing.serialization import Member, serialize
 
 
 def provenance(members: Sequence[Member], preprocessing: Preprocessing) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from ant_nas.export.graph import Deciding, Graph
 from ant_nas.export.options import ExportOptions
 from ant_nas.model.lowered.front_end import FrontEnd
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.predictions import Thresholds
+from ant_nas.predictor.scoring.predictions import Thresholds
 
 if TYPE_CHECKING:
     from onnx import ModelProto

@@ -24,8 +24,8 @@ from ant_nas.export.provenance import provenance
 from ant_nas.export.tracing import quiet_torch, trace
 from ant_nas.model.quantisation import PRECISIONS, Precision
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.scoring import thresholds_of
-from ant_nas.predictor.serialization import Member
+from ant_nas.predictor.scoring.evaluation import thresholds_of
+from ant_nas.predictor.storing.serialization import Member
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from ant_nas.growth.actions.action import Action
 from ant_nas.growth.history import CandidateRecord, candidate_name
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.nodes import Node, NodePath
-from ant_nas.predictor.jackknife import jackknife
+from ant_nas.predictor.scoring.jackknife import jackknife
 
 
 @dataclass(frozen=True)

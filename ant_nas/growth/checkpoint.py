@@ -22,7 +22,7 @@ from ant_nas.model.torch_state import seeded
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.signature import Signature
 from ant_nas.training.loop import TrainingState, place
-from ant_nas.training.refinement import Curve
+from ant_nas.training.refining.refinement import Curve
 
 H = TypeVar("H", bound=Schema)
 _BEST = "best/"

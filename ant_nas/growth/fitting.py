@@ -13,17 +13,17 @@ from ant_nas.growth.candidates import Candidate, Proposal
 from ant_nas.growth.checkpoint import Snapshot
 from ant_nas.growth.history import History
 from ant_nas.growth.machine import Growth
+from ant_nas.growth.methods.probe import soften
 from ant_nas.growth.plan import Plan
-from ant_nas.growth.probe import soften
 from ant_nas.model.mixture import Inference
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.intercept import fit_intercept
-from ant_nas.predictor.intervals import Intervals
-from ant_nas.predictor.metrics import METRICS, Metric, Scores
-from ant_nas.predictor.scorers import chosen_metric
-from ant_nas.predictor.scoring import leaf_shares, score_both
-from ant_nas.predictor.serialization import Member, Scoring
-from ant_nas.predictor.tuning import tune
+from ant_nas.predictor.calibration.intercept import fit_intercept
+from ant_nas.predictor.calibration.intervals import Intervals
+from ant_nas.predictor.calibration.tuning import tune
+from ant_nas.predictor.scoring.evaluation import leaf_shares, score_both
+from ant_nas.predictor.scoring.metrics import METRICS, Metric, Scores
+from ant_nas.predictor.scoring.scorers import chosen_metric
+from ant_nas.predictor.storing.serialization import Member, Scoring
 from ant_nas.training.loop import TrainingState
 from ant_nas.training.schedule import Schedule
 

@@ -3,7 +3,7 @@
 from ant_nas.common.schema import Schema
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.nodes import NodePath
-from ant_nas.training.refinement import Curve, Refinement
+from ant_nas.training.refining.refinement import Curve, Refinement
 
 
 def candidate_name(action: str, variant: str) -> str:

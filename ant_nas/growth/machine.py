@@ -9,13 +9,13 @@ from ant_nas.data.dataset import Dataset
 from ant_nas.growth.actions import ACTIONS, DEEPEN, EXIT, KEEP, SPLIT
 from ant_nas.growth.actions.action import Action, LeafContext
 from ant_nas.growth.candidates import Candidate, Proposal
-from ant_nas.growth.descent import Descent
 from ant_nas.growth.history import Decision, History
 from ant_nas.growth.layouts.backbone import cache_frozen_features
-from ant_nas.growth.methods import AfterStep, Method
+from ant_nas.growth.methods.descent import Descent
+from ant_nas.growth.methods.method import AfterStep, Method
+from ant_nas.growth.methods.solving import Solving
 from ant_nas.growth.origin import load_origin
 from ant_nas.growth.plan import Plan
-from ant_nas.growth.solving import Solving
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.exits import exits_at
 from ant_nas.model.nodes import NodePath

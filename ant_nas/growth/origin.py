@@ -14,8 +14,8 @@ from ant_nas.model.modules.part import Part
 from ant_nas.model.readable import is_readable
 from ant_nas.model.torch_state import seeded
 from ant_nas.model.tree import Tree
-from ant_nas.predictor import store
 from ant_nas.predictor.signature import Signature
+from ant_nas.predictor.storing import store
 
 
 def load_saved(path: str) -> tuple[Tree, Preprocessing]:

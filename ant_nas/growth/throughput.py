@@ -21,8 +21,8 @@ from ant_nas.model.torch_state import seeded
 from ant_nas.model.tree import Tree
 from ant_nas.training.loop import TrainingState, place, train
 from ant_nas.training.objective import trainable_tree
-from ant_nas.training.refinement import training_source, tree_loss
-from ant_nas.training.refit import n_refit_steps
+from ant_nas.training.refining.refinement import training_source, tree_loss
+from ant_nas.training.refining.refit import n_refit_steps
 from ant_nas.training.schedule import Schedule
 
 log = logging.getLogger(__name__)

@@ -1,4 +1,4 @@
-"""The earlier names of private modules. What the first release pickled imports them by those names."""
+"""The earlier names of private modules. What a release pickled imports them by those names."""
 
 import importlib
 import sys
@@ -15,6 +15,8 @@ _MOVED = {
     "ant_nas.model.routers": "ant_nas.model.modules.routers",
     "ant_nas.model.solvers": "ant_nas.model.modules.solvers",
     "ant_nas.model.spec": "ant_nas.model.modules.spec",
+    "ant_nas.predictor.explanation": "ant_nas.predictor.explaining.explanation",
+    "ant_nas.predictor.store": "ant_nas.predictor.storing.store",
 }
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.model.modules import registry
-from ant_nas.predictor.serialization import Member, deserialize, modules_in, serialize
+from ant_nas.predictor.storing.serialization import Member, deserialize, modules_in, serialize
 
 
 def holds_objects(state: dict[str, Any]) -> bool:

@@ -16,8 +16,8 @@ from ant_nas.data.dataset import Dataset
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.growth.settings import NO_TEACHER, OWN_TEACHER
 from ant_nas.migrations.studies import as_bundled_before
-from ant_nas.predictor import store
-from ant_nas.predictor.serialization import Manifest
+from ant_nas.predictor.storing import store
+from ant_nas.predictor.storing.serialization import Manifest
 from ant_nas.training.settings import ExperimentalSettings
 
 log = logging.getLogger(__name__)

@@ -23,16 +23,22 @@ from ant_nas.model.mixture import INFERENCE_MODES, Inference, Mixture
 from ant_nas.model.packing import packed
 from ant_nas.model.torch_state import torch_defaults
 from ant_nas.model.tree import Tree
-from ant_nas.predictor import pickling, store
-from ant_nas.predictor.contributions import contributions_of
-from ant_nas.predictor.explanation import Explanation, explain
+from ant_nas.predictor.calibration.intervals import mixture_quantile
+from ant_nas.predictor.explaining.contributions import contributions_of
+from ant_nas.predictor.explaining.explanation import Explanation, explain
 from ant_nas.predictor.few_rows import FewRows, few_rows_in
-from ant_nas.predictor.intervals import mixture_quantile
-from ant_nas.predictor.metrics import Scores
-from ant_nas.predictor.predictions import decide
-from ant_nas.predictor.scoring import mean_expectation, predictions_of, scan, score_both, thresholds_of
-from ant_nas.predictor.serialization import Member, assembled
+from ant_nas.predictor.scoring.evaluation import (
+    mean_expectation,
+    predictions_of,
+    scan,
+    score_both,
+    thresholds_of,
+)
+from ant_nas.predictor.scoring.metrics import Scores
+from ant_nas.predictor.scoring.predictions import decide
 from ant_nas.predictor.smoothing import smoothed
+from ant_nas.predictor.storing import pickling, store
+from ant_nas.predictor.storing.serialization import Member, assembled
 
 _OWN = ("_members", "_preprocessing", "_packed_trees", "_few_rows")
 

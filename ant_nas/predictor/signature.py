@@ -14,7 +14,7 @@ from ant_nas.model.costs import Cost
 from ant_nas.model.likelihoods import Likelihood
 from ant_nas.model.modules.registry import Shape
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.scoring import likelihood_for
+from ant_nas.predictor.scoring.evaluation import likelihood_for
 
 
 @dataclass(frozen=True)

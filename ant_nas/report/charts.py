@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, PercentFormatter
 
 from ant_nas.growth.history import History
-from ant_nas.predictor.metrics import METRICS
+from ant_nas.predictor.scoring.metrics import METRICS
 from ant_nas.report.curves import Calibration, PrecisionRecall, Residuals
 from ant_nas.report.effects import Effect
 from ant_nas.report.figures import PERCENTAGES, metric_noun

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from ant_nas.predictor.metrics import Scores
+from ant_nas.predictor.scoring.metrics import Scores
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,10 @@ from ant_nas.data.tables.knots import roundest
 from ant_nas.data.targets import Classes
 from ant_nas.model.costs import Cost
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.cells import cell_text, cell_value, is_flag, value_text
-from ant_nas.predictor.contributions import contributions_of, is_exact
-from ant_nas.predictor.scoring import predictions_of
-from ant_nas.predictor.shapley import coalitions_of
+from ant_nas.predictor.explaining.cells import cell_text, cell_value, is_flag, value_text
+from ant_nas.predictor.explaining.contributions import contributions_of, is_exact
+from ant_nas.predictor.explaining.shapley import coalitions_of
+from ant_nas.predictor.scoring.evaluation import predictions_of
 from ant_nas.report.figures import short_number
 
 _MAX_ROWS = 300

@@ -5,7 +5,7 @@ from typing import Any
 
 from ant_nas.common.errors import count
 from ant_nas.model.costs import MEASURES
-from ant_nas.predictor.metrics import METRICS
+from ant_nas.predictor.scoring.metrics import METRICS
 
 Figures = Mapping[str, Mapping[str, float]]
 

@@ -6,8 +6,8 @@ from ant_nas.common.files import refuse_to_replace, write_json
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.growth.fitting import FittedTree
-from ant_nas.predictor import store
-from ant_nas.predictor.importance import permutation_importance
+from ant_nas.predictor.explaining.importance import permutation_importance
+from ant_nas.predictor.storing import store
 from ant_nas.report.effects import Effects
 from ant_nas.report.trade_off import TradeOff
 from ant_nas.report.tree.profile import Profile, affordable

@@ -22,12 +22,12 @@ from ant_nas.data.targets import Classes
 from ant_nas.data.weights import Weighting
 from ant_nas.model.costs import MEASURES
 from ant_nas.model.readable import is_readable
-from ant_nas.predictor import store
-from ant_nas.predictor.metrics import METRICS
-from ant_nas.predictor.rules import exact_rules
-from ant_nas.predictor.scoring import thresholds_of
-from ant_nas.predictor.serialization import Member
-from ant_nas.predictor.trace import node_name
+from ant_nas.predictor.explaining.rules import exact_rules
+from ant_nas.predictor.explaining.trace import node_name
+from ant_nas.predictor.scoring.evaluation import thresholds_of
+from ant_nas.predictor.scoring.metrics import METRICS
+from ant_nas.predictor.storing import store
+from ant_nas.predictor.storing.serialization import Member
 from ant_nas.report import charts, figures, holding_up
 from ant_nas.report.comparison import Comparison
 from ant_nas.report.files import read_effects, read_profile, refuse_other_report, report_path, write_effects

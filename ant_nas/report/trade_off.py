@@ -8,7 +8,7 @@ from ant_nas.common.schema import Schema
 from ant_nas.data.rows import Rows
 from ant_nas.model.exits import exits_of, margin_of
 from ant_nas.model.tree import Tree
-from ant_nas.training.exits import ExitSweep
+from ant_nas.training.refining.exits import ExitSweep
 
 
 class TradeOff(Schema):

@@ -8,8 +8,8 @@ from contextlib import suppress
 from ant_nas.common.errors import InputError
 from ant_nas.config.settings import EnsembleSettings
 from ant_nas.data.preprocessing import Preprocessing
-from ant_nas.predictor import store
-from ant_nas.predictor.serialization import Member, scored_digest, serialize, weights_name
+from ant_nas.predictor.storing import store
+from ant_nas.predictor.storing.serialization import Member, scored_digest, serialize, weights_name
 from ant_nas.search.policy.selection import choose
 from ant_nas.search.run.queue import TrialQueue
 from ant_nas.search.run.records import TrialResult

@@ -7,10 +7,10 @@ import numpy as np
 
 from ant_nas.common.errors import count, listing
 from ant_nas.config.problem import Problem
-from ant_nas.predictor.baseline import baseline_predictions
-from ant_nas.predictor.jackknife import MIN_UNITS
-from ant_nas.predictor.metrics import Metric, Scores, measure
-from ant_nas.predictor.predictions import Predictions
+from ant_nas.predictor.scoring.baseline import baseline_predictions
+from ant_nas.predictor.scoring.jackknife import MIN_UNITS
+from ant_nas.predictor.scoring.metrics import Metric, Scores, measure
+from ant_nas.predictor.scoring.predictions import Predictions
 
 _ENOUGH_TO_MISS = 3
 """A class with fewer rows than this may be missed by chance."""

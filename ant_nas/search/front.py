@@ -14,9 +14,9 @@ from ant_nas.data.tables.units import for_networks, seen_by
 from ant_nas.export.size import Size
 from ant_nas.model.costs import MEASURES
 from ant_nas.model.tree import Tree
-from ant_nas.predictor import store
-from ant_nas.predictor.metrics import Metric, shown_metric
-from ant_nas.predictor.scoring import predictions_of
+from ant_nas.predictor.scoring.evaluation import predictions_of
+from ant_nas.predictor.scoring.metrics import Metric, shown_metric
+from ant_nas.predictor.storing import store
 from ant_nas.search.linear import fit_linear
 from ant_nas.search.policy.selection import frontier_points, pareto_front
 from ant_nas.search.run.records import TrialResult

@@ -8,10 +8,10 @@ from ant_nas.model.architecture import Architecture
 from ant_nas.model.modules.spec import Spec
 from ant_nas.model.torch_state import seeded
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.metrics import Metric
-from ant_nas.predictor.scoring import scan
+from ant_nas.predictor.calibration.tuning import tune
+from ant_nas.predictor.scoring.evaluation import scan
+from ant_nas.predictor.scoring.metrics import Metric
 from ant_nas.predictor.signature import Signature
-from ant_nas.predictor.tuning import tune
 from ant_nas.training.linear import solve
 
 LINEAR_SECONDS = 2.0

@@ -16,7 +16,7 @@ from ant_nas.config.problem import Problem
 from ant_nas.config.study import StudyConfig
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
-from ant_nas.predictor import store
+from ant_nas.predictor.storing import store
 from ant_nas.search.best import publish_best, save_best
 from ant_nas.search.front import refitted_path
 from ant_nas.search.policy.selection import frontier_points
@@ -24,7 +24,7 @@ from ant_nas.search.run.queue import TrialQueue
 from ant_nas.search.run.records import TrialResult
 from ant_nas.search.run.run import Run
 from ant_nas.teaching.teach import retaught
-from ant_nas.training.refit import FullRefit, Refit, n_refit_steps, refit, with_test_rows
+from ant_nas.training.refining.refit import FullRefit, Refit, n_refit_steps, refit, with_test_rows
 
 log = logging.getLogger(__name__)
 

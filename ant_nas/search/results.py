@@ -16,15 +16,15 @@ from ant_nas.config.problem import Problem
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
 from ant_nas.model.tree import Tree
-from ant_nas.predictor import store
-from ant_nas.predictor.breakdown import Breakdown
-from ant_nas.predictor.confidence import confidence_intervals
-from ant_nas.predictor.metrics import Metric, Scores, agreement, measure, plain_metric, shown_metric
-from ant_nas.predictor.predictions import Predictions
 from ant_nas.predictor.predictor import Predictor
-from ant_nas.predictor.scorers import chosen_metric
-from ant_nas.predictor.scoring import measure_both, predictions_of, predictions_of_both, score_both
-from ant_nas.predictor.serialization import Member, Tested, are_finite
+from ant_nas.predictor.scoring.breakdown import Breakdown
+from ant_nas.predictor.scoring.confidence import confidence_intervals
+from ant_nas.predictor.scoring.evaluation import measure_both, predictions_of, predictions_of_both, score_both
+from ant_nas.predictor.scoring.metrics import Metric, Scores, agreement, measure, plain_metric, shown_metric
+from ant_nas.predictor.scoring.predictions import Predictions
+from ant_nas.predictor.scoring.scorers import chosen_metric
+from ant_nas.predictor.storing import store
+from ant_nas.predictor.storing.serialization import Member, Tested, are_finite
 from ant_nas.search.best import publish_best
 from ant_nas.search.context import (
     baseline_scores,

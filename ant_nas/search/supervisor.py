@@ -19,7 +19,7 @@ from ant_nas.search.validation.splits_table import write_splits
 from ant_nas.search.workers.executor import Executor
 from ant_nas.search.workers.heartbeat import Heartbeat
 from ant_nas.search.workers.job import Job
-from ant_nas.training.refit import seconds_for_full_refit
+from ant_nas.training.refining.refit import seconds_for_full_refit
 
 
 def supervise(

@@ -16,10 +16,10 @@ from ant_nas.data.dataset import Dataset
 from ant_nas.growth.settings import NO_TEACHER
 from ant_nas.migrations.runs import read_identity
 from ant_nas.model.tree import Tree
-from ant_nas.predictor import store
-from ant_nas.predictor.metrics import Metric, Scores
-from ant_nas.predictor.scorers import chosen_metric
-from ant_nas.predictor.serialization import Member
+from ant_nas.predictor.scoring.metrics import Metric, Scores
+from ant_nas.predictor.scoring.scorers import chosen_metric
+from ant_nas.predictor.storing import store
+from ant_nas.predictor.storing.serialization import Member
 from ant_nas.search.run.run import Run
 from ant_nas.teaching.labelling import synthetic_rows
 from ant_nas.teaching.teach import Teaching, teach, wants_teacher

@@ -11,11 +11,11 @@ from ant_nas.common.schema import Schema
 from ant_nas.config.problem import Problem
 from ant_nas.data.rows import Rows
 from ant_nas.model.tree import Tree
-from ant_nas.predictor import store
-from ant_nas.predictor.confidence import paired_margin, paired_uncertainty
-from ant_nas.predictor.metrics import METRICS, Metric, shown_metric
-from ant_nas.predictor.predictions import Predictions
-from ant_nas.predictor.scoring import predictions_of
+from ant_nas.predictor.scoring.confidence import paired_margin, paired_uncertainty
+from ant_nas.predictor.scoring.evaluation import predictions_of
+from ant_nas.predictor.scoring.metrics import METRICS, Metric, shown_metric
+from ant_nas.predictor.scoring.predictions import Predictions
+from ant_nas.predictor.storing import store
 from ant_nas.search.policy.selection import first_trial
 from ant_nas.search.run.records import TrialResult
 from ant_nas.search.run.run import Run

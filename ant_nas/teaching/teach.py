@@ -17,10 +17,10 @@ from ant_nas.growth.fitting import fit_tree
 from ant_nas.growth.plan import Plan
 from ant_nas.growth.settings import NO_TEACHER, OWN_TEACHER, TreeSettings
 from ant_nas.model.torch_state import derive, seeded
-from ant_nas.predictor.confidence import paired_margin
-from ant_nas.predictor.predictions import Predictions
-from ant_nas.predictor.scorers import chosen_metric
-from ant_nas.predictor.scoring import predictions_of
+from ant_nas.predictor.scoring.confidence import paired_margin
+from ant_nas.predictor.scoring.evaluation import predictions_of
+from ant_nas.predictor.scoring.predictions import Predictions
+from ant_nas.predictor.scoring.scorers import chosen_metric
 from ant_nas.teaching.built_in import BUILT_IN, BuiltIn
 from ant_nas.teaching.labelling import synthetic_rows, with_real_rows
 from ant_nas.teaching.teachers import OwnTeacher, Teacher

@@ -12,10 +12,10 @@ from ant_nas.data.rows import Rows
 from ant_nas.data.tables.units import seen_by, standardised
 from ant_nas.model.likelihoods import Categorical, Likelihood
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.metrics import Metric, Scores, measure
-from ant_nas.predictor.predictions import Predictions
-from ant_nas.predictor.scoring import predictions_of_targets
-from ant_nas.predictor.tuning import tune, tuned_thresholds
+from ant_nas.predictor.calibration.tuning import tune, tuned_thresholds
+from ant_nas.predictor.scoring.evaluation import predictions_of_targets
+from ant_nas.predictor.scoring.metrics import Metric, Scores, measure
+from ant_nas.predictor.scoring.predictions import Predictions
 from ant_nas.teaching.blend.ensemble import refit_teacher
 
 _ROWS_AT_ONCE = 512

@@ -16,9 +16,9 @@ from ant_nas.data.rows import Rows
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.data.tables.table import Table
 from ant_nas.data.targets import Classes, Quantities
-from ant_nas.predictor.metrics import METRICS
 from ant_nas.predictor.predictor import Predictor
-from ant_nas.predictor.scoring import likelihood_for, predictions_of_targets
+from ant_nas.predictor.scoring.evaluation import likelihood_for, predictions_of_targets
+from ant_nas.predictor.scoring.metrics import METRICS
 from ant_nas.teaching.cells import TrainingForm
 from ant_nas.teaching.teachers import Teacher
 from ant_nas.training.failures import describe_failure

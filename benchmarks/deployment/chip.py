@@ -26,9 +26,9 @@ from ant_nas.model.modules.signals import FRONT_ENDS
 from ant_nas.model.modules.spec import Spec
 from ant_nas.model.nodes import Leaf
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.scoring import likelihood_for
-from ant_nas.predictor.serialization import Member
-from ant_nas.training.scales import fit_scales
+from ant_nas.predictor.scoring.evaluation import likelihood_for
+from ant_nas.predictor.storing.serialization import Member
+from ant_nas.training.refining.scales import fit_scales
 from benchmarks.deployment import firmware
 from benchmarks.deployment.compiled import NATIVE, compiled_export
 from benchmarks.harness import absolute, command_line, error_of, kept, machine, print_table, search

@@ -9,9 +9,9 @@ from ant_nas.config.problem import Problem
 from ant_nas.data.rows import Rows
 from ant_nas.model.nodes import NodePath
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.scoring import leaf_shares, score
-from ant_nas.predictor.serialization import Member
-from ant_nas.predictor.trace import Trace, node_name
+from ant_nas.predictor.explaining.trace import Trace, node_name
+from ant_nas.predictor.scoring.evaluation import leaf_shares, score
+from ant_nas.predictor.storing.serialization import Member
 from ant_nas.report.tree.picture import draw
 from ant_nas.report.tree.profile import Profile
 from benchmarks.harness import print_table

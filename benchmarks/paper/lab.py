@@ -23,7 +23,7 @@ from ant_nas.growth.history import History
 from ant_nas.growth.plan import Plan
 from ant_nas.growth.settings import MODULE_ROLES
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.scoring import leaf_shares, score
+from ant_nas.predictor.scoring.evaluation import leaf_shares, score
 from ant_nas.search.workers.devices import plan_slots
 from benchmarks.harness import run_all
 

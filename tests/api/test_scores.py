@@ -17,9 +17,9 @@ from ant_nas.api.runs import joined
 from ant_nas.cli import main
 from ant_nas.common.budget import Budget
 from ant_nas.common.errors import InputError
-from ant_nas.growth.leaf_view import LeafView
+from ant_nas.growth.methods.leaf_view import LeafView
 from ant_nas.model.nodes import Leaf
-from ant_nas.predictor.scoring import score
+from ant_nas.predictor.scoring.evaluation import score
 from ant_nas.report.figures import verdict
 from tests.support import compilers
 from tests.support.data import LINEAR_LEAVES, QUICK, folded, problem_of

@@ -11,7 +11,7 @@ import pytest
 import ant_nas
 from ant_nas.api import runs
 from ant_nas.cli import main
-from ant_nas.data.readers import delimited
+from ant_nas.data.readers.tables import delimited
 from ant_nas.data.tables import inference
 from tests.support.data import TINY, blobs_frame, problem_of
 

@@ -13,7 +13,7 @@ from ant_nas.common.budget import UNLIMITED, Budget
 from ant_nas.config import images, pace
 from ant_nas.config.study import load_study
 from ant_nas.growth.layouts.backbone import Backbone
-from ant_nas.predictor import store
+from ant_nas.predictor.storing import store
 from tests.support.backbones import tiny_backbone
 from tests.support.data import problem_of, stripes
 

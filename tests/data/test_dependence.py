@@ -11,9 +11,9 @@ from ant_nas.config.problem import load_problem
 from ant_nas.data.dependence import with_dependence
 from ant_nas.data.settings import SplitSettings
 from ant_nas.data.splits import INDEPENDENT, Splitter
-from ant_nas.predictor.confidence import confidence_intervals
-from ant_nas.predictor.metrics import METRICS
-from ant_nas.predictor.predictions import Predictions
+from ant_nas.predictor.scoring.confidence import confidence_intervals
+from ant_nas.predictor.scoring.metrics import METRICS
+from ant_nas.predictor.scoring.predictions import Predictions
 from ant_nas.teaching.blend.boosting import Boosting
 from ant_nas.teaching.blend.extra_trees import ExtraTrees
 from ant_nas.teaching.blend.folds import Folds
@@ -42,7 +42,7 @@ def test_an_interval_over_groups_covers_as_often_as_it_says():
         for name, splitter in [("grouped", Splitter(0, groups=groups)), ("by row", INDEPENDENT)]:
             with pytest.MonkeyPatch.context() as patch:  # The other metrics would only take time.
                 patch.setattr(
-                    "ant_nas.predictor.confidence.usual_metrics", lambda *_, **__: [METRICS["error"]]
+                    "ant_nas.predictor.scoring.confidence.usual_metrics", lambda *_, **__: [METRICS["error"]]
                 )
                 low, high = confidence_intervals(predictions, None, splitter)["error"]
             n_covering[name] += low <= 0.25 <= high

@@ -11,7 +11,7 @@ from ant_nas.data.images.synthetic import Blender
 from ant_nas.data.settings import AugmentSettings
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.likelihoods import Categorical
-from ant_nas.training.resolution import shrunk, takes_smaller_images
+from ant_nas.training.refining.resolution import shrunk, takes_smaller_images
 from tests.support.data import QUICK, problem_of, stripes
 
 pytestmark = pytest.mark.usefixtures("no_report")

@@ -16,7 +16,8 @@ import torch
 
 from ant_nas.cli import main
 from ant_nas.common.errors import InputError
-from ant_nas.data.readers import ReadOptions, delimited, limits, read, read_pieces, text_files
+from ant_nas.data.readers import ReadOptions, limits, read, read_pieces
+from ant_nas.data.readers.tables import delimited, text_files
 from ant_nas.data.tables.table import Table
 
 OPTIONS = ReadOptions(columns=["y"])

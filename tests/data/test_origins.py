@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ant_nas.predictor.cells import cell_text
+from ant_nas.predictor.explaining.cells import cell_text
 from tests.support.data import problem_of
 
 START = pd.Timestamp("2024-03-01 09:00")

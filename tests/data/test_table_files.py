@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 
 from ant_nas.common.errors import InputError
-from ant_nas.data.readers import ReadOptions, delimited, read, read_pieces
+from ant_nas.data.readers import ReadOptions, read, read_pieces
+from ant_nas.data.readers.tables import delimited
 from ant_nas.data.settings import DataSettings
 from tests.support.data import blobs_frame, problem_of
 

@@ -12,8 +12,8 @@ import torch
 import ant_nas
 from ant_nas.migrations.preprocessing import as_format_2
 from ant_nas.model.architecture import Architecture
-from ant_nas.predictor.serialization import Member
 from ant_nas.predictor.signature import Signature
+from ant_nas.predictor.storing.serialization import Member
 from tests.support.compilers import call, recent_clang, run_here
 from tests.support.data import FIXTURES, problem_of, stripes
 from tests.support.runtimes import in_onnxruntime, in_openvino

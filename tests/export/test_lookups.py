@@ -8,9 +8,9 @@ import torch
 
 from ant_nas.api.model import Model
 from ant_nas.model.architecture import Architecture
-from ant_nas.predictor.scoring import leaf_shares
-from ant_nas.predictor.serialization import Member
+from ant_nas.predictor.scoring.evaluation import leaf_shares
 from ant_nas.predictor.signature import Signature
+from ant_nas.predictor.storing.serialization import Member
 from tests.support import zoo
 from tests.support.compilers import SANITIZERS, run_here
 from tests.support.data import problem_of

@@ -13,10 +13,10 @@ from ant_nas.growth.plan import Plan
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.exits import exits_of, set_threshold
 from ant_nas.model.modules.routers import Margin
-from ant_nas.predictor import store
-from ant_nas.predictor.scoring import leaf_shares, score
-from ant_nas.training.exits import ExitSweep, keep_within
-from ant_nas.training.refit import refit
+from ant_nas.predictor.scoring.evaluation import leaf_shares, score
+from ant_nas.predictor.storing import store
+from ant_nas.training.refining.exits import ExitSweep, keep_within
+from ant_nas.training.refining.refit import refit
 from tests.support.data import folded
 from tests.support.zoo import problem, zoo_model
 

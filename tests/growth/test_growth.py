@@ -19,10 +19,10 @@ from ant_nas.growth.machine import Growth
 from ant_nas.growth.plan import Plan, choose_layout
 from ant_nas.model.architecture import Architecture, weights_of
 from ant_nas.model.likelihoods import Categorical
-from ant_nas.predictor.scoring import score
+from ant_nas.predictor.scoring.evaluation import score
 from ant_nas.predictor.signature import Signature
 from ant_nas.report.tree.growth import replay
-from ant_nas.training.pruning import prune
+from ant_nas.training.refining.pruning import prune
 from tests.support.data import LINEAR_LEAVES, QUICK, blobs_frame, folded, problem_of, stripes
 from tests.support.trees import random_case, rows_of
 

@@ -6,7 +6,7 @@ import torch
 
 from ant_nas.data.images.augment import augment
 from ant_nas.data.settings import AugmentSettings
-from ant_nas.growth.leaf_view import LeafView
+from ant_nas.growth.methods.leaf_view import LeafView
 from tests.support.trees import brute_force_nll, random_case, random_tree, rows_of
 
 

@@ -7,8 +7,8 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from ant_nas.common.budget import Budget
 from ant_nas.data.rows import Rows
-from ant_nas.growth import probe
 from ant_nas.growth.fitting import fit_tree
+from ant_nas.growth.methods import probe
 from ant_nas.model.lowered.front_end import FrontEnd
 from ant_nas.training.linear import solve, solve_with_best_penalty
 from tests.support.backbones import tiny_backbone

@@ -11,8 +11,8 @@ import ant_nas
 from ant_nas.cli import main
 from ant_nas.common.budget import Budget
 from ant_nas.export.size import Size
-from ant_nas.training.refit import _descend
-from ant_nas.training.scales import best_exponent
+from ant_nas.training.refining.refit import _descend
+from ant_nas.training.refining.scales import best_exponent
 from tests.support.compilers import SANITIZERS, run_here
 from tests.support.data import QUICK, QUICK_FLAGS, blobs_frame, folded, problem_of, stripes
 

@@ -3,8 +3,8 @@ import torch
 
 from ant_nas.model.likelihoods import Categorical, Gaussian
 from ant_nas.model.packing import Pack, _OwnSolver, packed
-from ant_nas.predictor.scoring import leaf_shares, score
-from ant_nas.training.pruning import prune_deep
+from ant_nas.predictor.scoring.evaluation import leaf_shares, score
+from ant_nas.training.refining.pruning import prune_deep
 from tests.support.trees import brute_force_nll, deep_tree, random_case, rows_of
 
 

@@ -7,7 +7,7 @@ import torch
 from scipy.special import logit
 
 import ant_nas
-from ant_nas.predictor.shapley import shapley_values
+from ant_nas.predictor.explaining.shapley import shapley_values
 from tests.support.data import blobs_frame, problem_of, stripes, waves
 from tests.support.trees import random_model
 

@@ -13,9 +13,9 @@ from ant_nas.growth import checkpoint
 from ant_nas.growth.candidates import Candidate
 from ant_nas.growth.machine import Growth
 from ant_nas.model.lowered.front_end import FrontEnd
-from ant_nas.predictor.breakdown import Breakdown
-from ant_nas.predictor.confidence import confidence_intervals
-from ant_nas.predictor.predictions import Predictions
+from ant_nas.predictor.scoring.breakdown import Breakdown
+from ant_nas.predictor.scoring.confidence import confidence_intervals
+from ant_nas.predictor.scoring.predictions import Predictions
 from benchmarks.confidence import simulate
 from tests.support.data import TINY, blobs_frame, problem_of
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import ant_nas
-from ant_nas.predictor.intercept import fit_intercept
+from ant_nas.predictor.calibration.intercept import fit_intercept
 from tests.support.data import LINEAR_LEAVES
 
 

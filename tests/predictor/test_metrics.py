@@ -10,10 +10,10 @@ from scipy.special import expit
 from sklearn import metrics
 
 from ant_nas.common.errors import InputError
-from ant_nas.predictor.confidence import confidence_intervals
-from ant_nas.predictor.metrics import METRICS, measure
-from ant_nas.predictor.predictions import Predictions
-from ant_nas.predictor.tuning import tuned_thresholds
+from ant_nas.predictor.calibration.tuning import tuned_thresholds
+from ant_nas.predictor.scoring.confidence import confidence_intervals
+from ant_nas.predictor.scoring.metrics import METRICS, measure
+from ant_nas.predictor.scoring.predictions import Predictions
 from ant_nas.training.batches import shuffled_positions
 from tests.support.data import blobs_frame, problem_of
 

@@ -10,7 +10,7 @@ import ant_nas
 from ant_nas.common.errors import InputError
 from ant_nas.model.mixture import Mixture
 from ant_nas.model.modules import registry
-from ant_nas.predictor.intervals import mixture_quantile
+from ant_nas.predictor.calibration.intervals import mixture_quantile
 from tests.support.data import LINEAR_LEAVES, QUICK, blobs_frame, folded, problem_of, stripes
 from tests.support.trees import random_model
 

@@ -8,8 +8,8 @@ import torch
 from ant_nas.api.model import Model
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.scoring import likelihood_for
-from ant_nas.predictor.serialization import Member
+from ant_nas.predictor.scoring.evaluation import likelihood_for
+from ant_nas.predictor.storing.serialization import Member
 from tests.support.data import blobs_frame, problem_of
 from tests.support.trees import random_model
 

@@ -13,9 +13,9 @@ from playwright.sync_api import expect, sync_playwright
 
 import ant_nas
 from ant_nas.cli import main
-from ant_nas.predictor import store
-from ant_nas.predictor.scoring import leaf_shares, likelihood_for
-from ant_nas.predictor.serialization import Member
+from ant_nas.predictor.scoring.evaluation import leaf_shares, likelihood_for
+from ant_nas.predictor.storing import store
+from ant_nas.predictor.storing.serialization import Member
 from ant_nas.report.tree.profile import Profile
 from tests.support.data import FIXTURES, LINEAR_LEAVES, QUICK, TINY, blobs_frame, folded, problem_of, waves
 from tests.support.processes import Command, listening, steered_search

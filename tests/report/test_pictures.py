@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from sklearn.metrics import average_precision_score, precision_score, recall_score
 
-from ant_nas.predictor.trace import Trace
+from ant_nas.predictor.explaining.trace import Trace
 from ant_nas.report.tree.canvas import Box, Label, Line
 from ant_nas.report.tree.picture import draw
 from ant_nas.report.tree.profile import Profile

@@ -13,7 +13,7 @@ import ant_nas
 from ant_nas.cli import main
 from ant_nas.config.study import load_study
 from ant_nas.growth.limits.axes import AXES
-from ant_nas.predictor.scoring import predictions_of
+from ant_nas.predictor.scoring.evaluation import predictions_of
 from ant_nas.search import front
 from ant_nas.search.linear import fit_linear
 from ant_nas.search.policy.frontier import FrontierPlanner

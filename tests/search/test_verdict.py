@@ -9,9 +9,9 @@ from scipy import stats
 import ant_nas
 from ant_nas.config.study import load_study
 from ant_nas.data.splits import INDEPENDENT, Splitter
-from ant_nas.predictor.confidence import paired_margin
-from ant_nas.predictor.metrics import METRICS
-from ant_nas.predictor.predictions import Predictions
+from ant_nas.predictor.scoring.confidence import paired_margin
+from ant_nas.predictor.scoring.metrics import METRICS
+from ant_nas.predictor.scoring.predictions import Predictions
 from ant_nas.report.figures import search_sentences
 from ant_nas.report.html import _importances
 from ant_nas.search import verdict

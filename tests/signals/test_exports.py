@@ -22,9 +22,9 @@ from ant_nas.model.exits import exits_of, set_threshold, tie_routers
 from ant_nas.model.lowered.signals import Statistics
 from ant_nas.model.lowered.spectra import octave_bands
 from ant_nas.model.torch_state import seeded
-from ant_nas.predictor.serialization import Member
 from ant_nas.predictor.signature import Signature
-from ant_nas.training.scales import fit_scales
+from ant_nas.predictor.storing.serialization import Member
+from ant_nas.training.refining.scales import fit_scales
 from tests.support.compilers import SANITIZERS
 from tests.support.services import need
 from tests.support.signals import run_stream

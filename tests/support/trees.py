@@ -14,8 +14,8 @@ from ant_nas.model.likelihoods import Categorical, Gaussian
 from ant_nas.model.lowered.front_end import FrontEnd
 from ant_nas.model.nodes import Branch
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.scoring import leaf_shares, likelihood_for
-from ant_nas.predictor.serialization import Member
+from ant_nas.predictor.scoring.evaluation import leaf_shares, likelihood_for
+from ant_nas.predictor.storing.serialization import Member
 
 SHAPES = [(5,), (1, 7, 4), (3, 2, 9)]
 

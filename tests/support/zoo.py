@@ -13,9 +13,9 @@ from ant_nas.model.architecture import Architecture
 from ant_nas.model.exits import is_exit, margin_of
 from ant_nas.model.nodes import Branch
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.scoring import leaf_shares, likelihood_for
-from ant_nas.predictor.serialization import Member
-from ant_nas.training.scales import fit_scales
+from ant_nas.predictor.scoring.evaluation import leaf_shares, likelihood_for
+from ant_nas.predictor.storing.serialization import Member
+from ant_nas.training.refining.scales import fit_scales
 from tests.support.data import problem_of, stripes
 
 

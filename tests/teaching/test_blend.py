@@ -9,8 +9,8 @@ from sklearn.tree import ExtraTreeRegressor
 import ant_nas
 from ant_nas.common.budget import UNLIMITED, Budget
 from ant_nas.growth.settings import OBJECT_TEACHER
-from ant_nas.predictor import store
-from ant_nas.predictor.serialization import Member
+from ant_nas.predictor.storing import store
+from ant_nas.predictor.storing.serialization import Member
 from ant_nas.teaching import teach as teaching
 from ant_nas.teaching.blend import boosting, extra_trees
 from ant_nas.teaching.blend.boosting import Boosting

@@ -14,10 +14,11 @@ from ant_nas.common.budget import Budget
 from ant_nas.growth.fitting import fit_tree
 from ant_nas.growth.plan import Plan
 from ant_nas.model.modules.part import is_out_of_memory
-from ant_nas.predictor.scoring import score
-from ant_nas.training import autocast, compiling, loop, optimizers
+from ant_nas.predictor.scoring.evaluation import score
+from ant_nas.training import autocast, loop, optimizers
 from ant_nas.training.fusion import Fused
-from ant_nas.training.refinement import training_source, tree_loss
+from ant_nas.training.refining import compiling
+from ant_nas.training.refining.refinement import training_source, tree_loss
 from ant_nas.training.schedule import Schedule
 from tests.support.data import QUICK, folded, problem_of, stripes
 from tests.support.trees import random_case, random_model

@@ -9,9 +9,9 @@ import pandas as pd
 from ant_nas.cli.inputs import model_and_data, write_csv
 from ant_nas.common.errors import InputError
 from ant_nas.model.exits import is_exit
-from ant_nas.predictor.explanation import ROUTING_ERROR, SOLVER_ERROR, Explanation
-from ant_nas.predictor.rules import leaf_answers
-from ant_nas.predictor.trace import node_name
+from ant_nas.predictor.explaining.explanation import ROUTING_ERROR, SOLVER_ERROR, Explanation
+from ant_nas.predictor.explaining.rules import leaf_answers
+from ant_nas.predictor.explaining.trace import node_name
 from ant_nas.report.figures import short_number
 
 _N_SHOWN = 3

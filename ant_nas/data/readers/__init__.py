@@ -8,12 +8,13 @@ from typing import Any
 
 from ant_nas.common.errors import InputError, suggest
 from ant_nas.data.examples import Examples, Source
-from ant_nas.data.readers import archives, folders, in_memory, pictures, table_files, torchvision_roots
+from ant_nas.data.readers import archives, folders, in_memory, pictures, torchvision_roots
 from ant_nas.data.readers.file_lists import with_files
 from ant_nas.data.readers.groups import Grouped
 from ant_nas.data.readers.options import ReadOptions
 from ant_nas.data.readers.recording_files import AUDIO_SUFFIXES, list_files
 from ant_nas.data.readers.signals import as_windows
+from ant_nas.data.readers.tables import table_files
 from ant_nas.data.signals.recordings import SIGNALS
 from ant_nas.data.tables.table import Table
 from ant_nas.data.weights import Weighted

@@ -12,9 +12,9 @@ import pandas as pd
 
 from ant_nas.common.errors import InputError, count, listing
 from ant_nas.data.examples import Examples
-from ant_nas.data.readers import table_files
 from ant_nas.data.readers.limits import check_memory
 from ant_nas.data.readers.options import ReadOptions
+from ant_nas.data.readers.tables import table_files
 from ant_nas.data.signals.arrays import as_int16
 from ant_nas.data.signals.cutting import taken
 from ant_nas.data.signals.long_tables import JoinedTables

@@ -19,7 +19,7 @@ from ant_nas.model.lowered.operations import Dense, Lookup, Operation, Product, 
 from ant_nas.model.lowered.program import Kernel
 from ant_nas.model.quantisation import LEVELS
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.scoring import thresholds_of
+from ant_nas.predictor.scoring.evaluation import thresholds_of
 
 STEP = np.uint16
 """The type of a step's number."""

@@ -15,7 +15,7 @@ from ant_nas.export.contract import input_entries
 from ant_nas.export.ends import Cycles, in_two_floats
 from ant_nas.export.onnx.builder import ML, OPSETS, Builder, Value
 from ant_nas.export.options import ExportOptions
-from ant_nas.predictor.cells import feature_slices
+from ant_nas.predictor.explaining.cells import feature_slices
 
 _TYPES = {"float32": TensorProto.FLOAT, "string": TensorProto.STRING}
 

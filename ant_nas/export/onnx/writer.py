@@ -14,7 +14,7 @@ from ant_nas.export.onnx.stacked import can_stack, stacked_model
 from ant_nas.export.options import ExportOptions
 from ant_nas.export.tracing import as_onnx, trace
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.scoring import thresholds_of
+from ant_nas.predictor.scoring.evaluation import thresholds_of
 
 
 def onnx_bytes(

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ant_nas.growth.actions.action import Action, FeatureSampler, LeafContext, inherit
 from ant_nas.growth.actions.deepen import Deepen
-from ant_nas.growth.leaf_view import LeafView
+from ant_nas.growth.methods.leaf_view import LeafView
 from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.modules.part import Part, evaluating

@@ -23,7 +23,7 @@ from ant_nas.nni.nas.model_space import ANTSpace
 from ant_nas.nni.nas.reporting import LikelihoodReporter
 from ant_nas.nni.parameters import listed_parameters
 from ant_nas.search.workers.devices import first_device
-from ant_nas.training.refinement import round_tree
+from ant_nas.training.refining.refinement import round_tree
 
 log = logging.getLogger(__name__)
 nni = nni_module()

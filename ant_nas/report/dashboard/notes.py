@@ -13,7 +13,7 @@ from optuna.storages import BaseStorage
 from ant_nas.data.dataset import Dataset
 from ant_nas.growth.fitting import FittedTree
 from ant_nas.growth.history import Decision
-from ant_nas.predictor.trace import node_name
+from ant_nas.predictor.explaining.trace import node_name
 from ant_nas.report.dashboard.note_store import read_note, save_note
 from ant_nas.report.figures import figure_rows
 from ant_nas.report.files import read_profile

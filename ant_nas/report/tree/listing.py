@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.model.nodes import Branch, Node, NodePath
-from ant_nas.predictor.formulas import Wording
-from ant_nas.predictor.serialization import Member
+from ant_nas.predictor.explaining.formulas import Wording
+from ant_nas.predictor.storing.serialization import Member
 
 _INDENT = "    "
 

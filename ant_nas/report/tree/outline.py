@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ant_nas.model.nodes import Branch, Node, NodePath
-from ant_nas.predictor.serialization import Member
+from ant_nas.predictor.storing.serialization import Member
 from ant_nas.report.tree.profile import NodeProfile, Profile
 from ant_nas.report.tree.text import describe_part, describe_router
 

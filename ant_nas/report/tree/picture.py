@@ -11,9 +11,9 @@ import numpy as np
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.model.nodes import Branch, Leaf, Node, NodePath
 from ant_nas.model.readable import is_readable
-from ant_nas.predictor.rules import Rule, exact_rules, leaf_answers
-from ant_nas.predictor.serialization import Member
-from ant_nas.predictor.trace import node_name
+from ant_nas.predictor.explaining.rules import Rule, exact_rules, leaf_answers
+from ant_nas.predictor.explaining.trace import node_name
+from ant_nas.predictor.storing.serialization import Member
 from ant_nas.report.figures import short_number
 from ant_nas.report.tree.canvas import FAINT, INK, RULE, Box, Canvas, Label, Line, Shape, Thumbnail
 from ant_nas.report.tree.folding import End, FoldedTree

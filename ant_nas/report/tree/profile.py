@@ -14,8 +14,8 @@ from ant_nas.data.targets import Classes, Quantities
 from ant_nas.model.costs import Cost
 from ant_nas.model.nodes import NodePath
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.rules import Rule, rules_of
-from ant_nas.predictor.trace import Trace
+from ant_nas.predictor.explaining.rules import Rule, rules_of
+from ant_nas.predictor.explaining.trace import Trace
 from ant_nas.report.curves import ClassCurves, Residuals
 from ant_nas.report.trade_off import TradeOff
 from ant_nas.report.tree.folding import FoldedTree

@@ -14,8 +14,8 @@ from ant_nas.data.rows import Rows
 from ant_nas.data.signals.encoding import SignalEncoding
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.model.exits import exits_of
-from ant_nas.predictor.cells import flag_text, is_flag, plain_features, value_text
-from ant_nas.predictor.trace import Trace
+from ant_nas.predictor.explaining.cells import flag_text, is_flag, plain_features, value_text
+from ant_nas.predictor.explaining.trace import Trace
 from ant_nas.report.tree.waveforms import picture_of
 
 N_PICTURES = 6

@@ -12,8 +12,8 @@ from ant_nas.model.modules.readable import TERMS
 from ant_nas.model.modules.signals import TEMPORAL
 from ant_nas.model.nodes import Branch, Leaf, Node, NodePath
 from ant_nas.model.readable import is_readable
-from ant_nas.predictor.rules import exact_rules, leaf_answers
-from ant_nas.predictor.serialization import Member
+from ant_nas.predictor.explaining.rules import exact_rules, leaf_answers
+from ant_nas.predictor.storing.serialization import Member
 from ant_nas.report.figures import error_text
 from ant_nas.report.tree.folding import FoldedTree
 from ant_nas.report.tree.listing import listing

@@ -11,7 +11,7 @@ from ant_nas.common.errors import InputError
 from ant_nas.common.files import json_object_in, refuse_to_replace, write_json
 from ant_nas.common.schema import Schema
 from ant_nas.growth.history import History
-from ant_nas.predictor import store
+from ant_nas.predictor.storing import store
 
 FORMAT = 3
 """Of all that a run resumes from, its checkpoints and its studies included."""

@@ -9,8 +9,8 @@ from pydantic import ConfigDict
 from ant_nas.common.schema import Schema
 from ant_nas.growth.throughput import Allowance
 from ant_nas.model.costs import MEASURES
-from ant_nas.predictor.metrics import Scores
-from ant_nas.predictor.serialization import Member
+from ant_nas.predictor.scoring.metrics import Scores
+from ant_nas.predictor.storing.serialization import Member
 
 Kind = Literal["trial", "round", "final"]
 """A trial of the outer study, a brief refinement that only runs of format 2 have, or a winner's long one."""

@@ -13,8 +13,8 @@ from ant_nas.config.problem import Problem
 from ant_nas.config.study import StudyConfig
 from ant_nas.migrations import runs as migrations
 from ant_nas.model.costs import MEASURES
-from ant_nas.predictor.metrics import Metric
-from ant_nas.predictor.scorers import chosen_metric
+from ant_nas.predictor.scoring.metrics import Metric
+from ant_nas.predictor.scoring.scorers import chosen_metric
 from ant_nas.search.run.database import Database
 from ant_nas.search.run.folder import FORMAT, RunFolder, RunManifest
 from ant_nas.search.run.records import TreeKey

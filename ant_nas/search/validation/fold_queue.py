@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from ant_nas.common.schema import Schema
 from ant_nas.config.settings import StudySettings
-from ant_nas.predictor.metrics import Scores
+from ant_nas.predictor.scoring.metrics import Scores
 from ant_nas.search.policy.selection import choose
 from ant_nas.search.run.queue import TrialQueue
 from ant_nas.search.run.records import TrialResult

@@ -13,9 +13,9 @@ from ant_nas.data.dataset import Dataset
 from ant_nas.data.preparation import halves, validation_share
 from ant_nas.data.rows import Rows
 from ant_nas.data.splits import Splitter
-from ant_nas.predictor.confidence import skewed_ends
-from ant_nas.predictor.jackknife import Uncertainty
-from ant_nas.predictor.metrics import Metric
+from ant_nas.predictor.scoring.confidence import skewed_ends
+from ant_nas.predictor.scoring.jackknife import Uncertainty
+from ant_nas.predictor.scoring.metrics import Metric
 from ant_nas.search.validation.fold_queue import FoldQueue, FoldScores
 
 _TIME_SHARE = 0.35

@@ -15,9 +15,9 @@ from ant_nas.growth.candidates import Proposal
 from ant_nas.growth.fitting import fit_tree
 from ant_nas.growth.settings import OWN_TEACHER
 from ant_nas.model.torch_state import derive
-from ant_nas.predictor.metrics import measure
-from ant_nas.predictor.scorers import chosen_metric
-from ant_nas.predictor.scoring import predictions_of
+from ant_nas.predictor.scoring.evaluation import predictions_of
+from ant_nas.predictor.scoring.metrics import measure
+from ant_nas.predictor.scoring.scorers import chosen_metric
 from ant_nas.search.run.database import DatabaseError
 from ant_nas.search.run.run import Run
 from ant_nas.search.validation.fold_queue import FoldQueue, FoldScores

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from ant_nas.common.errors import InputError
 from ant_nas.growth.fitting import FittedTree
-from ant_nas.predictor import store
-from ant_nas.predictor.confidence import paired_margin
-from ant_nas.predictor.metrics import METRICS
-from ant_nas.predictor.scoring import predictions_of
+from ant_nas.predictor.scoring.confidence import paired_margin
+from ant_nas.predictor.scoring.evaluation import predictions_of
+from ant_nas.predictor.scoring.metrics import METRICS
+from ant_nas.predictor.storing import store
 from ant_nas.search.policy.selection import first_trial
 from ant_nas.search.run.folder import RunFolder
 from ant_nas.search.run.records import TrialResult

@@ -21,7 +21,7 @@ from ant_nas.growth.inheritance import inherited
 from ant_nas.growth.limits.axes import AXES
 from ant_nas.model.torch_state import derive
 from ant_nas.model.tree import Tree
-from ant_nas.predictor import store
+from ant_nas.predictor.storing import store
 from ant_nas.search.policy.selection import best_of_each_tree
 from ant_nas.search.policy.steering import SteeredStudy
 from ant_nas.search.policy.tuner import Tuner, percent_done

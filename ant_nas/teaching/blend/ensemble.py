@@ -15,7 +15,7 @@ from ant_nas.model.likelihoods import Gaussian
 from ant_nas.model.modules.experts import TEACHER, Blend
 from ant_nas.model.modules.spec import Spec
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.scoring import likelihood_for
+from ant_nas.predictor.scoring.evaluation import likelihood_for
 from ant_nas.predictor.signature import Signature
 from ant_nas.teaching.blend.boosting import Boosting
 from ant_nas.teaching.blend.extra_trees import ExtraTrees

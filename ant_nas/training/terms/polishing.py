@@ -12,7 +12,7 @@ from ant_nas.model.likelihoods import Categorical, Gaussian
 from ant_nas.model.nodes import Branch, Leaf, Node, NodePath
 from ant_nas.model.readable import question_of, sum_of
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.scoring import scan
+from ant_nas.predictor.scoring.evaluation import scan
 from ant_nas.predictor.terms import evaluate_term
 from ant_nas.training.terms.formulas import Formula, values_of
 from ant_nas.training.terms.losses import SquaredError

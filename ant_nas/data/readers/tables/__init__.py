@@ -1,0 +1,1 @@
+"""The file formats of tables. `table_files.py` chooses among them."""

@@ -1,0 +1,1 @@
+"""How good a model's answers are, and how far that figure can be trusted."""

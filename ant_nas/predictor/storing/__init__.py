@@ -1,0 +1,1 @@
+"""A model's saved form, in a folder or in a pickle."""

@@ -24,8 +24,8 @@ from ant_nas.api.options import SearchOptions
 from ant_nas.config.problem import Problem
 from ant_nas.data.rows import Rows
 from ant_nas.data.signals.arrays import as_int16
+from ant_nas.data.signals.augment import coloured_noise
 from ant_nas.data.signals.background import BACKGROUND
-from ant_nas.data.signals.noise import coloured_noise
 from ant_nas.model.lowered.signals import LogMel, Relative
 from ant_nas.model.lowered.spectra import mel_bands
 from benchmarks.harness import absolute, command_line, kept, machine, mean_and_each, print_table, search

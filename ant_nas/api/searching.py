@@ -33,9 +33,8 @@ from ant_nas.search.run.run import Run
 from ant_nas.search.supervisor import supervise
 from ant_nas.search.workers.dask import connect
 from ant_nas.search.workers.devices import Slot, plan_slots
-from ant_nas.search.workers.executor import Backend, Poll
 from ant_nas.search.workers.heartbeat import Heartbeat
-from ant_nas.search.workers.job import Job
+from ant_nas.search.workers.job import Backend, Job, Poll
 from ant_nas.search.workers.payload import check_sendable
 from ant_nas.search.workers.processes import run_in_processes
 from ant_nas.search.workers.worker import work

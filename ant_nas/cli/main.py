@@ -14,9 +14,8 @@ from typing import NoReturn
 
 from ant_nas.cli.parser import build_parser
 from ant_nas.common.budget import Budget
-from ant_nas.common.errors import InputError, SearchError
+from ant_nas.common.errors import InputError, SearchError, hide_passwords
 from ant_nas.common.plugins import import_plugins
-from ant_nas.common.secrets import hide_passwords
 
 
 class _Terminated(KeyboardInterrupt):

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import ant_nas
 from ant_nas.common.durations import parse_duration
-from ant_nas.common.secrets import hide_passwords
+from ant_nas.common.errors import hide_passwords
 
 _PRECISIONS = ["float32", "int8"]
 _SEARCH_EXAMPLES = """examples:

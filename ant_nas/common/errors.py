@@ -1,6 +1,7 @@
 """The errors that users are meant to read, and helpers for wording them."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 
@@ -46,3 +47,9 @@ def suggest(word: object, choices: Iterable[object]) -> str:
 def count(n: int, noun: str, plural: str | None = None) -> str:
     """'1 row', '1,200 rows'."""
     return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
+
+
+def hide_passwords(text: str) -> str:
+    """Mask the password of each URL in `text`, whether it follows the user's name or is in the query."""
+    text = re.sub(r"(://[^:/\n]*):(?!\*\*\*@).*@", r"\1:***@", text)
+    return re.sub(r"(?i)\b(\w*(?:password|passwd|pwd))=(?!\*\*\*)[^&\n]*", r"\1=***", text)

@@ -14,10 +14,9 @@ from ant_nas.data.examples import Examples, Inputs, Source
 from ant_nas.data.flattery.audit import split_warnings
 from ant_nas.data.inheritance import inherit_preprocessing, settings_to_inherit
 from ant_nas.data.kinds import KINDS
-from ant_nas.data.preprocessing import Preprocessing, announce_missing_targets
+from ant_nas.data.preprocessing import Preprocessing, SplitRecord, announce_missing_targets
 from ant_nas.data.rows import Rows
 from ant_nas.data.settings import DataSettings, SplitSettings
-from ant_nas.data.split_record import SplitRecord
 from ant_nas.data.splits import Splitter
 from ant_nas.data.tables.leaks import repeated_targets
 from ant_nas.data.tables.table import Table

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BeforeValidator, SerializeAsAny
+from pydantic import BeforeValidator, Field, SerializeAsAny
 
 from ant_nas.common.errors import InputError, count, listing
 from ant_nas.common.schema import Schema
@@ -16,7 +16,7 @@ from ant_nas.data.kinds import kind_named
 from ant_nas.data.readers import ReadOptions, read, read_pieces
 from ant_nas.data.rows import Rows
 from ant_nas.data.settings import DataSettings, SplitSettings
-from ant_nas.data.split_record import SplitRecord
+from ant_nas.data.splits import Method
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.data.tables.table import Table
 from ant_nas.data.targets import Quantities, Targets, from_one_hot
@@ -27,6 +27,21 @@ log = logging.getLogger(__name__)
 
 def _as_encoding(stored: Any) -> Any:
     return kind_named(str(stored.get("kind"))).model_validate(stored) if isinstance(stored, dict) else stored
+
+
+class SplitRecord(Schema):
+    """The `split` of `result.json`. docs/formats.md explains each key."""
+
+    method: Method
+    group: str | None = None
+    time: str | None = None
+    seed: int
+    given: tuple[str, ...] = ()
+    """The user gave these splits apart, so the method did not draw them."""
+    left_out: dict[str, str] = Field(default_factory=dict)
+    """Each column that is no feature has its reason here."""
+    warnings: tuple[str, ...] = ()
+    """They say why scores on these splits may flatter."""
 
 
 class Preprocessing(Schema):

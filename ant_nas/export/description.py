@@ -1,5 +1,6 @@
-"""The JSON file beside an exported graph, which says how to feed and read it."""
+"""What an export says of itself: how to feed and read a graph, and which model it came from."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from ant_nas.export.contract import input_entries, output_entries
 from ant_nas.export.options import ExportOptions
 from ant_nas.predictor.explaining.cells import feature_slices
 from ant_nas.predictor.scoring.predictions import Thresholds
+from ant_nas.predictor.storing.serialization import Member, serialize
 
 FORMAT = 1
 DECISION = "class"
@@ -57,3 +59,21 @@ def _input_contract(encoding: Encoding, options: ExportOptions) -> dict[str, Any
 
 def is_description(path: Path) -> bool:
     return json_object_in(path).keys() >= {"format", "task", "inference", "input", "output"}
+
+
+def provenance(members: Sequence[Member], preprocessing: Preprocessing) -> dict[str, Any]:
+    """Say what model a deployed file was made from. docs/export.md explains each key."""
+    manifest, _ = serialize(members, preprocessing)
+    first = manifest.trees[0]
+    # The trees of an ensemble that was never scored as one each have their own scores.
+    are_one = all(tree.validation == first.validation for tree in manifest.trees)
+    split = preprocessing.split
+    return {
+        "sha256": manifest.sha256,
+        "precision": first.precision,
+        "validation": first.validation if are_one else None,
+        "test": first.test and first.test.model_dump(),
+        "refitted": any(member.before_refit for member in members),
+        "scored_before_refit": manifest.has_seen_all,
+        "split": split and split.model_dump(mode="json"),
+    }

@@ -17,10 +17,9 @@ from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.export.c.arduino import write_library
 from ant_nas.export.c.writer import write_c
 from ant_nas.export.contract import input_entries, output_entries
-from ant_nas.export.description import describe, is_description
+from ant_nas.export.description import describe, is_description, provenance
 from ant_nas.export.ends import front_end_of
 from ant_nas.export.options import ExportOptions, InputForm
-from ant_nas.export.provenance import provenance
 from ant_nas.export.tracing import quiet_torch, trace
 from ant_nas.model.quantisation import PRECISIONS, Precision
 from ant_nas.model.tree import Tree

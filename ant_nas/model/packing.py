@@ -4,13 +4,13 @@ Node by node, such a tree spends its time in Python, and multi-path training spe
 will never reach. Here a row costs only the paths that it takes.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import logsigmoid, pad
 
 from ant_nas.model.likelihoods import LeafVariance
 from ant_nas.model.lowered.fixed_point import round_last_input, round_last_layer
@@ -19,7 +19,6 @@ from ant_nas.model.mixture import Mixture
 from ant_nas.model.modules.part import Part
 from ant_nas.model.nodes import Branch, Leaf, Node, NodePath, full_precision
 from ant_nas.model.tree import Tree
-from ant_nas.model.turns import log_sides, turn_table
 
 _MIN_LEAVES = 8
 _N_DETOURS = 2
@@ -237,3 +236,17 @@ def _stacked(parts: list[Part]) -> Tensor:
     """[parts, outputs, inputs + 1]"""
     weights, biases = zip(*(part.parameters() for part in parts), strict=True)
     return torch.cat([torch.stack(weights), torch.stack(biases).unsqueeze(2)], dim=2).detach()
+
+
+def log_sides(logits: Tensor) -> Tensor:
+    """From logits [B, N], the log-probabilities [1 + 2B, N] of no turn, each left turn and each right one."""
+    return pad(logsigmoid(torch.cat([logits, -logits])), (0, 0, 1, 0))
+
+
+def turn_table(branches: Collection[NodePath], leaves: Iterable[NodePath]) -> list[list[int]]:
+    """For each level and each leaf, the row of `log_sides` that its path takes there."""
+    sides = ["", *(path + turn for turn in "LR" for path in branches)]
+    rows = {side: n for n, side in enumerate(sides)}
+    paths = list(leaves)
+    levels = range(max(map(len, paths)))
+    return [[rows[path[: n + 1]] if n < len(path) else 0 for path in paths] for n in levels]

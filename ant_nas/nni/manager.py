@@ -6,6 +6,8 @@ import urllib.request
 from dataclasses import dataclass
 from typing import Any, Self
 
+from ant_nas.nni.imports import nni_module
+
 _WITHOUT_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -63,3 +65,19 @@ class Manager:
     def _get(self, resource: str) -> Any:
         with _WITHOUT_PROXY.open(f"{self.address}/api/v1/nni/{resource}", timeout=20) as response:
             return json.load(response)
+
+
+def listed_parameters() -> Any | None:
+    """Return the parameters that this trial is listed with, and report under them from now on.
+
+    NNI 3.0 deals parameters out in the order in which trials ask for them, but lists each trial with those
+    that it was submitted with. Trials that start together would swap, and be ranked with each other's.
+    Where no manager is on this host, return None.
+    """
+    if os.environ.get("NNI_PLATFORM") != "local":
+        return None
+    for job in Manager.of_this_trial().trials():
+        if job.id == os.environ["NNI_TRIAL_JOB_ID"]:
+            record = nni_module("nni.trial")._params = nni_module().load(job.record)
+            return record["parameters"]
+    return None

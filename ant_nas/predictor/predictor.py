@@ -17,6 +17,7 @@ from torch import Tensor
 from ant_nas.common.errors import InputError, listing, suggest
 from ant_nas.data.examples import Examples
 from ant_nas.data.preprocessing import Preprocessing
+from ant_nas.data.signals.recordings import Windows
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.data.targets import Classes, Quantities
 from ant_nas.model.mixture import INFERENCE_MODES, Inference, Mixture
@@ -36,7 +37,6 @@ from ant_nas.predictor.scoring.evaluation import (
 )
 from ant_nas.predictor.scoring.metrics import Scores
 from ant_nas.predictor.scoring.predictions import decide
-from ant_nas.predictor.smoothing import smoothed
 from ant_nas.predictor.storing import pickling, store
 from ant_nas.predictor.storing.serialization import Member, assembled
 
@@ -324,7 +324,7 @@ class Predictor:
         self, examples: Examples, inference: Inference, interval: float | None, smoothing: float
     ) -> pd.DataFrame:
         targets = self._preprocessing.targets
-        expectation = smoothed(self._expectation(examples, inference), examples, smoothing)
+        expectation = _smoothed(self._expectation(examples, inference), examples, smoothing)
         if isinstance(targets, Classes):
             frame = targets.frame(expectation, decide(expectation, thresholds_of(self.trees)))
         else:
@@ -379,3 +379,22 @@ class Predictor:
 def check_inference(inference: str) -> None:
     if inference not in INFERENCE_MODES:
         raise InputError(f"There is no inference mode {inference!r}. {suggest(inference, INFERENCE_MODES)}")
+
+
+def _smoothed(answers: np.ndarray, examples: Examples, n_windows: float) -> np.ndarray:
+    """Steady the answers for a recording, as a C file's stream does.
+
+    Each moves 1 / `n_windows` of the way from the last answer to its own. Each recording starts afresh.
+    """
+    if not isinstance(n_windows, Real) or not 1 <= n_windows < np.inf:
+        raise InputError(f"smoothing is a number of windows, of at least 1; got {n_windows!r}.")
+    if n_windows == 1:
+        return answers
+    if not isinstance(examples.inputs, Windows):
+        raise InputError("smoothing is for the windows of a recording, and this model is not for signals.")
+    from scipy.signal import lfilter  # It takes a second to import.
+
+    kept = 1 - 1 / n_windows
+    recordings = np.split(answers, np.flatnonzero(np.diff(examples.inputs.recordings)) + 1)
+    means = [lfilter([1 - kept], [1, -kept], each, axis=0, zi=kept * each[:1])[0] for each in recordings]
+    return np.concatenate(means).astype(answers.dtype)

@@ -16,9 +16,8 @@ from ant_nas.search.run.queue import TrialQueue
 from ant_nas.search.run.run import Run
 from ant_nas.search.validation.folds import seconds_for_folds
 from ant_nas.search.validation.splits_table import write_splits
-from ant_nas.search.workers.executor import Executor
 from ant_nas.search.workers.heartbeat import Heartbeat
-from ant_nas.search.workers.job import Job
+from ant_nas.search.workers.job import Executor, Job
 from ant_nas.training.refining.refit import seconds_for_full_refit
 
 

@@ -18,7 +18,7 @@ from ant_nas.model.lowered.operations import Dense
 from ant_nas.model.mixture import Mixture
 from ant_nas.model.modules.part import Part
 from ant_nas.model.nodes import Branch, Leaf, Node, NodePath, full_precision
-from ant_nas.model.turns import log_sides, turn_table
+from ant_nas.model.packing import log_sides, turn_table
 
 _LINEAR = ("linear", "gap")
 """The built-in modules that are a step without parameters and then one linear layer."""

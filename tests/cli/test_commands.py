@@ -11,7 +11,7 @@ import pytest
 
 import ant_nas
 from ant_nas.cli import main
-from ant_nas.common.secrets import hide_passwords
+from ant_nas.common.errors import hide_passwords
 from ant_nas.common.spreadsheet import to_csv
 from tests.support.data import QUICK_FLAGS, blobs_frame, write_class_folders
 

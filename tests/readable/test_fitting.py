@@ -8,10 +8,9 @@ from sklearn.linear_model import LogisticRegression
 
 from ant_nas.api.options import SearchOptions
 from ant_nas.data.tables.columns import DateColumn, NumberColumn, TimeColumn
-from ant_nas.data.tables.knots import knots_of, roundest
+from ant_nas.data.tables.knots import evaluate_term, knots_of, roundest
 from ant_nas.model.terms import Form, Term
 from ant_nas.predictor.explaining.cells import value_text
-from ant_nas.predictor.terms import evaluate_term
 from ant_nas.training.terms.formulas import solve, values_of
 from ant_nas.training.terms.offers import MIN_SUPPORT
 from ant_nas.training.terms.questions import promising_questions

@@ -10,8 +10,7 @@ from ant_nas.api.searching import SearchResult, search
 from ant_nas.cli.display import display
 from ant_nas.cli.tables import aligned, figures_table
 from ant_nas.common.durations import format_duration
-from ant_nas.common.errors import count
-from ant_nas.common.secrets import hide_passwords
+from ant_nas.common.errors import count, hide_passwords
 from ant_nas.report.figures import (
     headline_metric,
     search_sentences,

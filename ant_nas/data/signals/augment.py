@@ -10,7 +10,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from ant_nas.data.settings import AugmentSettings
-from ant_nas.data.signals.noise import coloured_noise
 
 _N_HALF_GRAINS = 40
 """A grain is then about as long as a frame of a spectrogram, in which its seams hardly show."""
@@ -19,6 +18,10 @@ _N_OFFSETS = 4_096
 """Noise is cut from a bank of so many rows, at so many offsets, since drawing it would take longer."""
 _NOISE_DECIBELS = 40
 """The noise's level is drawn evenly from so far below the most, so that some windows stay clean."""
+_FLAT_BELOW = 0.01
+"""As a share of the rate. A microphone passes little that is slower, so the power stops rising there."""
+_STEEPEST = 2.0
+"""The power falls with the frequency to an exponent from 0, which is white, to this, which is brown."""
 
 
 @dataclass(frozen=True)
@@ -132,3 +135,11 @@ def _noise_bank(length: int, device: torch.device) -> Tensor:
 def _on(device: torch.device, values: tuple[float, ...]) -> Tensor:
     """Copy constants to a GPU once, since each copy would make the host wait for it."""
     return torch.tensor(values, device=device)
+
+
+def coloured_noise(n_rows: int, length: int, random: np.random.RandomState) -> np.ndarray:
+    """Stand in for a room: float32 [n_rows, length], each row of another colour and with a deviation of 1."""
+    frequencies = np.fft.rfftfreq(length).clip(min=_FLAT_BELOW)
+    slopes = frequencies ** (-random.uniform(0, _STEEPEST, (n_rows, 1)) / 2)
+    noise = np.fft.irfft(np.fft.rfft(random.standard_normal((n_rows, length))) * slopes, length)
+    return (noise / noise.std(1, keepdims=True)).astype(np.float32)

@@ -8,8 +8,8 @@ import pandas as pd
 from ant_nas.common.errors import InputError
 from ant_nas.data.examples import Blocks, Examples
 from ant_nas.data.signals.arrays import as_int16
+from ant_nas.data.signals.augment import coloured_noise
 from ant_nas.data.signals.cutting import taken
-from ant_nas.data.signals.noise import coloured_noise
 from ant_nas.data.signals.recordings import Windows
 from ant_nas.data.signals.windowing import FULL_SCALE
 from ant_nas.data.tables.table import Table

@@ -1,4 +1,7 @@
-"""The values of a column at which a readable tree may cut or bend. Each is one that a person would write."""
+"""Where a readable tree may cut or bend a column, and the values of the terms that result.
+
+Each knot is a value that a person would write.
+"""
 
 import math
 from collections.abc import Iterator
@@ -8,6 +11,7 @@ import numpy as np
 
 from ant_nas.data.tables.columns import Column
 from ant_nas.data.tables.times import DAY
+from ant_nas.model.terms import Form, Term
 
 MAX_DIGITS = 6
 """Any decimal of so many digits comes back whole from a float32."""
@@ -80,3 +84,12 @@ def _steps(column: Column, value: float) -> list[float]:
 def _multiples_around(value: float, step: float) -> tuple[float, float]:
     below = math.floor(value / step)
     return below * step, (below + 1) * step
+
+
+def evaluate_term(term: Term, inputs: np.ndarray) -> np.ndarray:
+    """Return a term's values [N] for float32 inputs [N, F]."""
+    x: np.ndarray = np.add.reduce([inputs[:, feature] for feature in term.features], dtype=np.float64)
+    distance = term.sign * (x - np.float32(term.knot))
+    if term.form == Form.STEP:
+        return (distance > 0).astype(np.float64)
+    return np.maximum(distance, 0) if term.form == Form.HINGE else distance

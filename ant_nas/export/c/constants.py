@@ -9,9 +9,8 @@ from torch import Tensor
 
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.targets import Quantities
-from ant_nas.export.c.inputs import Arrays, c_input
+from ant_nas.export.c.inputs import Arrays, c_input, ways_in
 from ant_nas.export.c.layers import InFloats, Int8Product, Layer, layers_of
-from ant_nas.export.c.ways import ways_in
 from ant_nas.export.ends import Decoding
 from ant_nas.model.likelihoods import CompressedGaussian
 from ant_nas.model.lowered.fixed_point import Round, Tabulated

@@ -11,13 +11,14 @@ import numpy as np
 from ant_nas.data.encoding import Encoding
 from ant_nas.data.images.encoding import ImageEncoding
 from ant_nas.data.kinds import entry_for
+from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.signals.arrays import as_int16
 from ant_nas.data.signals.encoding import SignalEncoding
 from ant_nas.data.signals.windowing import FULL_SCALE
 from ant_nas.data.tables.columns import CategoryColumn, Column, DateColumn, NumberColumn, TimeColumn
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.data.tables.numbers import BOOLEANS, MISSING, canonical
-from ant_nas.export.contract import Entry, input_entries
+from ant_nas.export.contract import Entry, input_entries, output_entries
 from ant_nas.export.ends import Cycles, in_two_floats
 
 Arrays = dict[str, np.ndarray]
@@ -227,3 +228,29 @@ def folded_categories(column: CategoryColumn) -> dict[bytes, int]:
 
 def _section(codes: dict[bytes, int], match_case: bool) -> bytes:
     return bytes([match_case]) + b"".join(bytes([codes[text], *text, 0]) for text in sorted(codes))
+
+
+@dataclass(frozen=True)
+class Way:
+    """A function by which a program asks a C file for an answer, with its contract."""
+
+    is_exact: bool
+    type: str
+    """This is the C type of an input."""
+    inputs: list[Entry]
+    outputs: list[Entry]
+
+    @property
+    def suffix(self) -> str:
+        """This ends the names of the way's functions and arrays."""
+        return "_exact" if self.is_exact else ""
+
+
+def ways_in(preprocessing: Preprocessing) -> list[Way]:
+    """Return the usual way, and the exact one if the usual one would round what the model tells apart."""
+    encoding, targets = preprocessing.inputs, preprocessing.targets
+    taken = c_input(encoding)
+    usual = Way(False, taken.type, taken.entries, output_entries(targets, exact=False))
+    exact = Way(True, "float", input_entries(encoding, exact=True), output_entries(targets, exact=True))
+    has_origins = any(entry.origin for entry in [*exact.inputs, *exact.outputs])
+    return [usual, exact] if has_origins or taken.is_rounded else [usual]

@@ -16,11 +16,10 @@ from ant_nas.common.errors import InputError
 from ant_nas.common.files import refuse_to_replace, write_file
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.export.c import constants
-from ant_nas.export.c.inputs import c_input
+from ant_nas.export.c.inputs import c_input, ways_in
 from ant_nas.export.c.layers import layers_of
 from ant_nas.export.c.self_test import SelfTest
 from ant_nas.export.c.streams import Stream
-from ant_nas.export.c.ways import ways_in
 from ant_nas.export.c.workspace import Workspace, place
 from ant_nas.export.contract import Entry
 from ant_nas.export.size import Size, front_end_kernel, kernels_of

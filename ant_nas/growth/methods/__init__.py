@@ -1,1 +1,1 @@
-"""How candidates get their weights: by gradient steps in `descent.py`, or by least squares in `solving.py`."""
+"""How a tree's modules get their weights: by gradient steps, or by least squares."""

@@ -1,4 +1,4 @@
-"""How a tree's modules get their weights. Networks take gradient steps, and `solving.py` has another way."""
+"""What growth asks of a method. `descent.py` and `solving.py` each have one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence

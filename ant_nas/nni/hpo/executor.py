@@ -25,9 +25,8 @@ from ant_nas.nni.network import environment, loopback
 from ant_nas.search.run.queue import TrialQueue
 from ant_nas.search.run.run import Run
 from ant_nas.search.workers.devices import Slot
-from ant_nas.search.workers.executor import Poll
 from ant_nas.search.workers.heartbeat import Heartbeat
-from ant_nas.search.workers.job import Job
+from ant_nas.search.workers.job import Job, Poll
 from ant_nas.search.workers.worker import work
 
 log = logging.getLogger(__name__)

@@ -22,7 +22,7 @@ from ant_nas.model.torch_state import derive
 from ant_nas.nni.hpo.reporting import LABEL, RefinementReporter, report_result, run_entry
 from ant_nas.nni.hpo.spaces import from_nni_parameters, to_nni_space
 from ant_nas.nni.imports import nni_module
-from ant_nas.nni.parameters import listed_parameters
+from ant_nas.nni.manager import listed_parameters
 from ant_nas.search.run.records import TrialRecord
 from ant_nas.search.workers.devices import first_device
 

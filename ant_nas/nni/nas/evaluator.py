@@ -9,14 +9,16 @@ from typing import Any
 from ant_nas.api.model import Model
 from ant_nas.common.files import write_json
 from ant_nas.config.identity import Identity
+from ant_nas.growth.callbacks import Callback, RefinementStep
+from ant_nas.growth.candidates import Proposal
 from ant_nas.growth.checkpoint import Snapshot
 from ant_nas.growth.fitting import fit_tree
 from ant_nas.growth.history import History
 from ant_nas.model.torch_state import torch_defaults
 from ant_nas.nni.imports import nni_module
+from ant_nas.nni.manager import listed_parameters
 from ant_nas.nni.nas.model_space import ANTSpace
-from ant_nas.nni.nas.reporting import LikelihoodReporter
-from ant_nas.nni.parameters import listed_parameters
+from ant_nas.training.loop import TrainingState
 
 nni = nni_module()
 Evaluator: Any = nni_module("nni.nas.evaluator").Evaluator
@@ -72,3 +74,17 @@ class TreeEvaluator(Evaluator):
     @staticmethod
     def _load(**options: str) -> "TreeEvaluator":
         return TreeEvaluator(**options)
+
+
+class LikelihoodReporter(Callback):
+    """NNI's strategies all maximise, so the metric is the log-likelihood: minus the validation NLL."""
+
+    def on_candidate_step(self, proposal: Proposal, state: TrainingState) -> None:
+        self._report(state)
+
+    def on_refinement_step(self, step: RefinementStep) -> None:
+        self._report(step.state)
+
+    def _report(self, state: TrainingState) -> None:
+        if state.fresh_nll is not None:
+            nni_module().report_intermediate_result(-state.fresh_nll)

@@ -18,10 +18,10 @@ from ant_nas.growth.machine import Growth
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.torch_state import torch_defaults
 from ant_nas.nni.imports import nni_module
+from ant_nas.nni.manager import listed_parameters
+from ant_nas.nni.nas.evaluator import LikelihoodReporter
 from ant_nas.nni.nas.folder import StrategyFolder
 from ant_nas.nni.nas.model_space import ANTSpace
-from ant_nas.nni.nas.reporting import LikelihoodReporter
-from ant_nas.nni.parameters import listed_parameters
 from ant_nas.search.workers.devices import first_device
 from ant_nas.training.refining.refinement import round_tree
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.rows import Rows
 from ant_nas.data.tables.encoding import TableEncoding
+from ant_nas.data.tables.knots import evaluate_term
 from ant_nas.data.targets import Classes
 from ant_nas.model.lowered.front_end import as_floats
 from ant_nas.model.mixture import Inference, Mixture
@@ -21,7 +22,6 @@ from ant_nas.model.readable import is_readable, question_of, sum_of
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.explaining.shapley import shapley_values
 from ant_nas.predictor.scoring.evaluation import mean_expectation, scan
-from ant_nas.predictor.terms import evaluate_term
 
 
 class Contributions(NamedTuple):

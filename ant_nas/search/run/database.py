@@ -16,9 +16,8 @@ from optuna.storages import BaseStorage, RDBStorage
 from sqlalchemy import URL
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 
-from ant_nas.common.errors import InputError, SearchError
+from ant_nas.common.errors import InputError, SearchError, hide_passwords
 from ant_nas.common.lazy import require
-from ant_nas.common.secrets import hide_passwords
 from ant_nas.search.run.retrying_storage import with_retries
 
 log = logging.getLogger(__name__)

@@ -19,9 +19,8 @@ from ant_nas.common.lazy import require
 from ant_nas.data.dataset import Dataset
 from ant_nas.search.run.folder import RunFolder
 from ant_nas.search.workers.devices import first_device
-from ant_nas.search.workers.executor import Poll
 from ant_nas.search.workers.heartbeat import Heartbeat, new_token
-from ant_nas.search.workers.job import Job
+from ant_nas.search.workers.job import Job, Poll
 from ant_nas.search.workers.payload import pack, unpack
 from ant_nas.search.workers.worker import work
 

@@ -1,4 +1,4 @@
-"""All that a worker needs to take part in a run. It may hold a password, so it never enters a file."""
+"""What workers are given, and the ways to run them: here, in processes, on Dask or in NNI."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from ant_nas.growth.fitting import FittedTree
 from ant_nas.search.policy.steering import NO_STEERING, Steering
 from ant_nas.search.run.queue import QueuedTrial
 from ant_nas.search.run.run import Run
+from ant_nas.search.workers.heartbeat import Heartbeat
 
 TreeListener = Callable[[Run, QueuedTrial, FittedTree, Dataset], None]
 """Gets each tree just before its trial is completed or pruned. Its errors are logged, and fail nothing."""
@@ -20,6 +21,8 @@ TreeListener = Callable[[Run, QueuedTrial, FittedTree, Dataset], None]
 
 @dataclass(frozen=True)
 class Job:
+    """All that a worker needs to take part in a run. It may hold a password, so it never enters a file."""
+
     study: StudyConfig
     out: Path
     storage: URL
@@ -34,3 +37,11 @@ class Job:
     steering: Steering = NO_STEERING
     fold_seconds: float = 0.0
     """The folds have so long after the trials. `budget` leaves it out."""
+
+
+Executor = Callable[[Job, Dataset, Heartbeat], None]
+"""Runs workers until the search is over. When it returns or raises, none of them is left."""
+Poll = Callable[[], None]
+"""Calls the user's callbacks for the trials that have finished. Only the supervisor's own thread may."""
+Backend = Callable[[Poll, Job, Dataset, Heartbeat], None]
+"""An executor, once it has been given what to poll while its workers run."""

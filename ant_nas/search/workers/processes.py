@@ -13,9 +13,8 @@ from contextlib import suppress
 from ant_nas.common.errors import SearchError
 from ant_nas.data.dataset import Dataset
 from ant_nas.search.workers.devices import Slot
-from ant_nas.search.workers.executor import Poll
 from ant_nas.search.workers.heartbeat import Heartbeat, new_token
-from ant_nas.search.workers.job import Job
+from ant_nas.search.workers.job import Job, Poll
 from ant_nas.search.workers.payload import pack
 
 log = logging.getLogger(__name__)

@@ -21,10 +21,9 @@ from ant_nas.search.run.database import DatabaseError, quiet_optuna
 from ant_nas.search.run.folder import RunFolder
 from ant_nas.search.run.queue import QueuedTrial, TrialLost, TrialQueue
 from ant_nas.search.run.run import Run
-from ant_nas.search.workers.executor import Poll
 from ant_nas.search.workers.fold_runner import FoldRunner
 from ant_nas.search.workers.heartbeat import Heartbeat
-from ant_nas.search.workers.job import Job
+from ant_nas.search.workers.job import Job, Poll
 from ant_nas.search.workers.trial_runner import TrialRunner, WorkerContext
 from ant_nas.training.failures import check_device, describe_failure
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize
 
+from ant_nas.data.tables.knots import evaluate_term
 from ant_nas.model.terms import Term
-from ant_nas.predictor.terms import evaluate_term
 from ant_nas.training.terms.losses import Loss
 from ant_nas.training.terms.vocabulary import Sample
 

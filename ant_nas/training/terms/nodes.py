@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from ant_nas.data.tables.knots import evaluate_term
 from ant_nas.model.architecture import Architecture
 from ant_nas.model.likelihoods import Gaussian
 from ant_nas.model.modules.readable import QUESTION, TERMS, Question
@@ -13,7 +14,6 @@ from ant_nas.model.nodes import Branch, Node, NodePath
 from ant_nas.model.readable import question_of, sum_of
 from ant_nas.model.terms import Term
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.terms import evaluate_term
 from ant_nas.training.loop import place
 from ant_nas.training.terms.formulas import Formula
 from ant_nas.training.terms.losses import SquaredError

@@ -8,12 +8,12 @@ from scipy.optimize import minimize_scalar
 
 from ant_nas.common.budget import Budget
 from ant_nas.data.rows import Rows
+from ant_nas.data.tables.knots import evaluate_term
 from ant_nas.model.likelihoods import Categorical, Gaussian
 from ant_nas.model.nodes import Branch, Leaf, Node, NodePath
 from ant_nas.model.readable import question_of, sum_of
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring.evaluation import scan
-from ant_nas.predictor.terms import evaluate_term
 from ant_nas.training.terms.formulas import Formula, values_of
 from ant_nas.training.terms.losses import SquaredError
 from ant_nas.training.terms.nodes import built, formula_of, outputs_of, samples_at, set_formula, set_question

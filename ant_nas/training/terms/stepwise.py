@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ant_nas.data.tables.knots import evaluate_term
 from ant_nas.model.terms import Term
-from ant_nas.predictor.terms import evaluate_term
 from ant_nas.training.terms.offers import MIN_NOVELTY, NumberTerms, Offer, ValueTerms
 from ant_nas.training.terms.vocabulary import Sample
 

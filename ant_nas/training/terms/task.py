@@ -10,11 +10,11 @@ import torch
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
 from ant_nas.data.tables.encoding import TableEncoding
+from ant_nas.data.tables.knots import evaluate_term
 from ant_nas.model.likelihoods import Categorical, Likelihood
 from ant_nas.model.terms import Term
 from ant_nas.model.torch_state import derive, seeded
 from ant_nas.predictor.scoring.evaluation import likelihood_for
-from ant_nas.predictor.terms import evaluate_term
 from ant_nas.training.settings import TrainingSettings
 from ant_nas.training.terms.formulas import Formula, solve, values_of
 from ant_nas.training.terms.losses import CrossEntropy, Loss, SquaredError

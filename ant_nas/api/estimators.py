@@ -182,6 +182,8 @@ class _Estimator(BaseEstimator):
 def _weights_of_labels(class_weight: Mapping[Any, float], y: pd.Series) -> np.ndarray:
     """scikit-learn's `compute_sample_weight` would look the label "1" up as the number 1."""
     labels = y.unique().tolist()
+    # As in scikit-learn, the key 1 still stands for the label "1".
+    class_weight = {str(key) if str(key) in labels else key: value for key, value in class_weight.items()}
     # A fold may lack a label, so a spare one is an error only beside one that has no weight.
     if (spare := [label for label in class_weight if label not in labels]) and set(labels) - set(
         class_weight

@@ -81,10 +81,14 @@ def test_a_plain_metric_is_refused_with_the_remedy(function):
 def test_class_weights_are_found_for_labels_that_are_digits_as_text():
     x, y = debts()
     settings = data.TINY | {"training.learning_rate": 0.03}
-    plain, weighted = (ANTClassifier(class_weight=each, set=settings).fit(x, y) for each in (None, {"1": 9}))
-    assert weighted.predict_proba(x)[:, 1].mean() > plain.predict_proba(x)[:, 1].mean() + 0.1
-    with pytest.raises(ant_nas.InputError, match="y has no label 1"):
-        ANTClassifier(class_weight={1: 9}).fit(x, y)
+    plain, by_text, by_number = (
+        ANTClassifier(class_weight=each, set=settings).fit(x, y).predict_proba(x)
+        for each in (None, {"1": 9}, {1: 9})
+    )
+    assert by_text[:, 1].mean() > plain[:, 1].mean() + 0.1
+    np.testing.assert_array_equal(by_number, by_text)
+    with pytest.raises(ant_nas.InputError, match="y has no label 2"):
+        ANTClassifier(class_weight={2: 9}).fit(x, y)
 
 
 def test_a_subclass_that_offers_few_parameters_keeps_the_others():

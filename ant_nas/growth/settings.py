@@ -8,7 +8,7 @@ from ant_nas.common.errors import InputError
 from ant_nas.common.schema import Schema
 from ant_nas.growth.limits import CapSettings
 from ant_nas.model.modules.readable import QUESTION, TERMS
-from ant_nas.model.modules.registry import Role
+from ant_nas.model.modules.registry import Role, is_users
 from ant_nas.model.modules.routers import MARGIN
 from ant_nas.model.modules.spec import Spec
 from ant_nas.training.schedule import Schedule
@@ -72,9 +72,9 @@ class TreeSettings(CapSettings, FitSettings):
     @property
     def is_readable(self) -> bool:
         """Any one of these asks for a readable tree, whose layout then insists on the others."""
-        return (
-            bool(self.max_terms) or self.modules.router.name == QUESTION or self.modules.solver.name == TERMS
-        )
+        has_questions = self.modules.router.name == QUESTION and not is_users("router", QUESTION)
+        has_terms = self.modules.solver.name == TERMS and not is_users("solver", TERMS)
+        return bool(self.max_terms) or has_questions or has_terms
 
     def candidate_schedule(self, n_rows: int, effort: float) -> Schedule:
         return Schedule.for_candidate(self, self.growth, self.growth.patience, n_rows, effort)

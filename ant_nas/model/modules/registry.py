@@ -16,10 +16,12 @@ Shape = tuple[int, ...]
 Factory = Callable[..., nn.Module]
 F = TypeVar("F", bound=Factory)
 
-_BUILT_IN = tuple(
-    f"ant_nas.model.modules.{name}"
-    for name in ("routers", "transformers", "solvers", "readable", "experts", "backbones", "signals")
+_RESERVED = tuple(
+    f"ant_nas.model.modules.{name}" for name in ("routers", "transformers", "solvers", "experts", "backbones")
 )
+_REPLACEABLE = tuple(f"ant_nas.model.modules.{name}" for name in ("readable", "signals"))
+"""Earlier releases left these names, such as `pooled`, to users. So a user's module keeps its name."""
+_BUILT_IN = (*_RESERVED, *_REPLACEABLE)
 _factories: dict[tuple[Role, str], Factory] = {}
 
 
@@ -94,7 +96,10 @@ def _registrar(role: Role, name: str) -> Callable[[F], F]:
         raise InputError(f'Give the {role} a name: @register_{role}("my_{role}")')
 
     def register(factory: F) -> F:
-        if factory.__module__ not in _BUILT_IN and name in names(role) and provider(role, name) is None:
+        if factory.__module__ in _BUILT_IN:
+            _factories.setdefault((role, name), factory)  # A worker may have been handed the user's first.
+            return factory
+        if name in names(role) and _factories[role, name].__module__ in _RESERVED:
             raise InputError(f"The {role} {name!r} is built in. Choose another name.")
         _factories[role, name] = factory
         return factory
@@ -128,6 +133,11 @@ def provider(role: Role, name: str) -> str | None:
     """The Python module that registered a name, or None if the name is built in."""
     module = factory(role, name).__module__
     return None if module in _BUILT_IN else module
+
+
+def is_users(role: Role, name: str) -> bool:
+    """Whether a user has registered this name."""
+    return (role, name) in _factories and provider(role, name) is not None
 
 
 def user_entries() -> list[tuple[Role, str, Factory]]:

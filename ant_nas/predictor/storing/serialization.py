@@ -106,7 +106,7 @@ class UserModule(Schema):
 
     @property
     def is_registered(self) -> bool:
-        return self.name in registry.names(self.role)
+        return registry.is_users(self.role, self.name)
 
 
 class Manifest(Schema):

@@ -8,7 +8,7 @@ from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.model.exits import is_exit
 from ant_nas.model.modules.backbones import BACKBONE
 from ant_nas.model.modules.part import Part
-from ant_nas.model.modules.readable import TERMS
+from ant_nas.model.modules.readable import Sum
 from ant_nas.model.modules.signals import TEMPORAL
 from ant_nas.model.nodes import Branch, Leaf, Node, NodePath
 from ant_nas.model.readable import is_readable
@@ -25,7 +25,7 @@ def describe_part(part: Part) -> str:
     text = part.spec.name
     if text == BACKBONE:
         return _describe_stages(options)
-    if text == TERMS:
+    if isinstance(part.module, Sum):
         return f"of {count(options['count'], 'term')}"
     if "width" in options:
         text += f"{options.get('kernel', '')}-{options['width']}"

@@ -54,11 +54,16 @@ def test_the_example_study_is_valid(here):
 @pytest.mark.parametrize("page", PAGES)
 def test_links(page):
     for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", PAGES[page].read_text()):
-        target = PAGES[page].parent / (file or page)
+        target = PAGES[page].parent / file if file else PAGES[page]
         assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_index_leads_to_every_page():
+    linked = set(re.findall(r"\]\((\w+\.md)", PAGES["docs/README.md"].read_text()))
+    assert linked == set(PAGES) - {"README.md", "docs/README.md"}
 
 
 def keys_of(settings):

@@ -42,9 +42,9 @@ def photos(here):
     tiny_backbone(here / "resnet18.a1_in1k")  # a folder goes before a name on the hub
 
 
-def follow(page):
+def follow(page, is_wanted=lambda words: True):
     """Run the page's commands, but for the servers."""
-    for words in commands(page):
+    for words in filter(is_wanted, commands(page)):
         words = ["digits" if word in ("cifar10", "mnist") else word for word in words]
         if words[0] != "dashboard":
             assert main(words + BRIEF * (words[0] == "search")) == 0, words
@@ -104,10 +104,14 @@ def test_a_rare_class_weights_and_intervals(here):
     assert (prices.price_lower < prices.price_upper).tolist() == [True, True]
 
 
+def is_about_keywords(words):
+    return any("keywords" in word for word in words)
+
+
 def test_gestures(here):
     simulated_gestures(5, seconds=6).to_csv("wand.csv", index=False)
     simulated_gestures(1, seconds=2, seed=1).drop(columns="gesture").to_csv("new.csv", index=False)
-    follow("signals.md")
+    follow("signals.md", lambda words: not is_about_keywords(words))
     assert runs_in(here).keys() == {"gestures", "wand", "frugal"}
     assert runs_in(here)["frugal"]["best"]["macs"]["single"] <= 15_000
     assert pd.read_csv("labels.csv").end.tolist()[:2] == [2, 2.5]
@@ -128,10 +132,10 @@ def test_keywords(here):
     write_words(here / "words")
     spoken = as_int16(np.pad(word("up", np.random.default_rng(1)), 2_000))
     soundfile.write("kitchen.wav", spoken, RATE)
-    follow("keywords.md")
+    follow("signals.md", is_about_keywords)
     heard = pd.read_csv("heard.csv")
     assert list(heard) == ["file", "start", "end", "prediction", "prob_background", "prob_down", "prob_up"]
-    (listener,) = snippets("keywords.md", "c")
+    (listener,) = snippets("signals.md", "c")
     main = f"""
         int main(void) {{
             static const int16_t samples[] = {{{",".join(map(str, spoken))}}};

@@ -5,7 +5,8 @@ import shlex
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+PAGES = {path.name: path for path in sorted((ROOT / "docs").glob("*.md"))}
+PAGES |= {"README.md": ROOT / "README.md", "docs/README.md": ROOT / "docs/README.md"}
 ARDUINO = """
 #include <stdio.h>
 enum { A0, A1 };

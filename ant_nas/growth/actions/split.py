@@ -4,14 +4,14 @@ import itertools
 from collections.abc import Mapping
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ant_nas.growth.actions.action import Action, FeatureSampler, LeafContext, inherit
 from ant_nas.growth.actions.deepen import Deepen
 from ant_nas.growth.methods.leaf_view import LeafView
 from ant_nas.growth.settings import TreeSettings
 from ant_nas.model.architecture import Architecture
-from ant_nas.model.modules.part import Part, evaluating
+from ant_nas.model.modules.part import evaluating
 from ant_nas.model.nodes import Branch, Leaf, Node, NodePath
 from ant_nas.model.packing import Pack
 
@@ -93,8 +93,8 @@ def halve(branch: Branch, features: Tensor) -> None:
     A router that starts at random stays soft, or sends everything one way. One that does not end in a
     linear layer is left as it is.
     """
-    last = _last_layer(branch.router)
-    if last is None or last.bias is None or len(features) < 2:
+    last = branch.router.last_linear
+    if last is None or last.out_features != 1 or last.bias is None or len(features) < 2:
         return
     seen: list[Tensor] = []
     with (
@@ -114,8 +114,3 @@ def halve(branch: Branch, features: Tensor) -> None:
     for child, rows in [(branch.left, goes_left), (branch.right, ~goes_left)]:
         if isinstance(child, Branch):
             halve(child, passed_on[rows])
-
-
-def _last_layer(router: Part) -> nn.Linear | None:
-    layers = [module for module in router.modules() if isinstance(module, nn.Linear)]
-    return layers[-1] if layers and layers[-1].out_features == 1 else None

@@ -32,14 +32,14 @@ def can_probe(subtree: Node) -> bool:
     return (
         any(node.transformers for node in nodes)
         and all(is_exit(node) for node in nodes if isinstance(node, Branch))
-        and all(_linear_layer(leaf) for leaf in subtree.leaves().values())
+        and all(_solvable_layer(leaf) for leaf in subtree.leaves().values())
     )
 
 
 def probe(subtree: Node, rows: Rows, features_of: Callable[[Tensor], Tensor], budget: Budget) -> None:
     """Fit every solver to as many rows as the time allows. `features_of` gives the subtree's inputs."""
     rows = rows.take(torch.randperm(len(rows))[:_MAX_ROWS])
-    layers = [layer for leaf in subtree.leaves().values() if (layer := _linear_layer(leaf))]
+    layers = [layer for leaf in subtree.leaves().values() if (layer := _solvable_layer(leaf))]
     seen: dict[nn.Linear, list[Tensor]] = {layer: [] for layer in layers}
     n_seen = 0
     budget = budget.then(max(_LEAST_SECONDS, budget.left))
@@ -76,8 +76,7 @@ def _record(features: list[Tensor], _: nn.Module, inputs: tuple[Tensor, ...]) ->
     features.append(inputs[0].float().cpu())
 
 
-def _linear_layer(leaf: Leaf) -> nn.Linear | None:
-    if leaf.solver.spec.name not in ("gap", "linear"):
-        return None
-    (layer,) = (module for module in leaf.solver.modules() if isinstance(module, nn.Linear))
-    return layer if layer.in_features <= _MAX_FEATURES else None
+def _solvable_layer(leaf: Leaf) -> nn.Linear | None:
+    """Return a solver's layer, if it has no other and is narrow enough to be solved for."""
+    layer = leaf.solver.last_linear if leaf.solver.spec.name in ("gap", "linear") else None
+    return layer if layer and layer.in_features <= _MAX_FEATURES else None

@@ -108,6 +108,12 @@ class Part(nn.Module):
         return super().train(mode and (any(trainable) or not trainable))
 
     @property
+    def last_linear(self) -> nn.Linear | None:
+        """The linear layer that was registered last. In a user's module, others may still run after it."""
+        layers = [layer for layer in self.modules() if isinstance(layer, nn.Linear)]
+        return layers[-1] if layers else None
+
+    @property
     def kind(self) -> Hashable:
         """Equal for parts that differ only in their weights."""
         factory = registry.factory(self.role, self.spec.name)

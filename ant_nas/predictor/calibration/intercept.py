@@ -9,12 +9,10 @@ import numpy as np
 import torch
 from scipy.optimize import minimize
 from scipy.special import log_softmax
-from torch import Tensor, nn
 
 from ant_nas.data.rows import Rows
 from ant_nas.model.exits import exits_of
 from ant_nas.model.likelihoods import Categorical
-from ant_nas.model.nodes import Leaf
 from ant_nas.model.tree import Tree
 from ant_nas.predictor.scoring.evaluation import predictions_of
 from ant_nas.predictor.scoring.jackknife import jackknife
@@ -47,20 +45,17 @@ def fit_intercept(tree: Tree, held_out: Rows) -> None:
         return
     fitted = _fit(predictions)
     # By Akaike's criterion, less is what so many parameters gain by chance. Most trees are spared the folds.
-    if _gains(predictions, fitted).sum() < likelihood.n_outputs or not _holds_on_other_rows(
-        predictions, rows
-    ):
+    if _gains(predictions, fitted).sum() < likelihood.n_outputs:
+        return
+    if not _holds_on_other_rows(predictions, rows):
         return
     scale, *shifts = fitted.tolist()
     with torch.no_grad():
         likelihood.spread /= scale
         for leaf in leaves:
-            _bias_of(leaf).add_(likelihood.spread * likelihood.spread.new_tensor(shifts))
-
-
-def _bias_of(leaf: Leaf) -> Tensor:
-    *_, last = (layer for layer in leaf.solver.modules() if isinstance(layer, nn.Linear))
-    return last.bias
+            last = leaf.solver.last_linear
+            assert last
+            last.bias.add_(likelihood.spread * likelihood.spread.new_tensor(shifts))
 
 
 def _holds_on_other_rows(predictions: Predictions, rows: Rows) -> bool:

@@ -11,9 +11,9 @@ from ant_nas.common.schema import Schema
 from ant_nas.config.problem import Problem
 from ant_nas.data.rows import Rows
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.scoring.confidence import paired_margin, paired_uncertainty
+from ant_nas.predictor.scoring.confidence import paired_uncertainty, ranking_noise
 from ant_nas.predictor.scoring.evaluation import predictions_of
-from ant_nas.predictor.scoring.metrics import METRICS, Metric, shown_metric
+from ant_nas.predictor.scoring.metrics import Metric, shown_metric
 from ant_nas.predictor.scoring.predictions import Predictions
 from ant_nas.predictor.storing import store
 from ant_nas.search.policy.selection import first_trial
@@ -112,18 +112,19 @@ class Contest:
         ).model_dump()
 
     def _noise(self, first: TrialResult, other: TrialResult) -> float | None:
-        """Return the gap between two trees' values that the rows which rank them could give by chance."""
+        inference = self.problem.study.settings.inference
         rows = self.problem.data.selection
-        firsts = self._predictions([first], rows)
-        others = self._predictions([other], rows)
-        return paired_margin(self.metric or METRICS["nll"], firsts, others, rows.splitter())
+        return ranking_noise(self._tree(first), self._tree(other), rows, inference, self.metric)
 
     def _predictions(self, members: Sequence[TrialResult], rows: Rows) -> Predictions:
-        for label in {each.label for each in members} - self._trees.keys():
-            (member,), _ = store.load(self.run.folder.model(label))
-            self._trees[label] = member.tree
-        trees = [self._trees[each.label] for each in members]
+        trees = [self._tree(each) for each in members]
         return predictions_of(trees, rows, self.problem.study.settings.inference)
+
+    def _tree(self, result: TrialResult) -> Tree:
+        if result.label not in self._trees:
+            (member,), _ = store.load(self.run.folder.model(result.label))
+            self._trees[result.label] = member.tree
+        return self._trees[result.label]
 
 
 def _outcome(added_loss: float, margin: float | None) -> Outcome:

@@ -7,7 +7,11 @@ import numpy as np
 from scipy import stats
 from scipy.special import expit, logit
 
+from ant_nas.data.rows import Rows
 from ant_nas.data.splits import INDEPENDENT, Splitter
+from ant_nas.model.mixture import Inference
+from ant_nas.model.tree import Tree
+from ant_nas.predictor.scoring.evaluation import predictions_of
 from ant_nas.predictor.scoring.jackknife import LEVEL, Uncertainty, jackknife
 from ant_nas.predictor.scoring.metrics import METRICS, Metric, usual_metrics
 from ant_nas.predictor.scoring.predictions import Predictions
@@ -70,6 +74,15 @@ def paired_margin(score: Score, one: Predictions, other: Predictions, splitter: 
     """
     margin = paired_uncertainty(score, one, other, splitter).margin
     return margin if math.isfinite(margin) else None
+
+
+def ranking_noise(
+    one: Tree, other: Tree, rows: Rows, inference: Inference, metric: Metric | None
+) -> float | None:
+    """Return the `paired_margin` of two trees, by what ranks them: the user's metric, or else the NLL."""
+    ones = predictions_of([one], rows, inference)
+    others = predictions_of([other], rows, inference)
+    return paired_margin(metric or METRICS["nll"], ones, others, rows.splitter())
 
 
 def skewed_ends(value: float, margin: float, bounds: tuple[float, float]) -> list[float]:

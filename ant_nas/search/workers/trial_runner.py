@@ -21,8 +21,9 @@ from ant_nas.growth.inheritance import inherited
 from ant_nas.growth.limits.axes import AXES
 from ant_nas.model.torch_state import derive
 from ant_nas.model.tree import Tree
+from ant_nas.predictor.scoring.confidence import ranking_noise
 from ant_nas.predictor.storing import store
-from ant_nas.search.policy.selection import best_of_each_tree
+from ant_nas.search.policy.selection import best_of_each_tree, first_trial
 from ant_nas.search.policy.steering import SteeredStudy
 from ant_nas.search.policy.tuner import Tuner, percent_done
 from ant_nas.search.run.growth_study import GrowthStudy
@@ -30,9 +31,8 @@ from ant_nas.search.run.queue import QueuedTrial, TrialQueue, outer_trials
 from ant_nas.search.run.records import Timing, TrialRecord
 from ant_nas.search.run.run import Run
 from ant_nas.search.workers.job import Job
-from ant_nas.search.workers.rivalry import noise_of_lead
 from ant_nas.training.failures import Diverged, describe_failure
-from ant_nas.training.loop import TrainingState
+from ant_nas.training.loop import TrainingState, place
 from ant_nas.training.schedule import Schedule
 
 log = logging.getLogger(__name__)
@@ -237,13 +237,22 @@ class TrialRunner(Callback):
             context.queue.finish(entry, TrialState.COMPLETE, record, values)
 
     def _noise_of_lead(self, fitted: FittedTree) -> float | None:
+        """If a brief trial leads the first of its peers, return how large a lead chance could give it."""
         if self._entry.kind != "trial" or not self._settings.experimental.brief_trials:
             return None
         own = self._allowance, self._entry.record.cap
         peers = [
             each for each in self._context.queue.results() if (each.record.budget, each.record.cap) == own
         ]
-        return noise_of_lead(fitted, peers, self._run.folder)
+        first = first_trial(peers)
+        if first is None or fitted.objective >= first.values[0]:
+            return None
+        try:
+            (member,), _ = store.load(self._run.folder.model(first.label))
+        except InputError:  # The choice of the best model says that it is damaged.
+            return None
+        place(member.tree, fitted.selection.device)
+        return ranking_noise(fitted.tree, member.tree, fitted.selection, fitted.inference, fitted.metric)
 
     def _tell_listeners(self, fitted: FittedTree) -> None:
         # The tree may have stopped short of its plan.

@@ -17,14 +17,8 @@ from ant_nas.growth.settings import TreeSettings
 from ant_nas.growth.throughput import Throughput
 from ant_nas.predictor.storing.serialization import Member
 from ant_nas.teaching.options import users_model
-from ant_nas.teaching.teach import retaught, teach
-from ant_nas.training.refining.refit import (
-    FullRefit,
-    n_refit_steps,
-    refit,
-    seconds_for_full_refit,
-    with_test_rows,
-)
+from ant_nas.teaching.teach import teach
+from ant_nas.training.refining.refit import Refitter, seconds_for_full_refit
 
 _TRIAL_SHARE = 0.3
 """Against the clock, the tree is grown as if for a trial of this share; the rest goes to refinement."""
@@ -86,17 +80,16 @@ def _refitted(
     budget: Budget,
     device: torch.device,
 ) -> list[Member]:
-    study = problem.study.settings
-    if not study.refit and not n_refit_steps(problem.data, settings):
+    if not problem.has_refit(settings):
         return [each.member for each in trees]
-    data = with_test_rows(problem.data, problem.test) if study.refit else problem.data
-    data = retaught(data, problem.teacher, settings, study.seed, budget).to(device)
-    full = FullRefit(data, data.train.take(torch.arange(len(problem.data.train))))
-    members = []
-    for n, (fitted, seed) in enumerate(zip(trees, seeds, strict=True)):
-        own = budget.share(1 / (len(seeds) - n))
-        if study.refit:
-            members.append(full(fitted.member, fitted.history.refinements, settings, seed, own).member)
-        else:
-            members.append(refit(fitted.member, data, settings, seed, own).member)
-    return members
+    data = problem.data_for_refit(settings, budget).to(device)
+    known = data.train.take(torch.arange(len(problem.data.train)))
+    refitter = Refitter(data, known, is_full=problem.study.settings.refit)
+
+    def refitted(fitted: FittedTree, seed: int, own: Budget) -> Member:
+        return refitter(fitted.member, lambda: fitted.history.refinements, settings, seed, own).member
+
+    return [
+        refitted(fitted, seed, budget.share(1 / (len(seeds) - n)))
+        for n, (fitted, seed) in enumerate(zip(trees, seeds, strict=True))
+    ]

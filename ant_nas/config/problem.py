@@ -27,9 +27,10 @@ from ant_nas.data.signals.encoding import SignalEncoding
 from ant_nas.data.signals.recordings import SIGNALS
 from ant_nas.growth.layouts.feasibility import check_feasible
 from ant_nas.growth.origin import load_origin, load_saved
-from ant_nas.growth.settings import NO_TEACHER, OWN_TEACHER
-from ant_nas.teaching.teach import Teaching
+from ant_nas.growth.settings import NO_TEACHER, OWN_TEACHER, TreeSettings
+from ant_nas.teaching.teach import Teaching, retaught
 from ant_nas.teaching.teachers import Teacher
+from ant_nas.training.refining.refit import n_refit_steps
 
 StudyName = str | os.PathLike[str] | None
 
@@ -60,6 +61,17 @@ class Problem:
         return replace(
             self, data=data, study=self.study if is_resolved else self.study.under(has_teacher=False)
         )
+
+    def has_refit(self, settings: TreeSettings) -> bool:
+        """Tell whether the chosen trees are to learn any held-out rows."""
+        return bool(self.study.settings.refit or n_refit_steps(self.data, settings))
+
+    def data_for_refit(self, settings: TreeSettings, budget: Budget) -> Dataset:
+        """Refit the teacher, and return all that the trees are to learn. Nothing may be scored on it."""
+        data = self.data
+        if self.study.settings.refit and self.test:
+            data = replace(data, train=data.train.joined(self.test))
+        return retaught(data, self.teacher, settings, self.study.settings.seed, budget)
 
 
 def study_before_data(name: StudyName, overrides: dict[str, Any], *, on_gpu: bool = False) -> StudyConfig:

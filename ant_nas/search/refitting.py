@@ -8,6 +8,7 @@ those in `models/` are tested in their place.
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from ant_nas.common.budget import Budget
@@ -23,8 +24,7 @@ from ant_nas.search.policy.selection import frontier_points
 from ant_nas.search.run.queue import TrialQueue
 from ant_nas.search.run.records import TrialResult
 from ant_nas.search.run.run import Run
-from ant_nas.teaching.teach import retaught
-from ant_nas.training.refining.refit import FullRefit, Refit, n_refit_steps, refit, with_test_rows
+from ant_nas.training.refining.refit import Refit, Refitter
 
 log = logging.getLogger(__name__)
 
@@ -35,29 +35,30 @@ _WHOLE = 0.9
 def refit_chosen(run: Run, problem: Problem, budget: Budget) -> None:
     """Refit the teacher, and under it `best/` and a frontier's other models, unless that has been done."""
     settings = problem.study.settings
-    if not settings.refit and not n_refit_steps(problem.data, settings):
+    if not problem.has_refit(settings):
         return
     with run.database.lock():
         members = publish_best(run, settings.ensemble)
-    refitter = _Refitter(run, problem.study, problem.data, problem.data.train)
-    if refitter.share_of_best() >= _WHOLE:
+    refits = _Refits(run, problem.study, problem.data, problem.data.train)
+    if refits.share_of_best() >= _WHOLE:
         members = []
     cheaper = frontier_points(TrialQueue(run).results())[1:] if settings.frontier else []
-    points = [each for each in cheaper if refitter.share_of_point(each) < _WHOLE]
+    points = [each for each in cheaper if refits.share_of_point(each) < _WHOLE]
     if not members and not points:
         return
 
     budget = budget.less(run.outer.get("closing_seconds", 0.0))
-    data = with_test_rows(problem.data, problem.test) if settings.refit else problem.data
-    refitter = replace(refitter, data=retaught(data, problem.teacher, settings, settings.seed, budget))
+    refits = replace(refits, data=problem.data_for_refit(settings, budget))
     for n, point in enumerate(points):
-        refitter.refit_point(point, budget.share(1 / (len(points) + len(members) - n)))
+        refits.refit_point(point, budget.share(1 / (len(points) + len(members) - n)))
     if members:
-        refitter.refit_best(members, budget)
+        refits.refit_best(members, budget)
 
 
 @dataclass(frozen=True)
-class _Refitter:
+class _Refits:
+    """The refits of a run's chosen trees: how far each has come, and doing the rest."""
+
     run: Run
     study: StudyConfig
     data: Dataset
@@ -103,8 +104,6 @@ class _Refitter:
         (member,), _ = store.load(self.run.folder.model(result.label))
         params = self.run.outer.trials()[result.tree.trial].params
         settings = self.study.plan(self.data, params, result.record.cap).settings
-        seed = self.study.settings.seed
-        if not self.study.settings.refit:
-            return refit(member, self.data, settings, seed, budget)
-        past = self.run.folder.read_history(result.label).refinements
-        return FullRefit(self.data, self.known)(member, past, settings, seed, budget)
+        refitter = Refitter(self.data, self.known, is_full=self.study.settings.refit)
+        history = partial(self.run.folder.read_history, result.label)
+        return refitter(member, lambda: history().refinements, settings, self.study.settings.seed, budget)

@@ -10,6 +10,7 @@ import pytest
 
 import ant_nas
 from ant_nas.api.options import SearchOptions
+from ant_nas.config import problem
 from ant_nas.search import refitting
 from ant_nas.search.workers import fold_runner
 from tests.support.data import FRONTIER, LINEAR_LEAVES, QUICK_TAUGHT, TINY, blobs_frame, stripes, waves
@@ -136,7 +137,7 @@ def test_a_refit_learns_the_newest_rows_and_its_scores_are_from_before(here, mon
 
     # Neither a fresh run nor one without the flag may score the model that has seen the test rows.
     fresh = ant_nas.run_search(**options | {"out": "fresh"}, refit=True)
-    monkeypatch.setattr(refitting, "FullRefit", None)
+    monkeypatch.setattr(refitting, "Refitter", None)
     for result in (after, fresh, ant_nas.run_search(**options, refit=True), ant_nas.run_search(**options)):
         assert result.summary["best"]["test"] == before.summary["best"]["test"]
         assert result.summary["best"]["scored_before_refit"]
@@ -158,8 +159,8 @@ def test_a_header_says_how_the_rows_were_split_and_a_columns_name_cannot_end_its
 
 def test_a_refit_takes_the_rows_of_given_files_with_their_weights(monkeypatch):
     seen = []
-    usual = refitting.retaught
-    monkeypatch.setattr(refitting, "retaught", lambda data, *rest: seen.append(data) or usual(data, *rest))
+    usual = problem.retaught
+    monkeypatch.setattr(problem, "retaught", lambda data, *rest: seen.append(data) or usual(data, *rest))
     (x, y), validation, test = stripes(40), stripes(10, seed=1), stripes(12, seed=2)
     options = {"val_data": validation, "test_data": test, "weight": np.full(40, 2.0), "set": TINY | BRIEF}
     assert ant_nas.run_search(data=(x, y), **options, trials=1, refit=True).summary["best"]["refitted"]

@@ -14,7 +14,7 @@ from ant_nas.api.options import SearchOptions
 from ant_nas.api.searching import search
 from ant_nas.common.budget import Budget
 from ant_nas.growth.origin import load_origin
-from ant_nas.search import refitting
+from ant_nas.training.refining import refit
 from tests.support.data import QUICK_TAUGHT, Oracle, problem_of, waves
 
 pytestmark = pytest.mark.usefixtures("here", "no_report")
@@ -34,7 +34,7 @@ def test_a_refit_that_the_clock_cuts_short_says_so_and_is_done_again(
     """Time stands still until the refit, which finds only so many seconds, and takes one for each step."""
     now = time.time()
     budget = Budget.begin(clock=lambda: now)
-    usual = refitting.refit
+    usual = refit.refit
 
     def late(member, data, settings, seed, own):
         nonlocal now
@@ -43,7 +43,7 @@ def test_a_refit_that_the_clock_cuts_short_says_so_and_is_done_again(
         return usual(member, data, settings, seed, replace(own, clock=lambda: next(ticks)))
 
     with monkeypatch.context() as patch:
-        patch.setattr(refitting, "refit", late)
+        patch.setattr(refit, "refit", late)
         hurried = search(SearchOptions(**OPTIONS, time="1h"), budget, lambda _: None).summary["best"]
     first = digest(here / "run/best")
     assert hurried["refitted"] == is_refitted == (first != digest(here / "run/models/trial-0"))
@@ -52,7 +52,7 @@ def test_a_refit_that_the_clock_cuts_short_says_so_and_is_done_again(
     assert again["refitted"]
     assert digest(here / "run/best") != first
     assert again["test"] != hurried["test"]
-    monkeypatch.setattr(refitting, "refit", None)
+    monkeypatch.setattr(refit, "refit", None)
     assert ant_nas.run_search(**OPTIONS).summary["best"] == again
 
 
@@ -70,7 +70,7 @@ def test_ctrl_c_in_the_refit_leaves_the_results_and_the_next_invocation_refits(h
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(refitting, "refit", interrupt)
+        patch.setattr(refit, "refit", interrupt)
         with pytest.raises(KeyboardInterrupt):
             ant_nas.run_search(**OPTIONS)
     assert json.loads((here / "run/result.json").read_text())["best"]["refitted"] is False

@@ -42,6 +42,11 @@ class Refinement(Schema):
     n_steps: int
     n_planned_steps: int
 
+    @property
+    def best_step(self) -> int:
+        step, _ = min(self.curve, key=lambda check: check[1])
+        return step
+
 
 def refine(
     tree: Tree,

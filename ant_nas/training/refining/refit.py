@@ -1,27 +1,22 @@
 """Training a chosen tree on its held-out rows too: those for validation or, with --refit, all of them."""
 
 import copy
-import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
-
-from scipy.optimize import brentq
-from torch import Tensor
 
 from ant_nas.common.budget import UNLIMITED, Budget
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.rows import Rows
 from ant_nas.model.architecture import weights_of
 from ant_nas.model.exits import tie_routers
-from ant_nas.model.likelihoods import Categorical, Likelihood
-from ant_nas.model.mixture import Inference
-from ant_nas.model.packing import packed
 from ant_nas.model.readable import is_readable
 from ant_nas.model.torch_state import derive, seeded
 from ant_nas.model.tree import Tree
+from ant_nas.predictor.calibration.spread import keep_uncertainty
 from ant_nas.predictor.calibration.tuning import tune
-from ant_nas.predictor.scoring.evaluation import leaf_shares, scan
+from ant_nas.predictor.scoring.evaluation import leaf_shares
 from ant_nas.predictor.scoring.scorers import chosen_metric
 from ant_nas.predictor.storing.serialization import Member
 from ant_nas.training.loop import place, train
@@ -53,8 +48,9 @@ _N_ROWS_COMPARED = 2_000
 """So many rows give a tree's mean uncertainty to a few per cent."""
 _N_ROWS_FOR_OFFSET = 20_000
 """It was first fitted to the validation rows, which are at most so many."""
-_MAX_LOG_SPREAD = math.log(10)
-"""Calibration keeps its factor between a tenth and ten, and so does a refit."""
+
+PastRefinements = Callable[[], Sequence[Refinement]]
+"""Gives a tree's refinements so far. A run reads them from a file, which only --refit needs."""
 
 
 class Refit(NamedTuple):
@@ -96,38 +92,40 @@ def seconds_for_full_refit(data: Dataset, settings: FitSettings, budget: Budget)
     return _UNTAUGHT_SHARE * max(0, budget.left)
 
 
-def with_test_rows(data: Dataset, test: Rows | None) -> Dataset:
-    """Return data whose `real_rows` are all that there are. Nothing may be scored on it."""
-    return replace(data, train=data.train.joined(test)) if test else data
-
-
 @dataclass(frozen=True)
-class FullRefit:
-    """The refit that --refit asks for. No rows are left to stop it, or to calibrate on afterwards."""
+class Refitter:
+    """Gives trees the refit that a study asks for: on the validation rows too, or on all the rows."""
 
     data: Dataset
-    """It is from `with_test_rows`."""
+    """Its `real_rows` are those to learn. With --refit they include the test rows."""
     known: Rows
     """The trees have been trained on these already."""
+    is_full: bool
+    """Whether --refit was given."""
 
     def __call__(
+        self, member: Member, past: PastRefinements, settings: FitSettings, seed: int, budget: Budget
+    ) -> Refit:
+        """Train a copy of the tree."""
+        if self.is_full:
+            return self._on_all_rows(member, past(), settings, seed, budget)
+        return refit(member, self.data, settings, seed, budget)
+
+    def _on_all_rows(
         self, member: Member, past: Sequence[Refinement], settings: FitSettings, seed: int, budget: Budget
     ) -> Refit:
-        """Train a copy of the tree, whose `past` refinements say how much training it can take."""
+        """No rows are left to stop on, so `past` says how much training the tree can take."""
         data = self.data
         n_steps = n_refit_steps(replace(data, is_validation_drawn=True), settings)
         fewest = settings.refinement.refit_steps
         if not n_steps:
-            n_useful_steps = sum(min(each.curve, key=lambda check: check[1])[0] for each in past)
+            n_useful_steps = sum(each.best_step for each in past)
             n_steps = max(_MIN_STEPS, round(_UNTAUGHT_STEPS * n_useful_steps))
             fewest = _MIN_STEPS
         refitted, share = _trained_on(member, data, settings, seed, budget, n_steps=n_steps, fewest=fewest)
         if not share:
             return Refit(member, 0.0)
-        if not is_readable(member.tree.root):  # which is solved again, and so is no surer than it was
-            scored = copy.deepcopy(member.tree)
-            place(scored, data.train.device)
-            _keep_uncertainty(refitted.tree, scored, self.known.thinned(_N_ROWS_COMPARED), settings.inference)
+        _retraining(refitted.tree, data, settings).recalibrate(member.tree, self.known)
         if data.preprocessing.is_compressed and not self.known.splitter().are_independent:
             # The offset also made up for the validation groups or period, which the tree has now learned.
             rows = data.real_rows.thinned(_N_ROWS_FOR_OFFSET)
@@ -148,13 +146,7 @@ def _trained_on(
 ) -> Refit:
     tree = copy.deepcopy(member.tree)
     place(tree, data.train.device)
-    if is_readable(tree.root):
-        solve_again(
-            tree, Task.of(replace(data, train=data.real_rows), settings.training, derive(seed, "refit"))
-        )
-        share = 1.0
-    else:
-        share = min(1.0, _descend(tree, data, _gentler(settings), seed, budget, n_steps) / fewest)
+    share = _retraining(tree, data, settings).run(seed, budget, n_steps, fewest)
     if share < _LEAST_SHARE:
         return Refit(member, 0.0)
     tie_routers(tree.root)
@@ -162,6 +154,49 @@ def _trained_on(
         keep_within(tree, data.validation, settings.max_mean_macs)
     shares = leaf_shares(tree.eval(), data.selection)
     return Refit(replace(member, tree=tree, shares=shares, before_refit=weights_of(member.tree)), share)
+
+
+@dataclass(frozen=True)
+class _Retraining(ABC):
+    """How one kind of tree learns more rows."""
+
+    tree: Tree
+    data: Dataset
+    settings: FitSettings
+
+    @abstractmethod
+    def run(self, seed: int, budget: Budget, n_steps: int, fewest: int) -> float:
+        """Train the tree on all the real rows, and return the `Refit.share` that the time allowed."""
+
+    @abstractmethod
+    def recalibrate(self, scored: Tree, known: Rows) -> None:
+        """Leave the tree no surer of the `known` rows than it was when it was `scored`."""
+
+
+class _ByDescent(_Retraining):
+    def run(self, seed: int, budget: Budget, n_steps: int, fewest: int) -> float:
+        n_taken = _descend(self.tree, self.data, _gentler(self.settings), seed, budget, n_steps)
+        return min(1.0, n_taken / fewest)
+
+    def recalibrate(self, scored: Tree, known: Rows) -> None:
+        scored = copy.deepcopy(scored)
+        place(scored, self.data.train.device)
+        keep_uncertainty(self.tree, scored, known.thinned(_N_ROWS_COMPARED), self.settings.inference)
+
+
+class _BySolving(_Retraining):
+    def run(self, seed: int, budget: Budget, n_steps: int, fewest: int) -> float:
+        data = replace(self.data, train=self.data.real_rows)
+        solve_again(self.tree, Task.of(data, self.settings.training, derive(seed, "refit")))
+        return 1.0
+
+    def recalibrate(self, scored: Tree, known: Rows) -> None:
+        """A tree that is solved again is no surer than it was."""
+
+
+def _retraining(tree: Tree, data: Dataset, settings: FitSettings) -> _Retraining:
+    kind = _BySolving if is_readable(tree.root) else _ByDescent
+    return kind(tree, data, settings)
 
 
 def _descend(
@@ -184,40 +219,6 @@ def _descend(
     if tree.root.precision != settings.precision:  # The clock has jumped over the steps with rounding.
         round_tree(tree, data, settings)
     return state.n_steps
-
-
-def _keep_uncertainty(tree: Tree, scored: Tree, known: Rows, inference: Inference) -> None:
-    """Set the tree's spread so that it is as unsure as the scored tree, of rows that both have learned.
-
-    More training makes a tree surer than it is right. The thresholds and the prediction intervals were
-    fitted to the scored tree's uncertainty, so with that they stay valid too.
-    """
-    likelihood = tree.likelihood
-
-    def uncertainty_by_spread(each: Tree) -> Callable[[float], float]:
-        fast = packed(each)
-        log_reach, outputs = scan([fast], known, lambda x, _: fast.root.mixture(x, inference), inference)
-
-        def uncertainty(log_spread: float) -> float:
-            widened = likelihood.widen(outputs, outputs.new_tensor(log_spread).exp())
-            return (log_reach.exp() * _entropies(widened, likelihood)).sum(1).mean().item()
-
-        return uncertainty
-
-    wanted = uncertainty_by_spread(scored)(math.log(scored.likelihood.spread.item()))
-    uncertainty = uncertainty_by_spread(tree)
-    if uncertainty(-_MAX_LOG_SPREAD) < wanted < uncertainty(_MAX_LOG_SPREAD):
-        log_spread = brentq(
-            lambda each: uncertainty(each) - wanted, -_MAX_LOG_SPREAD, _MAX_LOG_SPREAD, xtol=1e-3
-        )
-        likelihood.spread.fill_(math.exp(log_spread))
-
-
-def _entropies(outputs: Tensor, likelihood: Likelihood) -> Tensor:
-    """Return each leaf's entropy [N, L], up to a constant and a factor."""
-    if isinstance(likelihood, Categorical):
-        return -(outputs.softmax(-1) * outputs.log_softmax(-1)).sum(-1)
-    return outputs[..., likelihood.n_outputs :].mean(-1)
 
 
 def _gentler(settings: FitSettings) -> FitSettings:

@@ -16,7 +16,6 @@ from ant_nas.data.tables.columns import CategoryColumn, Column, NumberColumn
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.data.tables.numbers import BOOLEANS
 from ant_nas.data.targets import Classes, Quantities
-from ant_nas.predictor.explaining.cells import feature_slices
 
 _PER_CENT = 0.01
 
@@ -86,7 +85,9 @@ def _of_signals(encoding: SignalEncoding) -> list[Entry]:
 
 def _of_table(encoding: TableEncoding) -> list[Entry]:
     entries = []
-    for place, (column, features) in enumerate(zip(encoding.columns, feature_slices(encoding), strict=True)):
+    for place, (column, features) in enumerate(
+        zip(encoding.columns, encoding.column_slices().values(), strict=True)
+    ):
         # Older models do not say which columns are booleans. Features of 0 and 1 are never rescaled, though.
         may_be_boolean = encoding.scale[features.start] == 1 and 0 < encoding.center[features.start] <= 1
         entries.append(_of_column(place, column, may_be_boolean))

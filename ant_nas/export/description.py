@@ -13,7 +13,6 @@ from ant_nas.data.tables.numbers import MISSING
 from ant_nas.data.targets import Quantities
 from ant_nas.export.contract import input_entries, output_entries
 from ant_nas.export.options import ExportOptions
-from ant_nas.predictor.explaining.cells import feature_slices
 from ant_nas.predictor.scoring.predictions import Thresholds
 from ant_nas.predictor.storing.serialization import Member, serialize
 
@@ -52,7 +51,7 @@ def _input_contract(encoding: Encoding, options: ExportOptions) -> dict[str, Any
     if not isinstance(encoding, TableEncoding):
         return {"contract": [entry.as_json() for entry in entries]}
     # The graph takes features, so a column's place is that of its first.
-    placed = zip(entries, feature_slices(encoding), strict=True)
+    placed = zip(entries, encoding.column_slices().values(), strict=True)
     contract = [replace(entry, place=features.start).as_json() for entry, features in placed]
     return {"contract": contract, "missing": sorted(MISSING)}
 

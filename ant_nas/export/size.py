@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from ant_nas.data.preprocessing import Preprocessing
-from ant_nas.data.signals.encoding import SignalEncoding
 from ant_nas.export.c.constants import (
     Arrays,
     kernel_arrays,
@@ -15,14 +14,15 @@ from ant_nas.export.c.constants import (
     shared_arrays,
     tree_arrays,
 )
-from ant_nas.export.c.inputs import c_input
+from ant_nas.export.c.inputs import CInput, c_input
 from ant_nas.export.c.instructions import n_instructions
 from ant_nas.export.c.layers import FLOAT_BYTES, layers_of
+from ant_nas.export.c.program import CProgram, front_end_kernel
 from ant_nas.export.c.streams import Stream, after_frames
 from ant_nas.export.c.workspace import Workspace
 from ant_nas.model.lowered.fixed_point import gives_int8
 from ant_nas.model.lowered.operations import Waves
-from ant_nas.model.lowered.program import Kernel, Program
+from ant_nas.model.lowered.program import Kernel
 from ant_nas.model.modules.part import Part
 from ant_nas.model.quantisation import Precision
 from ant_nas.model.tree import Tree
@@ -67,19 +67,21 @@ class Size:
 
     @classmethod
     def of(cls, trees: Sequence[Tree], preprocessing: Preprocessing) -> Self:
-        program = Program.of(trees)
-        n_outputs = trees[0].likelihood.n_outputs
-        has_levels = any(exponent is not None for exponent in program.input_exponents)
-        own = sum(_total(kernel_arrays(kernel)) for kernel in program.kernels)
-        kernels = kernels_of(program, preprocessing)
-        own += _total(shared_arrays([layer for kernel in kernels for layer in layers_of(kernel)]))
-        stream = Stream.of_program(preprocessing.inputs, program)
+        return cls.of_program(CProgram.of(trees, preprocessing))
+
+    @classmethod
+    def of_program(cls, program: CProgram) -> Self:
+        whole = program.whole
+        n_outputs = program.n_outputs
+        has_levels = any(exponent is not None for exponent in whole.input_exponents)
+        own = sum(_total(kernel_arrays(kernel)) for kernel in whole.kernels)
+        own += _total(shared_arrays(program.layers))
         return cls(
-            constants=own + fixed_bytes(preprocessing, len(trees), has_levels=has_levels),
-            workspace=Workspace.of(kernels).n_bytes(n_outputs),
-            stack=max(_stack_bytes(kernels), input_stack_bytes(preprocessing)),
-            instructions=n_instructions(program, preprocessing, n_outputs),
-            stream=stream.n_bytes(n_outputs) if stream else 0,
+            constants=own + fixed_bytes(program.preprocessing, len(whole.roots), has_levels=has_levels),
+            workspace=program.workspace.n_bytes(n_outputs),
+            stack=max(_stack_bytes(program.kernels), _input_stack_bytes(program.input)),
+            instructions=n_instructions(whole, program.preprocessing, n_outputs),
+            stream=program.stream.n_bytes(n_outputs) if program.stream else 0,
         )
 
     @property
@@ -88,17 +90,43 @@ class Size:
         return self.workspace + self.stack + self.stream
 
 
-def kernels_of(program: Program, preprocessing: Preprocessing) -> list[Kernel]:
-    """Return all that a C file runs. Trees that take pixels as int8 look the front end's result up."""
-    has_front_end = None in program.input_exponents
-    stream = Stream.of_program(preprocessing.inputs, program)
-    program = stream.rest_of(program) if stream else program
-    return [*[front_end_kernel(preprocessing, stream)] * has_front_end, *program.kernels]
+class InputSize(NamedTuple):
+    """The RAM that a C file needs to take its input."""
+
+    workspace: int = 0
+    stack: int = 0
+    stream: int = 0
 
 
-def front_end_kernel(preprocessing: Preprocessing, stream: Stream | None) -> Kernel:
-    kernel = Kernel.of_front_end(preprocessing.inputs.front_end())
-    return stream.front_end(kernel) if stream else kernel
+class InputSizes:
+    """Measures the `InputSize` of trees that are yet to be trained, once for each answer that it can have."""
+
+    def __init__(self, preprocessing: Preprocessing, n_outputs: int, *, takes_int8: bool) -> None:
+        self._preprocessing = preprocessing
+        self._n_outputs = n_outputs
+        self._takes_int8 = takes_int8
+        taken = c_input(preprocessing.inputs)
+        self._windowing = taken.windowing
+        self._stack = _input_stack_bytes(taken)
+        self._sizes: dict[Hashable, InputSize] = {}
+
+    def before(self, first: Part) -> InputSize:
+        """A tree's `first` part matters only to a stream, which may keep its frames in place of samples."""
+        key = first.kind if self._windowing else None
+        if key not in self._sizes:
+            self._sizes[key] = self._measure(first)
+        return self._sizes[key]
+
+    def _measure(self, first: Part) -> InputSize:
+        stream = None
+        if self._windowing:
+            stream = Stream.of(self._windowing, [Kernel.as_planned(first, "float32", takes_int8=False)])
+        kernels = [] if self._takes_int8 else [front_end_kernel(self._preprocessing, stream)]
+        return InputSize(
+            workspace=Workspace.of(kernels).n_bytes(n_outputs=0),
+            stack=self._stack,
+            stream=stream.n_bytes(self._n_outputs) if stream else 0,
+        )
 
 
 def fixed_bytes(preprocessing: Preprocessing, n_trees: int = 1, *, has_levels: bool = False) -> int:
@@ -109,12 +137,6 @@ def fixed_bytes(preprocessing: Preprocessing, n_trees: int = 1, *, has_levels: b
         arrays["levels"] = pixel_levels(preprocessing, [0] * n_trees)
     thresholds = FLOAT_BYTES * max(0, len(names(preprocessing)["labels"]) - _N_THRESHOLDS_AS_LITERALS)
     return _total(arrays) + sum(map(_text_bytes, texts)) + thresholds + n_trees * _LITERAL_BYTES
-
-
-def input_stack_bytes(preprocessing: Preprocessing) -> int:
-    if isinstance(preprocessing.inputs, SignalEncoding):
-        return _STACK_BYTES + _SIGNAL_STACK_BYTES
-    return _STACK_BYTES + _TRIGONOMETRY_STACK_BYTES * bool(c_input(preprocessing.inputs).n_angles)
 
 
 def part_size(part: Part, precision: Precision, takes_int8: bool = False) -> PartSize:
@@ -129,6 +151,12 @@ def part_size(part: Part, precision: Precision, takes_int8: bool = False) -> Par
             gives_int8=precision == "int8" and gives_int8(kernel.operations, takes_int8),
         )
     return _part_sizes[key]
+
+
+def _input_stack_bytes(taken: CInput) -> int:
+    streaming = _SIGNAL_STACK_BYTES if taken.windowing else 0
+    trigonometry = _TRIGONOMETRY_STACK_BYTES if taken.n_angles else 0
+    return _STACK_BYTES + streaming + trigonometry
 
 
 def _stack_bytes(kernels: Iterable[Kernel]) -> int:

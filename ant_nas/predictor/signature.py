@@ -25,15 +25,14 @@ class Signature:
     input_cost: Cost = field(default_factory=Cost)
     preprocessing: Preprocessing | None = None
     """It is unknown while a backbone's resolution is chosen, which happens before the data is read."""
+    takes_bytes: bool = False
+    """Whether the inputs are pixels, which an int8 tree takes without floats."""
 
     @classmethod
     def of(cls, preprocessing: Preprocessing) -> Self:
         front_end = preprocessing.inputs.front_end()
-        return cls(front_end.out_shape, likelihood_for(preprocessing), front_end.cost, preprocessing)
-
-    @property
-    def takes_bytes(self) -> bool:
-        return self.preprocessing is not None and self.preprocessing.inputs.front_end().takes_bytes
+        likelihood = likelihood_for(preprocessing)
+        return cls(front_end.out_shape, likelihood, front_end.cost, preprocessing, front_end.takes_bytes)
 
     def new_tree(self, architecture: Architecture) -> Tree:
         """Build a freshly initialised tree, which draws from torch's generator."""

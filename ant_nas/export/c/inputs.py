@@ -14,7 +14,7 @@ from ant_nas.data.kinds import entry_for
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.signals.arrays import as_int16
 from ant_nas.data.signals.encoding import SignalEncoding
-from ant_nas.data.signals.windowing import FULL_SCALE
+from ant_nas.data.signals.windowing import FULL_SCALE, Windowing
 from ant_nas.data.tables.columns import CategoryColumn, Column, DateColumn, NumberColumn, TimeColumn
 from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.data.tables.numbers import BOOLEANS, MISSING, canonical
@@ -47,6 +47,8 @@ class CInput:
     """Encoding it takes so many sines and cosines."""
     byte_values: np.ndarray = field(default_factory=lambda: np.empty(0, np.float32))
     """If the inputs are bytes, each stands for one of these."""
+    windowing: Windowing | None = None
+    """If there is one, the C file also takes a live stream, and cuts it so."""
 
 
 def c_input(encoding: Encoding) -> CInput:
@@ -90,7 +92,8 @@ def _of_signals(encoding: SignalEncoding) -> CInput:
         return values.ravel(), np.moveaxis(values, -1, 0)
 
     length = windowing.window * windowing.n_channels
-    return CInput("signal.jinja", sample, length, entries, {"windowing": windowing}, example)
+    context = {"windowing": windowing}
+    return CInput("signal.jinja", sample, length, entries, context, example, windowing=windowing)
 
 
 def _of_table(encoding: TableEncoding) -> CInput:

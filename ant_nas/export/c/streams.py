@@ -7,8 +7,6 @@ from typing import Self
 import numpy as np
 import torch
 
-from ant_nas.data.encoding import Encoding
-from ant_nas.data.signals.encoding import SignalEncoding
 from ant_nas.data.signals.windowing import Windowing
 from ant_nas.export.c.layers import FLOAT_BYTES
 from ant_nas.export.c.workspace import aligned
@@ -31,17 +29,15 @@ class Stream:
     frames: LogMel | None
 
     @classmethod
-    def of(cls, encoding: Encoding, roots: Sequence[Kernel]) -> Self | None:
-        """`roots` are the kernels of the trees' first steps. Only signals have a stream."""
-        if not isinstance(encoding, SignalEncoding):
-            return None
+    def of(cls, windowing: Windowing, roots: Sequence[Kernel]) -> Self:
+        """`roots` are the kernels of the trees' first steps."""
         first, *others = map(_shared_frames, roots)
         are_alike = first is not None and all(_are_alike(first, other) for other in others)
-        return cls(encoding.windowing, first if are_alike else None)
+        return cls(windowing, first if are_alike else None)
 
     @classmethod
-    def of_program(cls, encoding: Encoding, program: Program) -> Self | None:
-        return cls.of(encoding, [each for each in program.kernels if set(each.steps) & set(program.roots)])
+    def of_program(cls, windowing: Windowing, program: Program) -> Self:
+        return cls.of(windowing, [each for each in program.kernels if set(each.steps) & set(program.roots)])
 
     @property
     def n_samples(self) -> int:

@@ -16,13 +16,12 @@ from ant_nas.common.errors import InputError
 from ant_nas.common.files import refuse_to_replace, write_file
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.export.c import constants
-from ant_nas.export.c.inputs import c_input, ways_in
-from ant_nas.export.c.layers import layers_of
+from ant_nas.export.c.inputs import ways_in
+from ant_nas.export.c.program import CProgram
 from ant_nas.export.c.self_test import SelfTest
-from ant_nas.export.c.streams import Stream
-from ant_nas.export.c.workspace import Workspace, place
+from ant_nas.export.c.workspace import place
 from ant_nas.export.contract import Entry
-from ant_nas.export.size import Size, front_end_kernel, kernels_of
+from ant_nas.export.size import Size
 from ant_nas.model import quantisation
 from ant_nas.model.lowered.fixed_point import FINEST
 from ant_nas.model.lowered.program import Program
@@ -68,40 +67,37 @@ class Sources:
         is_self_test_on: bool = False,
     ) -> Self:
         _check_name(path)
-        program = Program.of(trees)
+        c_program = CProgram.of(trees, preprocessing)
+        program = c_program.after_stream
+        stream = c_program.stream
         if program.kernels[-1].steps.stop > (limit := np.iinfo(constants.STEP).max):
             raise InputError(f"A C file holds at most {limit:,} routers, transformers and solvers.")
-        kernels = kernels_of(program, preprocessing)
-        stream = Stream.of_program(preprocessing.inputs, program)
-        program = stream.rest_of(program) if stream else program
-        layers = [layer for kernel in kernels for layer in layers_of(kernel)]
-        taken = c_input(preprocessing.inputs)
         prefix = re.sub(r"[\W_]+", "_", path.stem).rstrip("_")
         context = {
             "signature": _SIGNATURE,
             "header": path.with_suffix(".h").name,
             "constants": f"{prefix}_constants",
             "program": program,
-            "layers": layers,
+            "layers": c_program.layers,
             "arrays": (stream.arrays if stream else {})
             | _arrays(trees, program, preprocessing)
-            | constants.shared_arrays(layers),
+            | constants.shared_arrays(c_program.layers),
             "names": constants.names(preprocessing),
-            "workspace": Workspace.of(kernels),
-            "size": Size.of(trees, preprocessing),
+            "workspace": c_program.workspace,
+            "size": Size.of_program(c_program),
             "classifies": preprocessing.targets.task == "classification",
-            "n_outputs": trees[0].likelihood.n_outputs,
+            "n_outputs": c_program.n_outputs,
             "compressed": trees[0].likelihood if preprocessing.is_compressed else None,
-            "front_end": front_end_kernel(preprocessing, stream),
+            "front_end": c_program.front_end,
             "stream": stream,
-            "has_front_end": len(kernels) > len(program.kernels),
+            "has_front_end": c_program.has_front_end,
             "levels": _Levels.of(program),
-            "input": taken,
+            "input": c_program.input,
             "provenance": provenance,
             "ways": ways_in(preprocessing),
             "self_test": SelfTest.of(trees, preprocessing),
             "is_self_test_on": is_self_test_on,
-            **taken.context,
+            **c_program.input.context,
         }
         return cls(prefix, context)
 

@@ -15,7 +15,6 @@ from ant_nas.export.contract import input_entries
 from ant_nas.export.ends import Cycles, in_two_floats
 from ant_nas.export.onnx.builder import ML, OPSETS, Builder, Value
 from ant_nas.export.options import ExportOptions
-from ant_nas.predictor.explaining.cells import feature_slices
 
 _TYPES = {"float32": TensorProto.FLOAT, "string": TensorProto.STRING}
 
@@ -31,7 +30,7 @@ def take_columns(model: ModelProto, encoding: TableEncoding, options: ExportOpti
     ]
     names = _input_names([entry.name for entry in entries], set(_values_in(graph)))
     blocks = []
-    for column, name, own in zip(encoding.columns, names, feature_slices(encoding), strict=True):
+    for column, name, own in zip(encoding.columns, names, encoding.column_slices().values(), strict=True):
         cells = op("Unsqueeze", name, [1])
         if isinstance(column, CategoryColumn):
             blocks.append(_of_categories(op, column, cells))

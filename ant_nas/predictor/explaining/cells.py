@@ -13,16 +13,11 @@ _ALL_DIGITS = 15
 """So many digits of a float64 are free of rounding error."""
 
 
-def feature_slices(encoding: TableEncoding) -> list[slice]:
-    """Where each column's features lie among all."""
-    return list(encoding.column_slices().values())
-
-
 def plain_features(encoding: TableEncoding) -> dict[int, tuple[Column, int]]:
     """The column of each feature, and its position in it. The sines and cosines of cycles are left out."""
     return {
         features.start + n: (column, n)
-        for column, features in zip(encoding.columns, feature_slices(encoding), strict=True)
+        for column, features in zip(encoding.columns, encoding.column_slices().values(), strict=True)
         for n in range(1 if column.kind in ("date", "time") else len(column.features))
     }
 

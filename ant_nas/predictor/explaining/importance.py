@@ -11,7 +11,6 @@ from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.model.mixture import Inference
 from ant_nas.model.packing import packed
 from ant_nas.model.tree import Tree
-from ant_nas.predictor.explaining.cells import feature_slices
 from ant_nas.predictor.scoring.evaluation import score
 
 _MAX_ROWS = 10_000
@@ -41,7 +40,7 @@ def permutation_importance(
 
     before = score(trees, rows, inference)
     rises = []
-    for column, features in zip(encoding.columns, feature_slices(encoding), strict=True):
+    for column, features in zip(encoding.columns, encoding.column_slices().values(), strict=True):
         for shuffle in shuffles:
             rows.inputs[:, features] = donated[shuffle, features]
             after = score(trees, rows, inference)

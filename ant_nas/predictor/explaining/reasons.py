@@ -12,7 +12,7 @@ from ant_nas.data.tables.encoding import TableEncoding
 from ant_nas.model.modules.part import evaluating
 from ant_nas.model.nodes import Branch, Node, NodePath
 from ant_nas.model.readable import is_readable, question_of
-from ant_nas.predictor.explaining.cells import cell_text, feature_slices, plain_features
+from ant_nas.predictor.explaining.cells import cell_text, plain_features
 from ant_nas.predictor.explaining.trace import Trace
 
 _VALUES_PER_CHUNK = 2**22
@@ -30,7 +30,7 @@ def reasons_of(trace: Trace, encoding: TableEncoding, rows: Rows) -> dict[NodePa
     """
     if not trace.branches:
         return {}
-    slices = feature_slices(encoding)
+    slices = list(encoding.column_slices().values())
     if is_readable(trace.tree.root):
         return {path: _cells_asked(trace, path, encoding, rows) for path in trace.branches}
     tried = list(range(len(slices)))

@@ -52,27 +52,9 @@ def joined(
     on_gpu = means_cuda(options.device)
     url = parse_url(storage) if storage else None
     problem = options.problem(on_gpu=on_gpu, budget=budget)
-    if problem.study.settings.time is None and problem.study.settings.trials is None:
-        raise InputError("The study sets no limit, so it would never end. Give --time or --trials.")
-    if steering.pruner and problem.study.settings.second_objective:
-        raise InputError(
-            "Optuna cannot prune trials with two objectives. Leave out pruner or second_objective."
-        )
-    if (steering.sampler or steering.pruner) and problem.study.settings.frontier:
-        raise InputError(
-            "A sampler or a pruner would compare trials under different caps. Leave it out, or frontier."
-        )
-    if problem.study.settings.folds:
-        # Too many are refused before the search, not after it.
-        Folds.of(problem.data, problem.study.settings)
+    _check_search(problem, steering)
     name = problem.default_name if options.name is None else options.name
-    if not name.strip(". ") or len(name) > 200 or any(character in name for character in "/\\\0\n"):
-        raise InputError(f"--name {name!r} cannot name a run. Use a short name without slashes.")
-    folder = RunFolder(options.out_folder(name))
-    folder.refuse_other_files()
-    refuse_other_report(folder)
-    if problem.study.settings.teacher == OWN_TEACHER and not folder.is_claimed:
-        folder.refuse_other_teacher()
+    folder = _checked_folder(name, options, problem)
     read = partial(options.problem, on_gpu=on_gpu)
     begun_with = _stored_preprocessing(folder)
     if begun_with and not begun_with.encodes_as(standardised(problem.data.preprocessing)):
@@ -85,6 +67,7 @@ def joined(
         try:
             run, study = Run.join(name, folder.root, url, problem)
         except NotTheSameSearch as error:
+            # The run may have read the same data otherwise: at another size, or by an earlier release.
             if problem.study.settings.backbone and not begun_with:
                 problem = _at_size(error.image_size, problem, read)
             problem = as_read_before(problem, error.fingerprint, read)
@@ -111,6 +94,35 @@ def opened(folder: str, storage: str | None) -> Iterator[Run]:
         run = Run.open(Path(folder).expanduser(), storage_option(storage))
         with closing(run.database):
             yield run
+
+
+def _check_search(problem: Problem, steering: Steering) -> None:
+    settings = problem.study.settings
+    if settings.time is None and settings.trials is None:
+        raise InputError("The study sets no limit, so it would never end. Give --time or --trials.")
+    if steering.pruner and settings.second_objective:
+        raise InputError(
+            "Optuna cannot prune trials with two objectives. Leave out pruner or second_objective."
+        )
+    if (steering.sampler or steering.pruner) and settings.frontier:
+        raise InputError(
+            "A sampler or a pruner would compare trials under different caps. Leave it out, or frontier."
+        )
+    if settings.folds:
+        # Too many are refused before the search, not after it.
+        Folds.of(problem.data, settings)
+
+
+def _checked_folder(name: str, options: SearchOptions, problem: Problem) -> RunFolder:
+    """Return the run's folder, unless the run would replace something there that it did not write."""
+    if not name.strip(". ") or len(name) > 200 or any(character in name for character in "/\\\0\n"):
+        raise InputError(f"--name {name!r} cannot name a run. Use a short name without slashes.")
+    folder = RunFolder(options.out_folder(name))
+    folder.refuse_other_files()
+    refuse_other_report(folder)
+    if problem.study.settings.teacher == OWN_TEACHER and not folder.is_claimed:
+        folder.refuse_other_teacher()
+    return folder
 
 
 def _stored_preprocessing(folder: RunFolder) -> Preprocessing | None:

@@ -37,10 +37,13 @@ StudyName = str | os.PathLike[str] | None
 
 @dataclass(frozen=True)
 class Problem:
+    """A resolved study with its data. Workers get `data` alone, so that only the supervisor can test."""
+
     study: StudyConfig
     data: Dataset
     test: Rows | None
     default_name: str
+    """The run's name, unless the user gives one."""
     is_test_drawn: bool = True
     """Whether the test rows were held out of the data, and are no part or file of their own."""
     teacher: Teacher | None = None
@@ -96,17 +99,7 @@ def load_problem(
     Without `hold_out_test`, a user's own data gives up test rows only if the user has set `split.test`.
     Given the `budget` that has begun, images and networks are sized to the study's time on this machine.
     """
-    source = None
-    if name is None and isinstance(saved_at := overrides.get("grow_from"), str):
-        name = load_saved(saved_at)[1].inputs.study
-    if name is None and overrides.get("backbone"):
-        name = ImageEncoding.study
-    given = DataSettings.parse(overrides.get("data") or {}, "data")
-    if name is None and given.describes_signals:
-        name = SignalEncoding.study
-    if name is None:
-        source = _read(data, given, SplitSettings.parse(overrides.get("split") or {}, "split"), begun_with)
-        name = _kind_of(source).study
+    name, source = _choose_study(name, overrides, data, begun_with)
     study = load_study(os.fspath(name), overrides, on_gpu=on_gpu)
     if study.settings.data.task != "regression":  # until the data is read, take it for classes
         study = study.under(traits={"classes"})
@@ -147,6 +140,24 @@ def load_problem(
         default_name = Path(os.path.abspath(own_data)).stem  # noqa: PTH100
     is_test_given = test_data is not None or (source.train is not None and source.test is not None)
     return Problem(study, dataset, test, default_name, is_test_drawn=not is_test_given)
+
+
+def _choose_study(
+    name: StudyName, overrides: dict[str, Any], data: Any, begun_with: Preprocessing | None
+) -> tuple[str | os.PathLike[str], Source | None]:
+    """Name the study that the options or else the data imply. Return the data too, if it had to be read."""
+    source = None
+    if name is None and isinstance(saved_at := overrides.get("grow_from"), str):
+        name = load_saved(saved_at)[1].inputs.study
+    if name is None and overrides.get("backbone"):
+        name = ImageEncoding.study
+    given = DataSettings.parse(overrides.get("data") or {}, "data")
+    if name is None and given.describes_signals:
+        name = SignalEncoding.study
+    if name is None:
+        source = _read(data, given, SplitSettings.parse(overrides.get("split") or {}, "split"), begun_with)
+        name = _kind_of(source).study
+    return name, source
 
 
 def _kind_of(source: Source) -> type[Encoding]:

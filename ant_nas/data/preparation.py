@@ -9,7 +9,6 @@ import numpy as np
 from ant_nas.common.errors import InputError, count, listing
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.dependence import Dependence, with_dependence
-from ant_nas.data.encoding import Encoding
 from ant_nas.data.examples import Examples, Inputs, Source
 from ant_nas.data.flattery.audit import split_warnings
 from ant_nas.data.inheritance import inherit_preprocessing, settings_to_inherit
@@ -52,6 +51,8 @@ def prepare(
         source = Source(examples)
     if saved:
         settings = settings_to_inherit(saved, settings, has_own_targets=examples.targets is not None)
+
+    # `rows` begin as the positions of all that have a target and a weight.
     inputs, targets = _separate_targets(examples, settings)
     if settings.task == "classification":
         targets = from_one_hot(targets)
@@ -68,6 +69,7 @@ def prepare(
         raise InputError(f"{examples.origin} has {count(len(rows), noun)}; at least {MIN_ROWS} are needed.")
     classes = Classes.fit(targets) if task == "classification" and not saved else None
 
+    # Groups and times decide how the rows are split. A split that the user gave apart is not drawn.
     examples = replace(examples, inputs=inputs)
     dependence = Dependence.read(examples, rows, split)
     rows = dependence.apart(rows)
@@ -86,9 +88,7 @@ def prepare(
     if val_data is None:
         rows, val_rows = splitter.split(rows, split.validation or validation_share(len(rows)))
 
-    def as_rows(encoding: Encoding, encoded: np.ndarray, y: np.ndarray | None) -> Rows:
-        return dependence.applied(Rows.of(encoded, y, encoding.front_end()))
-
+    # From here on, `rows` are the training rows, to which the preprocessing is fitted.
     if preprocessing := begun_with or (
         saved and inherit_preprocessing(saved, targets, rows, draws_test=len(test_rows) > 0)
     ):
@@ -97,14 +97,16 @@ def prepare(
         encoding, encoded = KINDS[inputs.kind].fit(inputs, rows, settings, list(reserved))
         compression = None
         if settings.compress_skew and not classes and isinstance(inputs, Table):
-            compression = Quantities.compression_for(targets, as_rows(encoding, encoded, None).take(rows))
+            unlabelled = dependence.applied(Rows.of(encoded, None, encoding.front_end()))
+            compression = Quantities.compression_for(targets, unlabelled.take(rows))
         fitted_targets = (
             classes.with_minority_as_positive(targets, rows)
             if classes
             else Quantities.fit(targets, rows, compression)
         )
         preprocessing = Preprocessing(inputs=encoding, targets=fitted_targets)
-    everything = as_rows(preprocessing.inputs, encoded, preprocessing.targets.encode(targets))
+    y = preprocessing.targets.encode(targets)
+    everything = dependence.applied(Rows.of(encoded, y, preprocessing.inputs.front_end()))
     everything = replace(everything, exact_y=preprocessing.exact_targets(targets))
     if settings.class_weight and isinstance(preprocessing.targets, Classes):
         train = weighting.applied(everything, weights).take(rows)
@@ -115,21 +117,12 @@ def prepare(
     if keep_tables and isinstance(inputs, Table):
         everything = replace(everything, table=inputs)
 
-    def labelled(data: Any, part: str) -> Rows:
-        examples = preprocessing.read(data, part=part, settings=settings, split=split)
-        rows = with_dependence(preprocessing.labelled(examples), examples, split)
-        return (
-            replace(rows, table=examples.inputs)
-            if keep_tables and isinstance(examples.inputs, Table)
-            else rows
-        )
-
     held_out = everything
     test = everything.take(test_rows) if len(test_rows) else None
     if test_data is not None:
-        test = labelled(test_data, "test")
+        test = _read_apart(test_data, "test", preprocessing, settings, split, keep_tables)
     if val_data is not None:
-        held_out = labelled(val_data, "validation")
+        held_out = _read_apart(val_data, "validation", preprocessing, settings, split, keep_tables)
         val_rows = np.arange(len(held_out))
     val_splitter = splitter if val_data is None else held_out.splitter(split.seed)
     validation, selection = halves(held_out, val_rows, val_splitter, preprocessing.inputs.groups_to_halve)
@@ -139,6 +132,7 @@ def prepare(
         f"{len(val_rows):,} for validation and {len(test or ()):,} for the test."
         + ("" if settings.task or examples.class_labels else " The task was inferred; --task overrides it.")
     )
+
     unused = preprocessing.inputs.unused_columns()
     record = SplitRecord(
         method=splitter.method,
@@ -157,6 +151,22 @@ def prepare(
         log.warning(sentence)
     recorded = preprocessing.model_copy(update={"split": record})
     return Dataset(recorded, train, validation, selection, val_data is None), test
+
+
+def _read_apart(
+    data: Any,
+    part: str,
+    preprocessing: Preprocessing,
+    settings: DataSettings,
+    split: SplitSettings,
+    keep_tables: bool,
+) -> Rows:
+    """Read validation or test rows that the user gave apart from the training data."""
+    examples = preprocessing.read(data, part=part, settings=settings, split=split)
+    rows = with_dependence(preprocessing.labelled(examples), examples, split)
+    if keep_tables and isinstance(examples.inputs, Table):
+        return replace(rows, table=examples.inputs)
+    return rows
 
 
 def _reserved_columns(
@@ -194,7 +204,8 @@ def _describe(preprocessing: Preprocessing) -> str:
 
 def validation_share(n_rows: int) -> float:
     """A fifth of small data, falling to a tenth of large data."""
-    return min(max(min(0.2, _MIN_ROWS_TO_HALVE / n_rows), 0.1), _MAX_VALIDATION_ROWS / n_rows)
+    share = max(0.1, min(0.2, _MIN_ROWS_TO_HALVE / n_rows))
+    return min(share, _MAX_VALIDATION_ROWS / n_rows)
 
 
 def _separate_targets(examples: Examples, settings: DataSettings) -> tuple[Inputs, Table]:

@@ -9,6 +9,8 @@ from typing import Self
 
 @dataclass(frozen=True)
 class Budget:
+    """A start and a deadline. `share(1)` gives the same deadline, with `elapsed` counted from now."""
+
     started: float
     deadline: float = math.inf
     clock: Callable[[], float] = time.time

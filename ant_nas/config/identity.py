@@ -30,7 +30,6 @@ _MAY_CHANGE = {
 }
 """These do not change what a trial's value means. The data is compared by content, not by path."""
 
-
 FILE_KEYS = {"origin": ("grow_from",), "backbone": ("backbone", "backbone_weights")}
 """The files that these keys name are compared by a digest of their content, so they may move."""
 
@@ -62,7 +61,7 @@ class Identity(Schema):
         backbone = Backbone.of(study.settings)
         return cls(
             given=given_digest(study),
-            settings=_binding(study.settings.model_dump(mode="json")),
+            settings=_fixed_for_the_run(study.settings.model_dump(mode="json")),
             space_origin=study.space.origin,
             data=data.fingerprint(),
             test=test.fingerprint() if test else None,
@@ -84,7 +83,7 @@ class Identity(Schema):
             study = study.under(pace=pace)
         asked = {
             key: value
-            for key, value in _binding(study.settings.model_dump(mode="json")).items()
+            for key, value in _fixed_for_the_run(study.settings.model_dump(mode="json")).items()
             if key in self.settings or key in study.given_keys or key.startswith("modules.")
         }
         return _rebuilt(study, asked, study.space.origin)
@@ -97,8 +96,8 @@ class Identity(Schema):
     def differences(self, study: StudyConfig, now: "Identity") -> list[str]:
         """Say why this run cannot go on with a study that `as_begun` gave, and with the data of `now`."""
         begun = self.restored(study)
-        old = _binding(begun.settings.model_dump(mode="json"))
-        new = _binding(study.settings.model_dump(mode="json"))
+        old = _fixed_for_the_run(begun.settings.model_dump(mode="json"))
+        new = _fixed_for_the_run(study.settings.model_dump(mode="json"))
         keys = [key for key in new | old if old.get(key) != new.get(key)]
         if "recipe" in keys:
             return [f"recipe ({old['recipe']} before, {new['recipe']} now)"]
@@ -118,11 +117,11 @@ class Identity(Schema):
         return found
 
 
-def _rebuilt(study: StudyConfig, binding: Mapping[str, Any], origin: SpaceOrigin) -> StudyConfig:
+def _rebuilt(study: StudyConfig, fixed: Mapping[str, Any], origin: SpaceOrigin) -> StudyConfig:
     """`study` with nothing of its own but the settings that may change."""
     now = study.settings.model_dump()
     free = {key: value for key, value in (now | flatten(now)).items() if key in _MAY_CHANGE}
-    bound = _binding(binding)
+    bound = _fixed_for_the_run(fixed)
     settings = StudySettings.parse(merge(nest(free), nest(bound)), "the run's settings")
     space = Space.parse(origin.content, settings, origin.fixed, "the run's search space")
     return replace(study, settings=settings, space=space)
@@ -138,12 +137,13 @@ def given_digest(study: StudyConfig, unless: str | None = None) -> str:
     given = [
         layer
         if isinstance(layer, str)
-        else {key: value for key, value in _binding(layer).items() if key != unless}
+        else {key: value for key, value in _fixed_for_the_run(layer).items() if key != unless}
         for layer in study.written.given
     ]
     return hashlib.sha256(json.dumps(given, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
-def _binding(settings: Mapping[str, Any]) -> dict[str, Any]:
+def _fixed_for_the_run(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings that must not change when a run is resumed, by their dotted keys."""
     flat = flatten(settings)
     return {key: value for key, value in flat.items() if not {key, key.partition(".")[0]} & _MAY_CHANGE}

@@ -41,6 +41,8 @@ class Facts:
 
 @dataclass(frozen=True)
 class StudyConfig:
+    """A study as it was `written`, and the settings and the space that it resolves to under `facts`."""
+
     written: Study
     facts: Facts
     settings: StudySettings

@@ -40,6 +40,8 @@ RemoteEvaluator = Callable[[Snapshot, Sequence[Proposal]], list[Candidate]]
 
 @dataclass(frozen=True)
 class FittedTree:
+    """A tree that has been grown, refined and calibrated. It is scored when that is first asked for."""
+
     tree: Tree
     history: History
     selection: Rows
@@ -115,6 +117,8 @@ def fit_tree(
         soften(tree)
     refinement = growth.method.refine(schedule, budget, after_step, state)
     history = history.model_copy(update={"refinements": (*history.refinements, refinement)})
+
+    # What turns the tree's outputs into answers is fitted on rows that it was not trained on.
     metric = chosen_metric(settings.metric, data)
     if settings.experimental.intercept and settings.inference == "single":
         fit_intercept(tree, data.validation)
@@ -147,7 +151,10 @@ def _grow(
     callbacks: Sequence[Callback],
     remote: RemoteEvaluator | None,
 ) -> None:
-    """A step with rivals is not begun unless there is time for it, so that they get equal training."""
+    """Take steps of growth until no leaf is left, or no time.
+
+    A step with rivals is not begun unless there is time for it, so that they get equal training.
+    """
     step_seconds = 0.0
     while proposals := growth.propose():
         step = budget.share(_CANDIDATE_SHARE if proposals[0].step else root_share)

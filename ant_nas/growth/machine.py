@@ -59,9 +59,8 @@ class Growth:
                 state = plan.layout.signature.new_tree(plan.layout.leaf()), History()
         self.tree, self.history = state
         place(self.tree.eval(), data.train.device)
-        self.method = (Solving if settings.is_readable else Descent)(
-            self.tree, data, plan, seed, self.schedule
-        )
+        method = Solving if settings.is_readable else Descent
+        self.method = method(self.tree, data, plan, seed, self.schedule)
 
     def propose(self) -> list[Proposal]:
         """The candidates for the next leaf that has any besides `keep`. None are left when growth is over."""
@@ -143,19 +142,20 @@ class Growth:
     def _choose(self, candidates: Sequence[Candidate]) -> Candidate:
         """The lowest NLL among the changes that beat the tree as it stands, and pass against `keep`."""
         keep = next(candidate for candidate in candidates if candidate.proposal.action is KEEP)
-        standing = min(past.winner.nll for past in self.history.decisions if past.winner.nll is not None)
+        best_so_far = min(past.winner.nll for past in self.history.decisions if past.winner.nll is not None)
         # A teacher's many rows can vouch for a split that the few validation rows at a leaf cannot confirm.
         may_trail = {SPLIT} if SPLIT.significance(self._settings) < 0 else set()
         better = [
             candidate
             for candidate in candidates
-            if (candidate.nll < standing or candidate.proposal.action in may_trail)
+            if (candidate.nll < best_so_far or candidate.proposal.action in may_trail)
             and self._saves_enough(candidate, keep)
             and candidate.beats(keep, candidate.proposal.action.significance(self._settings))
         ]
         if better:
             return min(better, key=lambda candidate: candidate.nll)
-        return keep if keep.nll <= standing else replace(keep, subtree=None)
+        # If more training has made the leaf worse, `keep` wins without its weights.
+        return keep if keep.nll <= best_so_far else replace(keep, subtree=None)
 
     def _saves_enough(self, candidate: Candidate, keep: Candidate) -> bool:
         share = candidate.proposal.action.least_gain(self._settings)

@@ -31,7 +31,7 @@ class Plan:
     @classmethod
     def of(cls, settings: TreeSettings, data: Dataset) -> Self:
         is_taught = bool(data.synthetic)
-        settings = _faded(settings) if is_taught else settings
+        settings = _with_less_regularisation(settings) if is_taught else settings
         return cls(settings, choose_layout(settings, Signature.of(data.preprocessing)), is_taught)
 
     def summary(self, tree: Tree | None = None) -> dict[str, Any]:
@@ -88,7 +88,7 @@ def choose_layout(settings: TreeSettings, signature: Signature) -> Layout:
     return CascadeLayout(trunk, n_levels) if has_exits else Layout(trunk, n_levels)
 
 
-def _faded(settings: TreeSettings) -> TreeSettings:
+def _with_less_regularisation(settings: TreeSettings) -> TreeSettings:
     """Synthetic rows do the work of the regularisers, which fade as their share of a batch grows."""
     factor = (1 - settings.training.synthetic_share) ** 2
     faded = {key: factor * getattr(settings.training, key) for key in ("weight_decay", "label_smoothing")}

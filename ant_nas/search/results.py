@@ -113,7 +113,7 @@ def write_results(run: Run, problem: Problem, budget: Budget) -> dict[str, Any]:
     states = Counter(entry.state for entry in entries if entry.kind == "trial")
     metric = chosen_metric(study.settings.metric, data)
     baseline = baseline_scores(problem, metric)
-    best, cautions = _judge(run, winner, problem, metric, baseline) if winner else (None, [])
+    best, cautions = _best_and_warnings(run, winner, problem, metric, baseline) if winner else (None, [])
     split = data.preprocessing.split
     folds = _describe_folds(run, problem, metric)
     result = {
@@ -152,14 +152,14 @@ def _winner(run: Run, chosen: list[TrialResult], test: Rows | None) -> _Winner:
     return _Winner(chosen, members, Predictor(members, preprocessing), share, test, run.folder)
 
 
-def _judge(
+def _best_and_warnings(
     run: Run,
     winner: _Winner,
     problem: Problem,
     metric: Metric | None,
     baseline: dict[str, Any],
 ) -> tuple[dict[str, Any], list[str]]:
-    """The `best` and the `warnings` of `result.json`."""
+    """Score the winner, and return the `best` and the `warnings` of `result.json`."""
     deployed = problem.study.settings.inference
     model = winner.model
     best = _describe_best(run, winner, problem.data, metric)

@@ -40,12 +40,12 @@ def supervise(
         try:
             with reporting_progress(run, job, heartbeat, report):
                 executor(_with_time_kept(job, problem), problem.data, heartbeat)
-            _tidy_up(run, queue, heartbeat)
+            _release_unfinished(run, queue, heartbeat)
             refit_chosen(run, problem, job.budget)
         except BaseException:
-            run.database.patience = 1
+            run.database.patience = 1  # Stopping must not wait for a database that is down.
             with suppress(OSError, InputError, SearchError):  # the first error is the one to report
-                _tidy_up(run, queue, heartbeat)
+                _release_unfinished(run, queue, heartbeat)
                 write_results(run, replace(problem, test=None), job.budget)
             raise
     result = write_results(run, problem, job.budget)
@@ -63,7 +63,8 @@ def _with_time_kept(job: Job, problem: Problem) -> Job:
     return replace(job, budget=job.budget.less(folding + refitting), fold_seconds=folding)
 
 
-def _tidy_up(run: Run, queue: TrialQueue, heartbeat: Heartbeat) -> None:
+def _release_unfinished(run: Run, queue: TrialQueue, heartbeat: Heartbeat) -> None:
+    """Put back the trials of workers that have stopped, for the next invocation to go on with."""
     with run.database.lock():
         queue.recover(heartbeat.is_alive, crashed=False)
     heartbeat.sweep()

@@ -74,7 +74,7 @@ def train(
     budget = budget.share(1)
     first_progress = state.progress
     first_step = state.n_steps
-    validating = 0.0
+    validation_seconds = 0.0
     module.train()
     while state.progress < 1:
         with precision.forward_pass():
@@ -85,17 +85,18 @@ def train(
             optimizer.step(settings.learning_rate * schedule.rate(state.progress))
         state.n_steps += 1
 
-        n_validated = schedule.n_checks_due(state.progress)
+        n_due_before = schedule.n_checks_due(state.progress)
         elapsed = budget.elapsed
         time_used = elapsed / max(budget.seconds, 1e-9)
         by_clock = first_progress + (1 - first_progress) * time_used
         by_steps = first_progress + (state.n_steps - first_step) / schedule.n_steps
         state.progress = min(1.0, max(by_steps, by_clock))
-        is_due = schedule.n_checks_due(state.progress) > n_validated
+        is_due = schedule.n_checks_due(state.progress) > n_due_before
         may_skip = budget.is_limited and state.progress < 1 and not schedule.patience
-        if is_due and not (may_skip and validating > schedule.validation_share * elapsed):
+        is_skipped = may_skip and validation_seconds > schedule.validation_share * elapsed
+        if is_due and not is_skipped:
             state.record(module, validate())
-            validating += budget.elapsed - elapsed
+            validation_seconds += budget.elapsed - elapsed
         after_step(state)
         offer_turn()
         if is_due and schedule.patience and state.has_stalled(schedule.patience):

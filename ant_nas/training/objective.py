@@ -23,6 +23,7 @@ _WARM_UP = 0.1
 _HARDENING = 0.5
 """The share of a schedule over which the loss moves from the mixture's NLL to the leaves' own."""
 _PACK_BALANCING = 0.1
+"""A pack's `balancing` starts at this, and falls to 0 while the loss hardens."""
 _N_LIKELIEST = 8
 """A tree that is being hardened learns each row at this many leaves only."""
 _LOG_REACH_FLOOR = -30.0

@@ -13,8 +13,9 @@ _SIDE = 24
 _N_DIRECTIONS = 8
 _GRIDS = (1, 3)
 """One cell sees which way edges face wherever they lie, and several see where they lie."""
-_TELLING = 0.62
-_TELLING_IN_A_CLASS = 0.8
+_MAX_SHARE_TOLD = 0.62
+_MAX_SHARE_TOLD_IN_A_CLASS = 0.8
+"""Of symmetric images, half are told from their mirrors by chance. More than these shares rules flips out."""
 _MIN_CLASS_SIZE = 30
 
 
@@ -33,9 +34,9 @@ def is_mirror_symmetric(rows: Rows) -> bool:
         is_told = _is_told_from_mirror(_edges(x, grid) - _edges(x.flip(3), grid), rows.y)
         by_class = torch.bincount(rows.y, is_told) / class_sizes.clamp(min=1)
         standard_error = 0.5 / math.sqrt(len(x))
-        if is_told.mean() + standard_error > _TELLING:
+        if is_told.mean() + standard_error > _MAX_SHARE_TOLD:
             return False
-        if (by_class[class_sizes >= _MIN_CLASS_SIZE] > _TELLING_IN_A_CLASS).any():
+        if (by_class[class_sizes >= _MIN_CLASS_SIZE] > _MAX_SHARE_TOLD_IN_A_CLASS).any():
             return False
     return True
 

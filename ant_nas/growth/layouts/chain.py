@@ -49,7 +49,7 @@ class Layout:
         and growth would stop with the cap half used. A leaf many routers down has too few validation rows to
         show the gain of its own split.
         """
-        _, scale = self._size
+        _, scale = self._depth_and_scale
         return self.settings.experimental.long_steps and not self.settings.growth.fixed and scale < 1
 
     def leaf(self, *edge: Spec) -> Architecture:
@@ -57,7 +57,7 @@ class Layout:
 
     def chain(self) -> Architecture:
         """Return the tree without routers that growth is expected to reach."""
-        return self.leaf(*self._edge(*self._size))
+        return self.leaf(*self._edge(*self._depth_and_scale))
 
     def balanced(self, levels: int = 1) -> Architecture:
         """Return routers and solvers, whatever the caps."""
@@ -80,7 +80,7 @@ class Layout:
         if self.takes_long_steps:
             return self.chain()
         growth = self.settings.growth
-        n_transformers, scale = self._size
+        n_transformers, scale = self._depth_and_scale
         has_one_an_edge = growth.fixed and "deepen" in growth.actions
         n_first = min(n_transformers, 1 if has_one_an_edge else growth.root_transformers)
         if n_first > 1 and (edge := self._edge(n_first, scale)):
@@ -101,7 +101,7 @@ class Layout:
 
     def deepening(self, site: Site) -> Architecture | None:
         """Return the next transformer and a solver, as wide as planned or as still fits."""
-        _, scale = self._size
+        _, scale = self._depth_and_scale
         planned = self._transformer(site.n_transformers, scale)
         if planned is None:
             return None
@@ -134,7 +134,7 @@ class Layout:
         return max(growth.root_transformers, _PLANNED_TRANSFORMERS if "deepen" in growth.actions else 1)
 
     @cached_property
-    def _size(self) -> tuple[int, float]:
+    def _depth_and_scale(self) -> tuple[int, float]:
         """Find the most transformers that fit the caps, and the factor on all widths under which they do."""
         if not self.limits or self.trunk.transformer(0, 1) is None:
             return self._n_wanted, 1.0

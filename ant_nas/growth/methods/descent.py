@@ -44,7 +44,7 @@ class Descent(Method):
     def evaluate(self, proposal: Proposal, after_step: AfterStep, budget: Budget) -> Candidate:
         """Running out of memory or diverging fails the candidate, not the tree."""
         try:
-            self._views = self._views or self._look_at(proposal, after_step)
+            self._views = self._views or self._views_for(proposal, after_step)
             with seeded(derive(self.seed, proposal.step, proposal.name), self.data.train.device):
                 return self._train(proposal, self._views, after_step, budget)
         except Exception as error:
@@ -78,7 +78,8 @@ class Descent(Method):
         is_probed = self.plan.layout.trunk.is_pretrained and not proposal.weights and can_probe(subtree)
         if is_probed:
             probe(subtree, self.data.train, partial(self.tree.features, proposal.path), budget)
-        terms_of: dict[float, Tensor] = {}
+        # Training ends at its best validation, whose rows' terms the choice among candidates needs.
+        log_probs_by_nll: dict[float, Tensor] = {}
         with trainable(subtree, settings) as module:
 
             def validate() -> float:
@@ -86,7 +87,7 @@ class Descent(Method):
                     self._fit_threshold(module, proposal, views.validation)
                 log_probs = views.validation.log_probs(module)
                 nll = views.validation.nll(log_probs)
-                terms_of[nll] = log_probs
+                log_probs_by_nll[nll] = log_probs
                 return nll
 
             is_trained = proposal.step == 0 or proposal.action is not KEEP or settings.experimental.train_keep
@@ -108,7 +109,7 @@ class Descent(Method):
                 after_step(state)
         nll = state.best_nll
         splitter = views.validation.rows.splitter()
-        return Candidate(proposal, subtree.eval(), nll, terms_of[nll], state.curve, splitter=splitter)
+        return Candidate(proposal, subtree.eval(), nll, log_probs_by_nll[nll], state.curve, splitter=splitter)
 
     def _fit_threshold(self, subtree: Node, proposal: Proposal, view: LeafView) -> None:
         """If the inputs that reach each leaf keep within the cap on the mean, then all inputs do."""
@@ -117,7 +118,7 @@ class Descent(Method):
         sweep = ExitSweep.of_subtree(subtree, self.tree.likelihood, view.scored_batches(), spent)
         set_threshold(subtree, sweep.best(self.plan.settings.max_mean_macs or math.inf))
 
-    def _look_at(self, proposal: Proposal, after_step: AfterStep) -> _Views:
+    def _views_for(self, proposal: Proposal, after_step: AfterStep) -> _Views:
         """A view for training holds no more rows than a candidate draws."""
         settings = self.plan.settings
         room = settings.growth.cache_mb * 2**20 if proposal.step else 0

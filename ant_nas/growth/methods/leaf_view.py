@@ -75,8 +75,8 @@ class LeafView:
                     caching = False
                     features = []
                     self.n_bytes = 0
-            self.n_all = self.n_all + len(chunk)
-            n_reached = n_reached + len(reached[-1])
+            self.n_all += len(chunk)
+            n_reached += len(reached[-1])
             after_chunk()
             if n_reached >= enough:
                 break

@@ -15,7 +15,7 @@ from ant_nas.search.run.records import TreeKey, TrialResult
 
 _MIN_FINAL_GAIN = 1.5
 """A final refinement is worth starting if it can be this many times as long as the trial's."""
-_INCUMBENTS_EDGE = 0.05
+_FIRST_TRIALS_EDGE = 0.05
 """A brief training flatters small trees and weak regularisation. So the first configuration, which is known
 to do well at length, gives way only to a tree whose NLL is better by this share, and by more than noise."""
 _MAX_TIMED_FRONT = 3
@@ -52,6 +52,8 @@ Move = QueuedTrial | NewTrial | NewFinal | Wait | None
 
 @dataclass(frozen=True)
 class Planner:
+    """Chooses from the queue's entries and the time alone. A "final" is a tree's long, last refinement."""
+
     settings: StudySettings
     allowance: Allowance
     started: float
@@ -87,23 +89,23 @@ class Planner:
         pending = (
             [] if n_trials < self.n_due_trials else self._pending_finals(entries, seconds_left, n_workers)
         )
-        return seconds_left > self._needed_for_a_trial(results_of(entries), pending, n_workers)
+        return seconds_left > self._seconds_for_a_trial(results_of(entries), pending, n_workers)
 
     def placement(self, entries: Sequence[QueuedTrial]) -> Placement:
         """Start from nothing, so that a trial's value says what its parameters are worth."""
         return Placement()
 
-    def _needed_for_a_trial(
+    def _seconds_for_a_trial(
         self, results: Sequence[TrialResult], pending: list[tuple[TreeKey, TrialResult]], n_workers: int
     ) -> float:
         """A typical trial's time, on top of what is set aside for the pending finals."""
         if self.settings.time is None:
             return 0
-        durations = [result.seconds for result in self._screened(results)]
+        durations = [result.seconds for result in self._comparable(results)]
         typical = statistics.median(durations) if durations else (self.allowance.seconds or 0) / 2
-        return (typical / 2 if pending else typical) + self._set_aside(pending, n_workers)
+        return (typical / 2 if pending else typical) + self._seconds_for_finals(pending, n_workers)
 
-    def _set_aside(self, pending: list[tuple[TreeKey, TrialResult]], n_workers: int) -> float:
+    def _seconds_for_finals(self, pending: list[tuple[TreeKey, TrialResult]], n_workers: int) -> float:
         n_turns = math.ceil(len(pending) / n_workers)
         wanted = n_turns * max((source.final_seconds for _, source in pending), default=0)
         return min(wanted, self._final_share * (self.settings.time or math.inf))
@@ -119,22 +121,25 @@ class Planner:
 
     def _contenders(self, entries: Sequence[QueuedTrial]) -> list[TrialResult]:
         """Rank the trees that may get a final refinement, the most deserving first."""
-        screened = self._screened(results_of(entries))
+        comparable = self._comparable(results_of(entries))
         if not self._favours_first:
-            return screened
-        incumbent = min((result.tree for result in screened), default=None)
+            return comparable
+        first = min((result.tree for result in comparable), default=None)
 
         def handicapped(result: TrialResult) -> float:
+            """A rival must beat the first trial by the edge, and by the noise between the two."""
             value = result.values[0]
-            if result.tree == incumbent:
+            if result.tree == first:
                 return value
-            edge = _INCUMBENTS_EDGE * abs(value) if value == result.nll else 0  # A metric has no such share.
+            edge = (
+                _FIRST_TRIALS_EDGE * abs(value) if value == result.nll else 0
+            )  # A metric has no such share.
             return value + max(edge, result.record.noise or 0)
 
-        retired = self._retired(entries)
-        return sorted((result for result in screened if result.tree not in retired), key=handicapped)
+        refined = self._refined_earlier(entries)
+        return sorted((result for result in comparable if result.tree not in refined), key=handicapped)
 
-    def _retired(self, entries: Sequence[QueuedTrial]) -> set[TreeKey]:
+    def _refined_earlier(self, entries: Sequence[QueuedTrial]) -> set[TreeKey]:
         """No brief trial could rival a tree that an earlier invocation refined, so the next gets its turn."""
         earlier = [entry for entry in entries if (entry.record.finished or math.inf) < self.started]
         if sum(entry.kind == "trial" for entry in earlier) >= (self.settings.trials or math.inf):
@@ -148,7 +153,7 @@ class Planner:
         n_free_workers = n_workers - (ensemble.size - n_trees)
         return max(n_trees, n_free_workers) if self.settings.time else n_trees
 
-    def _screened(self, results: Sequence[TrialResult]) -> list[TrialResult]:
+    def _comparable(self, results: Sequence[TrialResult]) -> list[TrialResult]:
         """The completed trials of this allowance, the best first."""
         return best_of_each_tree(
             result for result in results if result.kind == "trial" and result.record.budget == self.allowance
@@ -170,7 +175,7 @@ class Planner:
             deserving += [
                 (TreeKey(ranked[0].tree.trial, repeat), ranked[0]) for repeat in range(1, ensemble.size)
             ]
-        served = {entry.tree for entry in entries if entry.kind == "final" and self._is_enough(entry)}
+        served = {entry.tree for entry in entries if entry.kind == "final" and self._is_done(entry)}
         return [(tree, source) for tree, source in deserving if tree not in served]
 
     def _finalists(self, ranked: Sequence[TrialResult], n_workers: int) -> list[TrialResult]:
@@ -185,6 +190,6 @@ class Planner:
     def _is_worth_refining(self, result: TrialResult, seconds_left: float) -> bool:
         return min(seconds_left, result.final_seconds) > _MIN_FINAL_GAIN * result.refinement_seconds
 
-    def _is_enough(self, final: QueuedTrial) -> bool:
+    def _is_done(self, final: QueuedTrial) -> bool:
         """A final that the clock cut short is continued by the next invocation."""
         return not final.record.cut_short or (final.record.finished or math.inf) >= self.started

@@ -24,19 +24,22 @@ _PRUNER = optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=50)
 class Tuner:
     def __init__(self, trials: Sequence[QueuedTrial], allowance: Allowance, n_objectives: int) -> None:
         self._all = [entry.trial for entry in trials]
-        self._equal = [entry for entry in trials if entry.record.budget == allowance]
+        self._comparable = [entry for entry in trials if entry.record.budget == allowance]
         self._directions = [StudyDirection.MINIMIZE] * n_objectives
         self._peers = self._study()
 
     def propose(self, space: Space, seed: int) -> dict[str, Any]:
-        """Each allowance begins with the best parameters of the earlier ones, and then has the portfolio."""
+        """Return a new trial's parameters: first the space's portfolio of known ones, and then TPE's.
+
+        A new allowance begins with the best parameters of the earlier ones, in place of the study's own.
+        """
         complete = [trial for trial in self._all if trial.state == TrialState.COMPLETE]
-        if complete and not self._equal:
+        if complete and not self._comparable:
             return min(complete, key=lambda trial: trial.values).params
         start, *variants = space.portfolio()
-        if not self._equal:
+        if not self._comparable:
             return start
-        tried = [entry.trial.params for entry in self._equal]
+        tried = [entry.trial.params for entry in self._comparable]
         if untried := [params for params in variants if params not in tried]:
             return untried[0]
         self._peers.sampler = optuna.samplers.TPESampler(n_startup_trials=_N_RANDOM_TRIALS, seed=seed)
@@ -50,7 +53,7 @@ class Tuner:
     def _study(self) -> optuna.Study:
         peers = [
             entry.trial
-            for entry in self._equal
+            for entry in self._comparable
             if entry.state != TrialState.WAITING and not entry.record.cut_short
         ]
         return optuna.create_study(

@@ -42,7 +42,7 @@ class QueuedTrial:
 
     @property
     def label(self) -> str:
-        """Rounds are numbered with the final refinements, whose study they share."""
+        """This names its files. A "round", which only earlier releases made, is numbered with the finals."""
         return f"{'trial' if self.kind == 'trial' else 'final'}-{self.trial.number}"
 
     @property
@@ -86,6 +86,8 @@ FinishListener = Callable[[QueuedTrial, TrialState, Sequence[float] | None], Non
 
 
 class TrialQueue:
+    """A run's trials and final refinements. `before_finish` hears of each just before it ends."""
+
     def __init__(self, run: Run, before_finish: FinishListener = lambda *_: None) -> None:
         self._before_finish = before_finish
         self._run = run

@@ -70,7 +70,7 @@ class Run:
         objectives = [first, f"{MEASURES[second].noun} a path"] if second else [first]
         try:
             with database.lock():
-                study = _claim(name, folder, database, objectives, problem)
+                study = _create_or_resume(name, folder, database, objectives, problem)
                 finals = StoredStudy.create(database, f"{name}/final", objectives)
                 n_trials = len(StoredStudy(database, name).trials())
                 folder.refuse_files_of_later_trees({"trial": n_trials, "final": len(finals.trials())})
@@ -112,7 +112,7 @@ def _objective_name(metric: Metric | None) -> str:
     return f"{'minus ' if metric.greater_is_better else ''}validation {metric.noun}"
 
 
-def _claim(
+def _create_or_resume(
     name: str, folder: RunFolder, database: Database, objectives: list[str], problem: Problem
 ) -> StudyConfig:
     """Check that the folder and the study belong to each other, or make them so if both are new."""

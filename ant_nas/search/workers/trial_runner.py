@@ -75,8 +75,10 @@ class TrialRunner(Callback):
         self._plan = context.job.study.plan(context.data, origin.params, cap)
         self._settings = self._plan.settings
         self._allowance = entry.record.budget
+        # With less time left than its allowance, this trial may get fewer steps than its peers.
         self._is_hurried = budget.left < (self._allowance.seconds or math.inf)
-        self._budget = self._refining = budget.share(1).limited_to(self._allowance.seconds)
+        self._budget = budget.share(1).limited_to(self._allowance.seconds)
+        self._since_growth = self._budget
         self._has_one_objective = context.job.study.settings.second_objective is None
         is_prunable = self._has_one_objective and entry.kind == "trial"
         self._tuner = Tuner(trials, self._allowance, n_objectives=1) if is_prunable else None
@@ -118,7 +120,7 @@ class TrialRunner(Callback):
 
     def on_decision(self, snapshot: Snapshot) -> None:
         self._save(snapshot)
-        self._refining = self._budget.share(1)
+        self._since_growth = self._budget.share(1)
 
     def on_refinement_step(self, step: RefinementStep) -> None:
         self._set_activity(f"refining: {step.state.progress:.0%}, validation NLL {step.state.best_nll:.4f}")
@@ -134,6 +136,7 @@ class TrialRunner(Callback):
             return
         self._curve[percent] = nll
         self._run.database.storage.set_trial_intermediate_value(self._entry.id, percent, nll)
+        # A curve that the clock has compressed would lose to its peers unfairly.
         is_behind = self._is_hurried and state.n_steps < _ON_SCHEDULE * state.progress * step.schedule.n_steps
         if percent < 100 and not is_behind and self._should_prune():
             raise _Pruned(step.snapshot)
@@ -267,7 +270,8 @@ class TrialRunner(Callback):
                 )
 
     def _timing(self, n_steps: int) -> Timing:
+        """Measure what the planner needs to foresee the time of this tree's final refinement."""
         n_rows = self._context.data.n_training_rows
         final = Schedule.for_refinement(self._settings, n_rows, self._allowance.effort, final=True)
-        step_seconds = self._refining.elapsed / max(1, n_steps - self._first_step)
+        step_seconds = self._since_growth.elapsed / max(1, n_steps - self._first_step)
         return Timing(step_seconds=step_seconds, final_steps=final.n_steps)

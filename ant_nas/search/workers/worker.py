@@ -29,6 +29,9 @@ from ant_nas.training.failures import check_device, describe_failure
 
 log = logging.getLogger(__name__)
 
+_IDLE_SECONDS = 0.25
+"""A worker with nothing to do looks at the queue this often."""
+
 
 class WorkerStopped(BaseException):
     """The process that started the search has stopped it, or has died."""
@@ -42,6 +45,7 @@ def work(
     on_ready: Callable[[], None] = lambda: None,
     poll: Poll = lambda: None,
 ) -> None:
+    """Claim and run trials until the search is over, and then folds."""
     experimental = job.study.settings.experimental
     with (
         quiet_optuna(),
@@ -63,17 +67,19 @@ def work(
                 if claim is None:
                     break
                 if isinstance(claim, Wait):
-                    time.sleep(0.25)
+                    time.sleep(_IDLE_SECONDS)
                 else:
                     worker.run_trial(*claim)
                     worker.await_callbacks(claim[0], poll)
             if job.study.settings.folds:
-                budget = scheduler.budget.less(-job.fold_seconds)
+                budget = scheduler.budget.less(-job.fold_seconds)  # The trials' time ends before theirs.
                 worker.await_winner(budget)
                 FoldRunner(job, run, data, torch.device(device), worker.set_activity).run(heartbeat, budget)
 
 
 class Worker:
+    """Runs claimed trials, so that whatever happens each ends as finished, released or another's."""
+
     def __init__(
         self,
         job: Job,
@@ -129,9 +135,10 @@ class Worker:
                 if all(entry.state != TrialState.RUNNING for entry in self._queue.entries()):
                     return
             self.set_activity("waiting")
-            time.sleep(0.25)
+            time.sleep(_IDLE_SECONDS)
 
     def set_activity(self, activity: str) -> None:
+        """Show what this worker is doing, and raise `WorkerStopped` if it must stop."""
         self._heartbeat.activity = activity
         if time.time() - self._looked_at > 0.5:
             self._looked_at = time.time()

@@ -11,7 +11,8 @@ from ant_nas.predictor.scoring.evaluation import leaf_shares
 
 _MAX_ROWS_COUNTED = 10_000
 _ROWS_A_LEAF = 200
-_LEAVES_AT_THE_FULL_BAR = 64
+_MAX_LEAVES_UNSCALED = 64
+"""With more leaves, the share that each must get falls in proportion."""
 
 
 def prune(tree: Tree, rows: Rows, inference: Inference, below: float) -> list[NodePath]:
@@ -35,10 +36,10 @@ def prune(tree: Tree, rows: Rows, inference: Inference, below: float) -> list[No
 def prune_deep(tree: Tree, rows: Rows, below: float) -> list[NodePath]:
     """For a tree with too many leaves to count the rows again after each cut, or to demand `below` of each.
 
-    The bar falls with the number of leaves. A subtree that is under it goes whole.
+    The least share falls with the number of leaves. A subtree that is under it goes whole.
     """
     leaves = list(tree.leaves())
-    bar = below * min(1, _LEAVES_AT_THE_FULL_BAR / len(leaves))
+    least_share = below * min(1, _MAX_LEAVES_UNSCALED / len(leaves))
     shares = defaultdict[NodePath, float](float)
     counted = rows.thinned(_ROWS_A_LEAF * len(leaves))
     for leaf, share in zip(leaves, leaf_shares(tree, counted, weighted=True), strict=True):
@@ -47,7 +48,7 @@ def prune_deep(tree: Tree, rows: Rows, below: float) -> list[NodePath]:
     cuts = []
     for parent in sorted(shares.keys() - leaves, key=lambda path: (-len(path), path)):
         emptier = min(parent + "L", parent + "R", key=shares.__getitem__)
-        if shares[emptier] < bar:  # cuts below it have not changed this node's path
+        if shares[emptier] < least_share:  # cuts below it have not changed this node's path
             tree.cut(emptier)
             cuts.append(emptier)
     return cuts

@@ -52,6 +52,8 @@ class SearchResult:
         0
     """
 
+    __module__ = "ant_nas"  # so that pickles name no private module
+
     out: Path
     """The run's folder."""
     summary: dict[str, Any]
@@ -213,6 +215,7 @@ def search_with(
     steering: Steering = NO_STEERING,
     callbacks: Sequence[StudyCallback] = (),
 ) -> SearchResult:
+    """Join the run, supervise the workers that `backend` runs, and write the report."""
     with joined(options, budget, n_workers, steering) as (problem, run, job):
         runner = CallbackRunner(run, SteeredStudy(run, steering, job.supervisor), callbacks)
 

@@ -40,6 +40,8 @@ class Explanation:
         >>> errors = explanation.inputs.query("verdict != 'correct'")
     """
 
+    __module__ = "ant_nas"  # so that pickles name no private module
+
     inputs: pd.DataFrame
     """A row for each input: its `leaf`, the prediction, `n_params` and `macs`. With targets, also the truth,
     a `verdict`, and the node to `blame`."""

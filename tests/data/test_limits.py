@@ -124,7 +124,7 @@ def test_too_large_for_the_memory(tmp_path, little_memory, no_parsing, name):
 @pytest.mark.parametrize(("name", "n_rows"), [("long-cells.csv.gz", 3_000), ("one-text.parquet", 5_000)])
 def test_a_file_that_is_read_in_pieces_need_not_fit(tmp_path, little_memory, monkeypatch, name, n_rows):
     for module in ("delimited", "table_files"):
-        monkeypatch.setattr(f"ant_nas.data.readers.{module}.BYTES_A_PIECE", 500_000)
+        monkeypatch.setattr(f"ant_nas.data.readers.tables.{module}.BYTES_A_PIECE", 500_000)
     LARGE[name](tmp_path / name)
     sizes = [len(source.train) for source in read_pieces(tmp_path / name, OPTIONS)]
     assert sum(sizes) == n_rows

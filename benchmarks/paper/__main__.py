@@ -1,7 +1,7 @@
 """The experiments of Tanno et al. (2019), each with the published figures beside ours.
 
 Experiments share the trees that they leave in --out, so a tree is grown once, and a stopped run goes on from
-its last check. Without --full, all but ANT-MNIST-C and ANT-SARCOS are reduced to fit 2 cores, as lab.py
+its last check. Without --full, all but ANT-SARCOS are reduced to fit 2 cores, as lab.py
 lays down. Data that is not given is downloaded.
 """
 

@@ -29,7 +29,7 @@ from benchmarks.harness import run_all
 
 DATA_SETS = ("mnist", "cifar10", "sarcos")
 MODES = ("single", "multi")
-ALWAYS_FULL = ("ant-mnist-c", "ant-sarcos")
+ALWAYS_FULL = "ant-sarcos"
 
 REDUCED = (
     "training.batch_size=64",
@@ -37,6 +37,8 @@ REDUCED = (
     *("refinement.epochs=12", "experimental.decay_epochs=9"),
 )
 """A reduced tree has these settings, modules of a quarter of the width, and the bounds below."""
+NARROWEST = 5
+"""The width of ANT-MNIST-C, a quarter of which would be one channel."""
 REDUCED_ROWS = 5_000
 REDUCED_VALIDATION_ROWS = 1_000
 
@@ -103,7 +105,7 @@ class Lab:
         return dict(zip(self.models, self.get([Order(name, settings) for name in self.models]), strict=True))
 
     def _is_reduced(self, order: Order) -> bool:
-        return not self.is_full and order.study not in ALWAYS_FULL
+        return not self.is_full and order.study != ALWAYS_FULL
 
     def _settings(self, order: Order) -> tuple[str, ...]:
         if not self._is_reduced(order):
@@ -112,7 +114,7 @@ class Lab:
         narrower = []
         for key, role in MODULE_ROLES.items():
             if (spec := getattr(modules, key)) and (width := spec.completed(role).options.get("width")):
-                narrower.append(f"modules.{key}.width={width // 4}")
+                narrower.append(f"modules.{key}.width={max(width // 4, NARROWEST)}")
         return *REDUCED, *narrower, *order.settings, *self.settings
 
     def _folder(self, order: Order) -> Path:

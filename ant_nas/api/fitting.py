@@ -10,6 +10,7 @@ from ant_nas.api.model import Model
 from ant_nas.common.budget import Budget
 from ant_nas.config.problem import Problem
 from ant_nas.data.dataset import Dataset
+from ant_nas.data.rows import Rows
 from ant_nas.growth.callbacks import Callback
 from ant_nas.growth.fitting import FittedTree, fit_tree
 from ant_nas.growth.plan import Plan
@@ -69,7 +70,8 @@ def fit_model(
                 fit_tree(plan, data, seed, effort=effort, budget=own, final=is_long, callbacks=callbacks)
             )
 
-    return Model(_refitted(trees, seeds, problem, plan.settings, budget, device), data.preprocessing), trees
+    members = _refitted(trees, seeds, problem, plan.settings, budget, known=data.train)
+    return Model(members, data.preprocessing), trees
 
 
 def _refitted(
@@ -78,12 +80,11 @@ def _refitted(
     problem: Problem,
     settings: TreeSettings,
     budget: Budget,
-    device: torch.device,
+    known: Rows,
 ) -> list[Member]:
     if not problem.has_refit(settings):
         return [each.member for each in trees]
-    data = problem.data_for_refit(settings, budget).to(device)
-    known = data.train.take(torch.arange(len(problem.data.train)))
+    data = problem.data_for_refit(settings, budget).to(known.device)
     refitter = Refitter(data, known, is_full=problem.study.settings.refit)
 
     def refitted(fitted: FittedTree, seed: int, own: Budget) -> Member:

@@ -76,3 +76,14 @@ def test_ctrl_c_in_the_refit_leaves_the_results_and_the_next_invocation_refits(h
     assert json.loads((here / "run/result.json").read_text())["best"]["refitted"] is False
     assert (here / "run/trials.csv").exists()
     assert ant_nas.run_search(**OPTIONS).summary["best"]["refitted"]
+
+
+def test_a_refit_remembers_the_groups_when_the_test_rows_have_a_file_of_their_own(monkeypatch):
+    frame = waves(200).assign(person=np.arange(200) // 10)
+    frame[:160].to_csv("train.csv", index=False)
+    frame[160:].to_csv("test.csv", index=False)
+    known = []
+    monkeypatch.setattr(refit, "keep_uncertainty", lambda tree, scored, rows, inference: known.append(rows))
+    settings = OPTIONS["set"] | {"data.test_path": "test.csv"}
+    ant_nas.grow(data="train.csv", target="y", group="person", teacher=Oracle(), refit=True, set=settings)
+    assert [rows.splitter().are_independent for rows in known] == [False]

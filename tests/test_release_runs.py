@@ -1,8 +1,6 @@
 """Runs that an earlier release finished or was killed in, and a C program that was written against it."""
 
-import json
 import logging
-import os
 import shutil
 from pathlib import Path
 
@@ -12,9 +10,10 @@ from sklearn.metrics import make_scorer
 
 import ant_nas
 from ant_nas.cli import main
+from ant_nas.teaching import built_in
 from tests.support.compilers import call
-from tests.support.data import FIXTURES
 from tests.support.processes import studies_of
+from tests.support.stored import copy_fixtures, result_of, resumed, words_of
 
 CROPS = ["beans", "rye", "wheat"]
 NEW_TEACHER = "Training a teacher"
@@ -22,9 +21,7 @@ NEW_TEACHER = "Training a teacher"
 
 @pytest.fixture(autouse=True)
 def _stored(here, caplog):
-    shutil.copytree(FIXTURES / "format-2", here, dirs_exist_ok=True)
-    for beat in here.glob("*/.live/*.beat"):
-        os.utime(beat, (0, 0))  # another host's worker counts as alive while its heartbeat is new
+    copy_fixtures("format-2", here)
     caplog.set_level(logging.INFO, "ant_nas")
 
 
@@ -32,42 +29,9 @@ def hits(estimator, x, y):
     return float((estimator.predict(x) == y).mean())
 
 
-def files_in(folder):
-    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
-
-
-def result_of(out):
-    return json.loads(Path(out, "result.json").read_text())
-
-
-def finished_trials(out):
-    """By study and number. A later release may add attributes to them."""
-    return {
-        (name, trial.number): (trial.state, trial.params, trial.values, trial.datetime_complete)
-        for name, trials in studies_of(out).items()
-        for trial in trials
-        if trial.state.is_finished()
-    }
-
-
 def assert_reports(out):
     assert main(["report", out]) == 0
     assert "<svg" in Path(out, "report.html").read_text("utf-8")
-
-
-def resumed(out, **options):
-    """Resume a run, and check that it keeps its finished trials, its models and its teacher."""
-    trials, files = finished_trials(out), files_in(f"{out}/models") | files_in(f"{out}/teacher")
-    Path(out, "report.html").unlink(missing_ok=True)
-    result = ant_nas.run_search(out=out, **options)
-    assert trials.items() <= finished_trials(out).items()
-    assert [path for path, content in files.items() if path.read_bytes() != content] == []
-    for folder in Path(out, "models").iterdir():
-        assert ant_nas.load(folder).labels == result.model.labels
-    assert result.summary["trials"]["failed"] == 0
-    assert not list(Path(out).glob("checkpoints/*.safetensors"))
-    assert "<svg" in Path(out, "report.html").read_text("utf-8")
-    return result
 
 
 def with_a_second_trial(out, **options):
@@ -85,7 +49,12 @@ def with_a_second_trial(out, **options):
     return after
 
 
-def test_a_run_that_was_killed_while_its_teacher_trained_trains_one():
+def test_a_run_that_was_killed_while_its_teacher_trained_trains_one(monkeypatch):
+    # The run has fixed its settings, so none of them can make the training brief.
+    fit = built_in.fit_teacher
+    monkeypatch.setattr(
+        built_in, "fit_teacher", lambda rows, inputs, _, budget: fit(rows, inputs, 0.2, budget)
+    )
     assert studies_of("killed-teacher-run")["plots"] == []
     result = resumed("killed-teacher-run", study="plots.yaml", trials=1)
     assert result.summary["trials"]["complete"] == 1
@@ -163,11 +132,6 @@ def test_another_model_in_an_earlier_runs_best_is_not_adopted(out):
     shutil.copytree("dropped-teacher-run/best", f"{out}/best")
     with pytest.raises(ant_nas.InputError, match="a model that this run did not write"):
         ant_nas.run_search(out=out, study="farms.yaml" if out == "grouped-run" else "plots.yaml", trials=1)
-
-
-def words_of(text):
-    """Those with a decimal point as numbers, since compilers round differently."""
-    return [float(word) if "." in word else word for word in text.split()]
 
 
 def test_a_c_program_compiles_against_a_new_export_and_prints_what_it_did(here):

@@ -13,10 +13,14 @@ import ant_nas
 import ant_nas.nni
 from ant_nas.cli import main
 from ant_nas.cli.parser import build_parser
-from tests.support.data import FIXTURES
+from ant_nas.config import yaml_files
+from ant_nas.config.study import load_study
+from ant_nas.model.modules import registry
+from tests.support.data import FIXTURES, QUICK_TAUGHT
 from tests.support.processes import studies_of
 from tests.support.services import need
 from tests.support.signatures import parameters_of
+from tests.support.stored import assert_predicts
 
 MODELS = [
     ("run", "table.csv"),
@@ -36,12 +40,6 @@ def stored(here):
 @pytest.fixture
 def stored_2(here):
     shutil.copytree(FIXTURES / "format-2", here, dirs_exist_ok=True)
-
-
-def assert_predicts(model, data, expected):
-    pd.testing.assert_frame_equal(
-        model.predict_frame(data), pd.read_csv(expected), check_dtype=False, atol=1e-4, rtol=1e-4
-    )
 
 
 @pytest.mark.usefixtures("stored_2")
@@ -69,7 +67,7 @@ def test_pickles_of_format_2_predict_what_they_did(here):
     assert regressor.predict(x) == pytest.approx(expected.regressor, abs=1e-4)
 
 
-@pytest.mark.usefixtures("stored_2", "later_defaults")
+@pytest.mark.usefixtures("stored_2", "later_defaults", "no_report")
 def test_a_taught_run_of_format_2_goes_on_with_its_teacher(here):
     before = json.loads((here / "taught-run/result.json").read_text())
     after = ant_nas.run_search(study="kinds.yaml", trials=3, out="taught-run").summary
@@ -114,6 +112,7 @@ def test_a_stored_model_predicts_what_it_did(stored, model, data, inference):
     pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_stored_run_reports_and_resumes_its_unfinished_tree(stored, caplog):
     assert main(["report", "run"]) == 0
     before = pd.read_csv("run/trials.csv")
@@ -145,9 +144,11 @@ def test_pickled_estimators_predict_what_they_did_and_fit_again(stored):
     x = frame.drop(columns="kind")
     assert classifier.predict_proba(x[:12])[:, 0] == pytest.approx(expected.classifier, abs=1e-4)
     assert regressor.predict(frame.drop(columns="a")[:12]) == pytest.approx(expected.regressor, abs=1e-4)
-    assert set(clone(classifier).fit(x, frame.kind).predict(x)) <= set(frame.kind)
+    again = clone(classifier).set_params(set=classifier.set | QUICK_TAUGHT)
+    assert set(again.fit(x, frame.kind).predict(x)) <= set(frame.kind)
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_finished_run_gives_its_results_again(stored):
     before = json.loads((stored / "finished-run/result.json").read_text())
     after = ant_nas.run_search(study="kinds.yaml", trials=2, out="finished-run").summary
@@ -155,6 +156,7 @@ def test_a_finished_run_gives_its_results_again(stored):
     assert after["trials"] == before["trials"]
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_run_that_was_killed_in_mid_growth_ends_as_one_that_was_not(stored, later_defaults):
     before = studies_of("killed-run")["kinds/growth/0"]
     assert [trial.state.name for trial in before] == ["COMPLETE", "COMPLETE", "RUNNING"]
@@ -167,7 +169,7 @@ def test_a_run_that_was_killed_in_mid_growth_ends_as_one_that_was_not(stored, la
     assert found.val_nll[0] == pytest.approx(expected.val_nll[0], rel=0.02)
 
 
-@pytest.mark.parametrize("file", ["interface.json", "format-2/interface.json"])
+@pytest.mark.parametrize("file", ["interface.json", "format-2/interface.json", "format-3/interface.json"])
 def test_released_names_arguments_and_flags_still_exist(file):
     released = json.loads((FIXTURES / file).read_text())
     for name, arguments in released["python"].items():
@@ -180,3 +182,15 @@ def test_released_names_arguments_and_flags_still_exist(file):
     (commands,) = build_parser()._subparsers._group_actions
     for command, flags in released["commands"].items():
         assert set(flags) <= set(commands.choices[command]._option_string_actions), command
+
+
+def test_released_study_keys_modules_and_bundled_files_still_exist():
+    released = json.loads((FIXTURES / "format-3/interface.json").read_text())
+    settings = load_study("tabular", {}).settings.model_dump()
+    for section, keys in released["study_keys"].items():
+        assert set(keys) <= set(settings[section] if section else settings), section
+    for role, modules in released["modules"].items():
+        for name, options in modules.items():
+            assert set(options) <= set(registry.options(role, name)), name
+    for kind, names in released["bundled"].items():
+        assert set(names) <= set(yaml_files.bundled(kind))

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ant_nas.model.modules.registry import register_router, register_solver, register_transformer
     from ant_nas.predictor.explaining.explanation import Explanation
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "ANTClassifier",
     "ANTRegressor",

@@ -57,10 +57,11 @@ def fit_lightgbm(table: Table, train: tuple[Any, Any], held: tuple[Any, Any]) ->
 
 
 def fit_catboost(table: Table, train: tuple[Any, Any], held: tuple[Any, Any]) -> Any:
+    """Its defaults, but one-hot for up to 10 categories. Without that, splice alone takes over 8 minutes."""
     import catboost
 
     kind = catboost.CatBoostRegressor if table.is_regression else catboost.CatBoostClassifier
-    model = kind(thread_count=1, verbose=False, allow_writing_files=False)
+    model = kind(one_hot_max_size=10, thread_count=1, verbose=False, allow_writing_files=False)
     categories = list(train[0].select_dtypes("category"))
     return model.fit(*train, cat_features=categories, eval_set=held, early_stopping_rounds=100)
 

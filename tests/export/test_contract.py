@@ -187,6 +187,16 @@ def test_plain_numbers_keep_their_meaning_beside_an_origin_and_a_warning_names_t
     assert caplog.text.count("cannot hold 'booked', 'arrival'") == 4
 
 
+def test_fast_math_keeps_an_origin_that_no_float_holds(tmp_path):
+    frame = pd.DataFrame({"booked": 20240302 + np.arange(540) % 27, "price": np.arange(540) / 7})
+    model = model_of(problem_of(frame, "price").data.preprocessing)
+    assert model._preprocessing.inputs.columns[0].origin % 2 == 1
+    rows = [[20240304], [20240326]]
+    model.export(tmp_path / "model.c")
+    found = run_here(tmp_path, rows, "-O2", "-ffast-math")[1]
+    assert found[:, 0] == pytest.approx(model.predict(pd.DataFrame(rows, columns=["booked"])), rel=1e-4)
+
+
 def test_torch_export_keeps_the_exact_contract(tmp_path):
     case = Case(tmp_path, 1)
     card = json.loads(case.model.export(tmp_path / "model.pt2", exact=True).read_text())

@@ -218,8 +218,8 @@ class ANTClassifier(ClassifierMixin, _Estimator):
         max_bytes: A cap on all the constants of the model as C, in bytes or as text such as "64KB".
         max_ram: A cap on all the working memory of one prediction in C, given in the same way.
         max_terms: For a table: grow a readable tree, with at most so many conditions and terms on a path.
-        frontier: "macs", "n_params" or "bytes", to search that cap too, up to the one given. The estimator is
-            the most accurate tree, and `frontier_` has them all. It needs `trials` or `time`.
+        frontier: "macs", "n_params", "bytes" or "terms", to search that cap too, up to the one given. The
+            estimator is the most accurate tree, and `frontier_` has them all. It needs `trials` or `time`.
         precision: What the model is trained, scored and sized for: "float32", the default, or "int8".
         device: "auto", "cpu", "cuda", "cuda:0,1" or "mps".
         teacher: For tables: "auto" trains one, "none" does without, and a saved model's folder or a fitted
@@ -346,8 +346,8 @@ class ANTRegressor(RegressorMixin, _Estimator):
         max_bytes: A cap on all the constants of the model as C, in bytes or as text such as "64KB".
         max_ram: A cap on all the working memory of one prediction in C, given in the same way.
         max_terms: For a table: grow a readable tree, with at most so many conditions and terms on a path.
-        frontier: "macs", "n_params" or "bytes", to search that cap too, up to the one given. The estimator is
-            the most accurate tree, and `frontier_` has them all. It needs `trials` or `time`.
+        frontier: "macs", "n_params", "bytes" or "terms", to search that cap too, up to the one given. The
+            estimator is the most accurate tree, and `frontier_` has them all. It needs `trials` or `time`.
         precision: What the model is trained, scored and sized for: "float32", the default, or "int8".
         device: "auto", "cpu", "cuda", "cuda:0,1" or "mps".
         teacher: For tables: "auto" trains one, "none" does without, and a saved model's folder or a fitted

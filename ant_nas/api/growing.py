@@ -61,7 +61,7 @@ def grow(
     set `split.test`.
 
     Args:
-        study: A bundled study's name, or a study file. By default "images" or "tabular", as suits the data.
+        study: A bundled study's name, or a study file. By default the one for the kind of data.
         data: A path, a DataFrame, an (inputs, targets) pair or a torch Dataset. By default the study's own.
         val_data: The validation rows, in any such form. By default they are held out of `data`.
         target: The column or columns to predict.
@@ -82,7 +82,8 @@ def grow(
         teacher: "auto" trains one, "none" does without, and a saved model's folder or a fitted
             object with `predict_proba` or `predict` is your own. By default "auto" for a table only.
         backbone: For images: a pretrained timm model to start from, by its name or its folder.
-        metric: What ranks trees in place of the NLL: a name such as "roc_auc", or a scikit-learn scorer.
+        metric: What the answers are tuned for and scored by: a name such as "roc_auc", or a scikit-learn
+            scorer.
         weight: How much each row counts: a column's name, or a number for each row of `data`.
         class_weight: "balanced" makes every class count the same in all.
         group: What keeps rows in one split: a column's name or, for files, a regular expression whose first

@@ -16,7 +16,7 @@ from ant_nas.common.errors import InputError
 from ant_nas.config.problem import Problem
 from ant_nas.data.preprocessing import Preprocessing
 from ant_nas.data.tables.units import standardised
-from ant_nas.growth.settings import OWN_TEACHER
+from ant_nas.growth.settings import BUILT_IN_TEACHER
 from ant_nas.migrations.readings import as_read_before
 from ant_nas.predictor.storing import store
 from ant_nas.report.dashboard.notes import write_note
@@ -120,7 +120,7 @@ def _checked_folder(name: str, options: SearchOptions, problem: Problem) -> RunF
     folder = RunFolder(options.out_folder(name))
     folder.refuse_other_files()
     refuse_other_report(folder)
-    if problem.study.settings.teacher == OWN_TEACHER and not folder.is_claimed:
+    if problem.study.settings.teacher == BUILT_IN_TEACHER and not folder.is_claimed:
         folder.refuse_other_teacher()
     return folder
 

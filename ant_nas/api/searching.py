@@ -118,7 +118,7 @@ def run_search(
     """Search for the best tree, or resume the search. Progress is logged to the `ant_nas` logger.
 
     Args:
-        study: A bundled study's name, or a study file. By default "images" or "tabular", as suits the data.
+        study: A bundled study's name, or a study file. By default the one for the kind of data.
         data: A path, a DataFrame, an (inputs, targets) pair or a torch Dataset. By default the study's own.
         val_data: The validation rows, in any such form. By default they are held out of `data`.
         test_data: The test rows. By default the test part of `data`, or a fifth of it.
@@ -142,8 +142,8 @@ def run_search(
         max_bytes: A cap on all the constants of the model as C, in bytes or as text such as "64KB".
         max_ram: A cap on all the working memory of one prediction in C, given in the same way.
         max_terms: For a table: grow a readable tree, with at most so many conditions and terms on a path.
-        frontier: "macs", "n_params" or "bytes", to search that cap too, up to the one given. The summary's
-            `pareto` then lists a saved model for each cost that is worth paying.
+        frontier: "macs", "n_params", "bytes" or "terms", to search that cap too, up to the one given. The
+            summary's `pareto` then lists a saved model for each cost that is worth paying.
         precision: What the model is trained, scored and sized for: "float32", the default, or "int8".
         teacher: "auto" trains one, "none" does without, and a saved model's folder or a fitted
             object with `predict_proba` or `predict` is your own. By default "auto" for a table only.

@@ -149,7 +149,12 @@ def _add_search(parser: argparse.ArgumentParser, *, workers: bool = True) -> Cal
     add("--refit", action="store_true", default=None, help="after scoring, train the model on all the rows")
 
     add = parser.add_argument_group("limits").add_argument
-    add("--time", type=_duration, metavar="90s|10m|2h", help="wall clock for this invocation, all included")
+    add(
+        "--time",
+        type=_duration,
+        metavar="90s|10m|2h",
+        help="wall clock for this invocation, all included; default: the study's",
+    )
     add(
         "--trials",
         type=_positive,

@@ -27,7 +27,7 @@ from ant_nas.data.signals.encoding import SignalEncoding
 from ant_nas.data.signals.recordings import SIGNALS
 from ant_nas.growth.layouts.feasibility import check_feasible
 from ant_nas.growth.origin import load_origin, load_saved
-from ant_nas.growth.settings import NO_TEACHER, OWN_TEACHER, TreeSettings
+from ant_nas.growth.settings import BUILT_IN_TEACHER, NO_TEACHER, TreeSettings
 from ant_nas.teaching.teach import Teaching, retaught
 from ant_nas.teaching.teachers import Teacher
 from ant_nas.training.refining.refit import n_refit_steps
@@ -116,7 +116,7 @@ def load_problem(
     )
     _check_kind(source, study, saved)
 
-    has_users_teacher = study.settings.teacher not in (NO_TEACHER, OWN_TEACHER)
+    has_users_teacher = study.settings.teacher not in (NO_TEACHER, BUILT_IN_TEACHER)
     own_data = settings.path if data is None else data
     split = study.settings.split
     if not hold_out_test and own_data is not None and "split.test" not in study.given_keys:

@@ -11,7 +11,7 @@ from ant_nas.config import yaml_files
 from ant_nas.config.dimensions import EXAMPLE_SPACE
 from ant_nas.config.nesting import merge
 from ant_nas.config.recipes import RECIPES
-from ant_nas.growth.settings import NO_TEACHER, OBJECT_TEACHER, OWN_TEACHER
+from ant_nas.growth.settings import BUILT_IN_TEACHER, NO_TEACHER, OBJECT_TEACHER
 
 Layer = dict[str, Any]
 
@@ -114,7 +114,7 @@ def _with_paths_from(folder: Path, layer: Layer) -> Layer:
         layer["teacher"] = NO_TEACHER
     if isinstance(teacher := layer.get("teacher"), str) and teacher not in (
         NO_TEACHER,
-        OWN_TEACHER,
+        BUILT_IN_TEACHER,
         OBJECT_TEACHER,
         "",
     ):

@@ -1,1 +1,1 @@
-"""Models as graphs that run without ant-nas."""
+"""Models as C or as graphs, which run without ant-nas."""

@@ -16,7 +16,7 @@ from ant_nas.training.settings import FitSettings, PhaseSettings
 
 MAX_DEPTH = 24
 NO_TEACHER = "none"
-OWN_TEACHER = "auto"
+BUILT_IN_TEACHER = "auto"
 OBJECT_TEACHER = "(a Python object)"
 MODULE_ROLES: dict[str, Role] = {
     "router": "router",

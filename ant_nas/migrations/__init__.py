@@ -1,1 +1,1 @@
-"""All that is known about earlier releases. The rest of the code sees today's forms only."""
+"""Reading earlier releases' runs, pickles and studies."""

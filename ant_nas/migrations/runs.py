@@ -14,7 +14,7 @@ from ant_nas.config.problem import Problem
 from ant_nas.config.study import StudyConfig
 from ant_nas.data.dataset import Dataset
 from ant_nas.data.tables.encoding import TableEncoding
-from ant_nas.growth.settings import NO_TEACHER, OWN_TEACHER
+from ant_nas.growth.settings import BUILT_IN_TEACHER, NO_TEACHER
 from ant_nas.migrations.studies import as_bundled_before
 from ant_nas.predictor.storing import store
 from ant_nas.predictor.storing.serialization import Manifest
@@ -96,7 +96,7 @@ def attributes_of_format_3(
             "This run began under an earlier release, which took the rows of a group or a period for "
             "independent. New trials need more evidence to split a leaf, and the intervals are wider."
         )
-    if get("teacher") and settings.teacher != OWN_TEACHER and _were_cells_altered(data):
+    if get("teacher") and settings.teacher != BUILT_IN_TEACHER and _were_cells_altered(data):
         attributes["teacher"] = get("teacher") | {"is_comparable": False}
     subject, scores = get("test", (None, None))
     if subject:

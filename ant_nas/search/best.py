@@ -35,18 +35,20 @@ def publish_best(run: Run, ensemble: EnsembleSettings) -> list[TrialResult]:
                 log.warning(f"{error} Leaving {each.label} out of the choice.")
                 completed.remove(each)
         if len(members) == len(chosen):
-            save_best(run, members, preprocessing, refit_share=0.0)
+            save_best(run, members, preprocessing, refit_progress=0.0)
             run.outer.set("best", labels)
             break
     return chosen
 
 
-def save_best(run: Run, members: Sequence[Member], preprocessing: Preprocessing, refit_share: float) -> None:
+def save_best(
+    run: Run, members: Sequence[Member], preprocessing: Preprocessing, refit_progress: float
+) -> None:
     """The digest is recorded first, so that after a crash the run still knows the model for its own."""
     manifest, weights = serialize(members, preprocessing)
     published = run.outer.get("published", [])
     run.outer.set("published", [*(each for each in published if each != manifest.sha256), manifest.sha256])
-    run.outer.set("refit_share", refit_share)
+    run.outer.set("refit_share", refit_progress)
     store.write(run.folder.best, manifest, weights)
     for digest in set(published) - {manifest.sha256}:  # A damaged manifest no longer names its weights.
         (run.folder.best / weights_name(digest)).unlink(missing_ok=True)

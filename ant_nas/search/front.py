@@ -61,11 +61,11 @@ class Front:
         return {"pareto": list(filter(None, points)), "frontier": frontier}
 
     def _point(self, result: TrialResult, test: Rows | None) -> dict[str, Any] | None:
-        path, refit_share = self._saved_at(result)
+        path, refit_progress = self._saved_at(result)
         record = result.record
         metric = self._shown
-        scored, scored_share = self.run.folder.root / path, refit_share
-        if refit_share and store.has_seen_all(scored):
+        scored, scored_share = self.run.folder.root / path, refit_progress
+        if refit_progress and store.has_seen_all(scored):
             scored, scored_share = self.run.folder.model(result.label), 0.0
 
         def measure() -> dict[str, Any]:
@@ -85,7 +85,7 @@ class Front:
             "trial": result.tree.trial,
             "model": path,
             "cap": record.cap,
-            "refitted": bool(refit_share),
+            "refitted": bool(refit_progress),
             "val_nll": result.nll,
             "metric": metric.name,
             "val_metric": validation.get(metric.name),
@@ -127,8 +127,8 @@ class Front:
         value = self._shown(predictions_of([tree], rows, self.problem.study.settings.inference))
         return value if math.isfinite(value) else None
 
-    def _once(self, name: str, test: Rows | None, refit_share: float, measure: Callable[[], Any]) -> Any:
-        subject = {"refit_share": refit_share, "rows": test.fingerprint() if test else None}
+    def _once(self, name: str, test: Rows | None, refit_progress: float, measure: Callable[[], Any]) -> Any:
+        subject = {"refit_share": refit_progress, "rows": test.fingerprint() if test else None}
         return self.run.outer.remembered(f"{'tested' if test else 'measured'}:{name}", subject, measure)
 
 

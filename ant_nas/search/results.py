@@ -53,7 +53,7 @@ class _TestScores(Schema):
     model_config = ConfigDict(allow_inf_nan=True)
 
     labels: list[str]
-    refit_share: float
+    refit_progress: float
     rows: str
     scores: dict[str, Scores]
     confidence: dict[str, list[float]] | None = None
@@ -68,7 +68,7 @@ class _Winner:
     chosen: list[TrialResult]
     members: list[Member]
     model: Predictor
-    refit_share: float
+    refit_progress: float
     test: Rows | None
     folder: RunFolder
 
@@ -79,7 +79,7 @@ class _Winner:
 
     @cached_property
     def before_refit(self) -> list[Tree]:
-        if not self.refit_share and not self.has_seen_all:
+        if not self.refit_progress and not self.has_seen_all:
             return self.model.trees
         return [store.load(self.folder.model(each.label))[0][0].tree for each in self.chosen]
 
@@ -90,7 +90,7 @@ class _Winner:
     @property
     def tested_share(self) -> float:
         """Return how much of a refit the tested trees have had."""
-        return 0.0 if self.has_seen_all else self.refit_share
+        return 0.0 if self.has_seen_all else self.refit_progress
 
     @cached_property
     def on_test(self) -> dict[str, Predictions]:
@@ -252,7 +252,7 @@ def _describe_best(run: Run, winner: _Winner, data: Dataset, metric: Metric | No
         "test": None,
         "confidence": {},
         "thresholds": model.thresholds and {str(label): each for label, each in model.thresholds.items()},
-        "refitted": bool(winner.refit_share),
+        "refitted": bool(winner.refit_progress),
         "scored_before_refit": winner.has_seen_all,
         **model.costs,
         "precision": model.trees[0].root.precision,
@@ -266,7 +266,7 @@ def _store_scores(run: Run, winner: _Winner, **scores: Any) -> None:
         return
     with run.database.lock():
         now = run.outer.get("best"), run.outer.get("refit_share", 0.0), store.has_seen_all(run.folder.best)
-        if now == ([each.label for each in winner.chosen], winner.refit_share, winner.has_seen_all):
+        if now == ([each.label for each in winner.chosen], winner.refit_progress, winner.has_seen_all):
             store.amend(run.folder.best, **scores)
 
 

@@ -23,7 +23,7 @@ from ant_nas.predictor.storing.serialization import Member
 from ant_nas.search.run.run import Run
 from ant_nas.teaching.labelling import synthetic_rows
 from ant_nas.teaching.teach import Teaching, teach, wants_teacher
-from ant_nas.teaching.teachers import OwnTeacher, Teacher
+from ant_nas.teaching.teachers import BuiltInTeacher, Teacher
 from ant_nas.teaching.users import users_teacher
 
 _SAME_SCORE = 1e-3
@@ -82,7 +82,7 @@ def _teaching(
         return None
     teacher: Teacher
     if model is None:
-        teacher = OwnTeacher(_stored_tree(run), data.preprocessing, device)
+        teacher = BuiltInTeacher(_stored_tree(run), data.preprocessing, device)
     else:
         teacher = users_teacher(model, data, record.prior_power)
     if record.is_comparable and not math.isclose(
@@ -107,7 +107,7 @@ def _record(run: Run, teaching: Teaching | None, data: Dataset, metric: Metric |
             prior_power=teaching.teacher.prior_power,
             validation=teaching.teacher.score(data.selection, metric),
         )
-        if isinstance(teaching.teacher, OwnTeacher):
+        if isinstance(teaching.teacher, BuiltInTeacher):
             store.save(
                 run.folder.teacher, [Member(teaching.teacher.tree, [1.0])], teaching.teacher.preprocessing
             )

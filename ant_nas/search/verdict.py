@@ -52,7 +52,7 @@ class Contest:
     """The user's, if there is one."""
     rivals: Sequence[TrialResult]
     chosen: Sequence[TrialResult]
-    refit_share: float
+    refit_progress: float
     winner_on_test: Callable[[], Predictions]
     _trees: dict[str, Tree] = field(default_factory=dict)
     """Each is loaded once, since hundreds of leaves take a second to build."""
@@ -69,7 +69,7 @@ class Contest:
         subject = {
             "labels": [each.label for each in (first, *self.chosen)],
             "best_other": best_other and best_other.label,
-            "refit_share": self.refit_share,
+            "refit_share": self.refit_progress,
             "rows": self.problem.test.fingerprint() if self.problem.test else None,
         }
         # An interrupted search is judged on the validation rows, which must not make it forget the test's.
@@ -86,7 +86,7 @@ class Contest:
         metric = shown_metric(self.metric, self.problem.data.preprocessing.targets.task)
         # A refit has trained on the validation rows, so those score the trees from before it.
         winners = self.winner_on_test() if test else self._predictions(self.chosen, rows)
-        is_refitted = bool(test and self.refit_share)
+        is_refitted = bool(test and self.refit_progress)
         is_same = [each.label for each in self.chosen] == [first.label] and not is_refitted
         firsts = winners if is_same else self._predictions([first], rows)
         first_score = metric(firsts)

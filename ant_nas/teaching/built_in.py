@@ -32,7 +32,7 @@ class BuiltIn(ABC):
 
 
 class Blend(BuiltIn):
-    """Networks and boosted trees, which are small enough to train on the CPU."""
+    """Networks, boosted trees and extra trees, which are small enough to train on the CPU."""
 
     def fit(
         self, settings: TreeSettings, data: Dataset, seed: int, budget: Budget, device: torch.device

@@ -6,7 +6,7 @@ from typing import Any
 
 from ant_nas.common.errors import InputError
 from ant_nas.data.dataset import Dataset
-from ant_nas.growth.settings import NO_TEACHER, OBJECT_TEACHER, OWN_TEACHER
+from ant_nas.growth.settings import BUILT_IN_TEACHER, NO_TEACHER, OBJECT_TEACHER
 from ant_nas.predictor.predictor import Predictor
 from ant_nas.teaching.users import users_teacher
 
@@ -29,7 +29,7 @@ def teacher_setting(option: Any) -> str | None:
 
 def users_model(setting: str, data: Dataset, option: Any) -> Any | None:
     """Return the user's own teacher, if there is one, once it has been tried on the validation rows."""
-    if setting in (NO_TEACHER, OWN_TEACHER):
+    if setting in (NO_TEACHER, BUILT_IN_TEACHER):
         return None
     try:
         model = option if setting == OBJECT_TEACHER else Predictor._load(setting)

@@ -15,7 +15,7 @@ from ant_nas.data.rows import Rows
 from ant_nas.data.tables.units import for_networks
 from ant_nas.growth.fitting import fit_tree
 from ant_nas.growth.plan import Plan
-from ant_nas.growth.settings import NO_TEACHER, OWN_TEACHER, TreeSettings
+from ant_nas.growth.settings import BUILT_IN_TEACHER, NO_TEACHER, TreeSettings
 from ant_nas.model.torch_state import derive, seeded
 from ant_nas.predictor.scoring.confidence import paired_margin
 from ant_nas.predictor.scoring.evaluation import predictions_of
@@ -23,7 +23,7 @@ from ant_nas.predictor.scoring.predictions import Predictions
 from ant_nas.predictor.scoring.scorers import chosen_metric
 from ant_nas.teaching.built_in import BUILT_IN, BuiltIn
 from ant_nas.teaching.labelling import synthetic_rows, with_real_rows
-from ant_nas.teaching.teachers import OwnTeacher, Teacher
+from ant_nas.teaching.teachers import BuiltInTeacher, Teacher
 from ant_nas.teaching.users import users_teacher
 from ant_nas.training.failures import describe_failure
 
@@ -52,7 +52,7 @@ def wants_teacher(settings: TreeSettings, data: Dataset) -> bool:
     """Tell whether a teacher is asked for, and whether there can be one."""
     if settings.teacher == NO_TEACHER or not settings.training.synthetic_share:
         return False
-    if settings.teacher != OWN_TEACHER:
+    if settings.teacher != BUILT_IN_TEACHER:
         return True
     return (
         _built_in(data).has_an_edge(settings) and len(data.train) >= settings.experimental.min_rows_to_teach
@@ -72,7 +72,7 @@ def teach(
         log.info("Training a teacher, to label synthetic rows. --teacher none does without.")
         training = budget.share(_TRAINING_SHARE)
         tree = _built_in(data).fit(settings, for_networks(data), derive(seed, "teacher"), training, device)
-        teacher = OwnTeacher(tree, data.preprocessing, device)
+        teacher = BuiltInTeacher(tree, data.preprocessing, device)
     if _loses_to_a_tree(teacher, settings, data, seed, budget.then(_RIVAL_SHARE * budget.seconds), device):
         log.warning(
             "The teacher is clearly worse on the validation rows than a tree without one, so it is dropped."

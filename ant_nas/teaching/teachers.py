@@ -53,7 +53,7 @@ class Teacher(ABC):
             )
 
 
-class OwnTeacher(Teacher):
+class BuiltInTeacher(Teacher):
     """A tree of one leaf that was trained on this data's encoding."""
 
     def __init__(self, tree: Tree, preprocessing: Preprocessing, device: torch.device) -> None:
@@ -67,7 +67,7 @@ class OwnTeacher(Teacher):
 
     def refitted(self, rows: Rows, budget: Budget) -> Teacher | None:
         tree = refit_teacher(self.tree, seen_by(self.preprocessing, rows), self.preprocessing, budget)
-        return OwnTeacher(tree, self.preprocessing, self._device) if tree else None
+        return BuiltInTeacher(tree, self.preprocessing, self._device) if tree else None
 
     @torch.no_grad()
     def label(self, rows: Rows) -> Tensor:

@@ -108,7 +108,7 @@ class ExperimentalSettings(Schema):
     @model_validator(mode="before")
     @classmethod
     def _read_released_names(cls, values: Any) -> Any:
-        """Study files of format 2 call `brief_trials` by the name `halving`."""
+        """Study files of 0.2.0 call `brief_trials` by the name `halving`."""
         if isinstance(values, dict) and "halving" in values:
             values = dict(values)
             values["brief_trials"] = values.pop("halving")

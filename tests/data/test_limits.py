@@ -142,7 +142,7 @@ def test_what_only_seems_large_is_read(tmp_path, little_memory):
 def test_a_line_has_a_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(text_files, "MAX_LINE_BYTES", 2**20)
     text("x,y\n1,2\n" + "," * 2**22)(tmp_path / "t.csv.gz")
-    with pytest.raises(InputError, match="has a line of over 1 MB"):
+    with pytest.raises(InputError, match="has a line of over 1 MiB"):
         next(read_pieces(tmp_path / "t.csv.gz", OPTIONS))
 
 

@@ -18,7 +18,7 @@ from ant_nas.teaching.blend.decision_trees import summed
 from ant_nas.teaching.blend.ensemble import fit_teacher, refit_teacher
 from ant_nas.teaching.blend.extra_trees import ExtraTrees
 from ant_nas.teaching.blend.folds import Folds
-from ant_nas.teaching.teachers import OwnTeacher
+from ant_nas.teaching.teachers import BuiltInTeacher
 from ant_nas.teaching.users import users_teacher
 from tests.support.data import QUICK_TAUGHT, Oracle, blobs_frame, problem_of, waves
 
@@ -99,11 +99,11 @@ def test_a_stored_teacher_can_be_refitted_and_is_not_changed_by_it(taught, tmp_p
     data = problem.data
     store.save(tmp_path / "teacher", [Member(tree, [1.0])], data.preprocessing)
     (member,), _ = store.load(tmp_path / "teacher")
-    before = OwnTeacher(member.tree, data.preprocessing, CPU).score(data.validation)["mse"]
+    before = BuiltInTeacher(member.tree, data.preprocessing, CPU).score(data.validation)["mse"]
 
     refitted = refit_teacher(member.tree, data.real_rows, data.preprocessing, UNLIMITED)
-    assert OwnTeacher(refitted, data.preprocessing, CPU).score(data.validation)["mse"] < 0.8 * before
-    assert OwnTeacher(member.tree, data.preprocessing, CPU).score(data.validation)["mse"] == before
+    assert BuiltInTeacher(refitted, data.preprocessing, CPU).score(data.validation)["mse"] < 0.8 * before
+    assert BuiltInTeacher(member.tree, data.preprocessing, CPU).score(data.validation)["mse"] == before
 
 
 def test_only_our_own_teacher_labels_new_rows_for_a_refit_and_only_with_time_left(taught):
@@ -114,8 +114,8 @@ def test_only_our_own_teacher_labels_new_rows_for_a_refit_and_only_with_time_lef
     def relabelled(teacher, budget):
         return teaching.retaught(data, teacher, settings, 0, budget) is not data
 
-    assert relabelled(OwnTeacher(tree, data.preprocessing, CPU), UNLIMITED)
-    assert not relabelled(OwnTeacher(tree, data.preprocessing, CPU), Budget.begin(-1))
+    assert relabelled(BuiltInTeacher(tree, data.preprocessing, CPU), UNLIMITED)
+    assert not relabelled(BuiltInTeacher(tree, data.preprocessing, CPU), Budget.begin(-1))
     users = problem_of(waves(), "y", teacher=OBJECT_TEACHER).data
     assert not relabelled(users_teacher(Oracle(), users), UNLIMITED)
 
@@ -126,7 +126,7 @@ def test_a_teacher_that_trails_a_tree_by_chance_is_kept(monkeypatch):
     rival = ant_nas.grow(data=waves(), target="y", set=QUICK_TAUGHT | {"teacher": "none"}).trees[0]
     monkeypatch.setattr(teaching, "fit_tree", lambda *_, **__: Member(rival, [1.0]))
 
-    class Astray(OwnTeacher):
+    class Astray(BuiltInTeacher):
         """It is the rival, but errs by more on the first so many rows."""
 
         def label(self, rows):

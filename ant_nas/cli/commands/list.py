@@ -24,4 +24,4 @@ def run(_: Namespace) -> None:
             options = [
                 f"{key}={value}" for key, value in registry.options(role, name).items() if key != "downsample"
             ]
-            print(f"  {name:<10}{', '.join(options)}".rstrip())
+            print(f"  {name:<11} {', '.join(options)}".rstrip())

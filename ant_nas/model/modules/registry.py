@@ -12,7 +12,7 @@ from ant_nas.common.errors import InputError, suggest
 
 Role = Literal["router", "transformer", "solver"]
 Shape = tuple[int, ...]
-"""The shape of one input: (channels, height, width) or (features,)."""
+"""The shape of one input: (features,), (channels, height, width) or, for signals, (channels, 1, time)."""
 Factory = Callable[..., nn.Module]
 F = TypeVar("F", bound=Factory)
 

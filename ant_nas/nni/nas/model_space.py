@@ -54,7 +54,7 @@ class ANTSpace(ModelSpace):
     A model drawn from the space maps normalised inputs to class probabilities or standardised means.
 
     Args:
-        study: A bundled study's name, or a study file. By default "images" or "tabular", as suits the data.
+        study: A bundled study's name, or a study file. By default the one for the kind of data.
         data: The data's path. NNI sends the options to other processes as JSON.
         val_data: The path of the validation rows. By default they are held out of `data`.
         target: The column or columns to predict.

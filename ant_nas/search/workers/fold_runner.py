@@ -13,7 +13,7 @@ from ant_nas.data.dataset import Dataset
 from ant_nas.growth.callbacks import Callback, RefinementStep
 from ant_nas.growth.candidates import Proposal
 from ant_nas.growth.fitting import fit_tree
-from ant_nas.growth.settings import OWN_TEACHER
+from ant_nas.growth.settings import BUILT_IN_TEACHER
 from ant_nas.model.torch_state import derive
 from ant_nas.predictor.scoring.evaluation import predictions_of
 from ant_nas.predictor.scoring.metrics import measure
@@ -103,7 +103,7 @@ class FoldRunner(Callback):
     def _taught(self, data: Dataset, seed: int, budget: Budget) -> Dataset:
         """Each fold trains its own teacher. A user's cannot be trained again, and may know the fold."""
         study = self._job.study
-        if not self._is_taught or study.settings.teacher != OWN_TEACHER:
+        if not self._is_taught or study.settings.teacher != BUILT_IN_TEACHER:
             return data
         self._set_activity(f"{self._label}, training a teacher")
         teaching = teach(study.space.starting_settings(), data, None, seed, budget, self._device)

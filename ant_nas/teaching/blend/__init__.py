@@ -1,1 +1,1 @@
-"""The built-in teacher of tables: networks and boosted trees, blended on folds."""
+"""The built-in teacher of tables: networks, boosted trees and extra trees, blended on folds."""

@@ -133,7 +133,7 @@ def _blocks(path: Path, content: IO[bytes]) -> Iterator[bytes]:
         unfinished.append(block[end:])
         if sum(map(len, unfinished)) > MAX_LINE_BYTES:
             raise InputError(
-                f"{path} has a line of over {MAX_LINE_BYTES >> 20} MB, which is the limit. "
+                f"{path} has a line of over {MAX_LINE_BYTES >> 20} MiB, which is the limit. "
                 f"A table has a line for each row, and at most {MAX_COLUMNS:,} columns."
             )
     yield b"".join(unfinished)

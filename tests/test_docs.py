@@ -17,21 +17,16 @@ from ant_nas.config.settings import StudySettings
 from ant_nas.config.study import load_study
 from ant_nas.data.kinds import KINDS
 from ant_nas.model.modules import registry
-from ant_nas.training import schedule
-from tests.support.data import QUICK_TEACHER
 from tests.support.docs import PAGES, commands, snippets
 from tests.support.services import need
 
 
-@pytest.mark.usefixtures("no_report")
+@pytest.mark.usefixtures("brief_defaults", "no_report")
 @pytest.mark.parametrize("page", [page for page in PAGES if snippets(page, "python")])
 def test_the_snippets_of_a_page_run_in_order(page, here, monkeypatch):
     if page == "nni.md":
         need(find_spec("nni"), "NNI")
     monkeypatch.setenv("HOME", str(here))
-    monkeypatch.setattr(schedule, "_steps", lambda *_: 3)
-    effort = QUICK_TEACHER["experimental.teacher_effort"]
-    monkeypatch.setitem(RECIPES["fast"]["experimental"], "teacher_effort", effort)
     for role in ("router", "transformer", "solver"):
         registry.names(role)
     monkeypatch.setattr(registry, "_factories", dict(registry._factories))

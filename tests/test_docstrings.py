@@ -12,7 +12,6 @@ from sklearn.datasets import load_wine
 import ant_nas
 import ant_nas.nni
 from ant_nas.model.modules import registry
-from ant_nas.training import schedule
 from tests.support.data import QUICK
 from tests.support.services import need
 from tests.support.signatures import parameters_of
@@ -46,9 +45,8 @@ def test_the_described_arguments_are_those_of_the_signature(name):
 
 
 @pytest.mark.parametrize("name", PUBLIC)
-@pytest.mark.usefixtures("no_report")
+@pytest.mark.usefixtures("brief_defaults", "no_report")
 def test_the_example_runs(name, example_globals, here, monkeypatch):
-    monkeypatch.setattr(schedule, "_steps", lambda *_: 3)
     monkeypatch.setattr(registry, "_factories", dict(registry._factories))
     example = doctest.DocTestParser().get_doctest(resolve(name).__doc__, example_globals, name, None, 0)
     assert example.examples

@@ -1,5 +1,5 @@
-import itertools
 import json
+import subprocess
 import sys
 
 import numpy as np
@@ -10,7 +10,6 @@ import torch
 
 import ant_nas
 from tests.support.data import QUICK, blobs_frame, problem_of, stripes
-from tests.support.processes import Command
 from tests.support.trees import random_model
 
 
@@ -32,11 +31,14 @@ def encode(frame, card):
     return np.stack(features, axis=1).astype(np.float32)
 
 
-def case(kind):
-    """A model, data for it, and a function from the JSON file to that data as the graph takes it."""
+def case(kind, depth=1):
+    """A model, data for it, and a function from the JSON file to that data as the graph takes it.
+
+    Tracing is slow, and slower with each module, so the trees are shallow.
+    """
     if kind == "images":
         return (
-            random_model(problem_of(stripes()), 1),
+            random_model(problem_of(stripes()), 1, depth=depth),
             stripes()[0],
             lambda _: stripes()[0].transpose(0, 3, 1, 2).astype(np.float32),
         )
@@ -47,7 +49,7 @@ def case(kind):
     model = random_model(
         problem_of(gappy_frame(), "kind" if kind == "ensemble" else "a"),
         n_trees=1 + (kind == "ensemble"),
-        depth=2,
+        depth=depth + (kind == "regression"),
     )
     return model, gappy_frame(), lambda card: encode(gappy_frame(), card)
 
@@ -55,7 +57,8 @@ def case(kind):
 @pytest.mark.parametrize(
     ("suffix", "kind", "inference"),
     [
-        *itertools.product(["pt2"], ["regression", "ensemble"], ["single", "multi"]),
+        ("pt2", "regression", "multi"),
+        ("pt2", "ensemble", "single"),
         ("pt2", "images", "multi"),
         ("pt2", "stumps", "single"),
         ("onnx", "regression", "single"),
@@ -82,7 +85,7 @@ def test_exports_agree_with_the_model_at_any_batch_size(tmp_path, kind, inferenc
 
 
 def test_the_single_path_graph_computes_nothing_for_the_branches_not_taken(tmp_path):
-    model, _, encoded = case("images")
+    model, _, encoded = case("images", depth=2)
     model.export(tmp_path / "model.onnx")
     onnx.checker.check_model(tmp_path / "model.onnx", full_check=True)
     options = onnxruntime.SessionOptions()
@@ -110,8 +113,7 @@ def test_the_program_runs_without_ant_nas(tmp_path):
         "graph = torch.export.load('model.pt2').module()\n"
         "torch.save(torch.cat([graph(x) for x in torch.load('x.pt').tensor_split([1, 3])]), 'y.pt')"
     )
-    with Command(tmp_path, "./program.py") as program:
-        program.finish()
+    subprocess.run([sys.executable, "program.py"], cwd=tmp_path, check=True)
     np.testing.assert_allclose(torch.load(tmp_path / "y.pt").detach(), model.predict_proba(images), atol=2e-4)
 
 

@@ -38,7 +38,8 @@ from tests.support.processes import (
 )
 from tests.support.services import free_port, wait_for
 
-pytestmark = pytest.mark.usefixtures("table")
+# These wait much of the time. In one group they leave the cores to the other processes.
+pytestmark = [pytest.mark.usefixtures("table"), pytest.mark.xdist_group("nni")]
 SHIPPED = Path(__file__).parents[2] / "docs/nni"
 
 

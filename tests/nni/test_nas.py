@@ -14,6 +14,8 @@ from tests.support.data import FIXTURES, LINEAR_LEAVES, QUICK, folded
 from tests.support.processes import listening
 from tests.support.services import free_port
 
+pytestmark = pytest.mark.xdist_group("nni")
+
 
 @pytest.fixture
 def options(here):

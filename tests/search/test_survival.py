@@ -28,9 +28,8 @@ def best_files(here):
 
 
 def test_a_killed_and_a_paused_worker_are_replaced_and_their_trees_go_on(here, hold):
-    with steered_search(
-        here, "--trials", 4, "--workers", 2, "--set", "experimental.grace_seconds=4"
-    ) as search:
+    flags = ("--trials", 4, "--workers", 2, "--set", "experimental.grace_seconds=4")
+    with steered_search(here, *flags, n_spare_workers=4) as search:
         killed, paused = search.held(2)
         killed.kill()
         paused.suspend()
@@ -48,6 +47,7 @@ def test_a_killed_and_a_paused_worker_are_replaced_and_their_trees_go_on(here, h
 
 
 def test_after_kill_9_no_worker_lives_and_each_tree_resumes_from_its_last_decision(here, hold):
+    """No spare workers here, since it is the search's own pipes that must tell them of its death."""
     with steered_search(here, "--trials", 2, "--workers", 2) as search:
         workers = search.held(2)
         search.process.kill()
@@ -66,7 +66,7 @@ def test_after_kill_9_no_worker_lives_and_each_tree_resumes_from_its_last_decisi
 
 @pytest.mark.parametrize(("number", "n_workers"), [(signal.SIGINT, 1), (signal.SIGTERM, 2)])
 def test_a_signal_keeps_the_best_model_and_says_how_to_resume(here, number, n_workers):
-    with steered_search(here, "--time", "1h", "--workers", n_workers) as search:
+    with steered_search(here, "--time", "1h", "--workers", n_workers, n_spare_workers=2) as search:
         search.until((here / "run/best/model.json").exists, "a first model")
         (here / "hold-at-16").touch()
         workers = search.held(n_workers)
@@ -111,14 +111,14 @@ def test_a_locked_database_is_waited_for(here, hold):
 
 def test_a_trial_that_keeps_killing_its_workers_fails(here):
     (here / "die").touch()
-    with steered_search(here, "--trials", 1, "--workers", 2) as search:
+    with steered_search(here, "--trials", 1, "--workers", 2, n_spare_workers=6) as search:
         assert "its worker died 3 times at the same point" in search.finish(1)
     assert [trial.state for trial in studies_of(here / "run")["blobs"]] == [TrialState.FAIL]
 
 
 def test_an_error_in_every_trial_stops_all_workers_with_its_cause(here):
     (here / "fail").touch()
-    with steered_search(here, "--trials", 99, "--workers", 2) as search:
+    with steered_search(here, "--trials", 99, "--workers", 2, n_spare_workers=2) as search:
         assert "The last one: RuntimeError: the module is broken" in search.finish(1)
     assert len(studies_of(here / "run")["blobs"]) <= 5
 

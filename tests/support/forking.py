@@ -1,29 +1,26 @@
 """Running a Python module as a process of its own, without waiting for its libraries to be imported."""
 
+import gc
 import multiprocessing
 import os
 import runpy
 import sys
 
-from tests.support.services import skip_sqlite_syncs
+from tests.support.shortcuts import take_shortcuts
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(
-    [
-        *("alembic.command", "matplotlib.figure", "optuna", "pandas", "pytest", "rich.live"),
-        *("sklearn.linear_model", "sklearn.tree", "sqlalchemy.orm", "torch"),
-    ]
-)
+_FORKS.set_forkserver_preload(["alembic.command", "ant_nas.cli.commands.search", "psycopg", "pytest"])
 
 
-def start(arguments, folder, environment, log):
-    """Like `python -m`, with both outputs appended to `log`. ant-nas itself is imported afresh."""
-    process = _FORKS.Process(target=_run, args=(arguments, folder, environment, log))
+def start(arguments, folder, environment, log, prepare=None):
+    """Like `python -m`, with both outputs appended to `log`. The process calls `prepare` first."""
+    process = _FORKS.Process(target=_run, args=(arguments, folder, environment, log, prepare))
     process.start()
     return process
 
 
-def _run(arguments, folder, environment, log):
+def _run(arguments, folder, environment, log, prepare):
+    gc.freeze()  # Sweeping what was inherited would copy its pages.
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
@@ -32,7 +29,9 @@ def _run(arguments, folder, environment, log):
         os.dup2(file.fileno(), 2)
     sys.stdout.reconfigure(line_buffering=True)
     sys.argv = arguments
-    skip_sqlite_syncs()
+    take_shortcuts()
+    if prepare:
+        prepare()
     if "/" in arguments[0]:
         runpy.run_path(arguments[0], run_name="__main__")
     else:

@@ -5,17 +5,20 @@ import os
 import uuid
 from collections import Counter
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
 from optuna.trial import TrialState
 
 import ant_nas
+from ant_nas.api import searching
 from ant_nas.search.run.run import Run
 from ant_nas.search.run.stored_study import StoredStudy
 from tests.support import forking
 from tests.support.data import QUICK_FLAGS
 from tests.support.services import wait_for
+from tests.support.spare_workers import keep_spare_workers
 
 STEERED_FLAGS = [
     *("--data", "blobs.csv", "--target", "kind", "--out", "run", "--plugin", "tests.support.plugin"),
@@ -26,17 +29,18 @@ STEERED_FLAGS = [
 
 
 def environment(folder):
-    return os.environ | {"STEERING": str(folder), "PYTHONPATH": str(Path(__file__).parents[2])}
+    path = os.pathsep.join([str(Path(__file__).parents[2]), os.environ["PYTHONPATH"]])
+    return os.environ | {"STEERING": str(folder), "PYTHONPATH": path}
 
 
 class Command:
     """A Python module or script, run in a folder. It is killed with its children when the block ends."""
 
-    def __init__(self, folder, *arguments, **variables):
+    def __init__(self, folder, *arguments, prepare=None, **variables):
         self._folder, self._log = folder, folder / f"{uuid.uuid4().hex}.log"
         self._log.touch()
         self._fork = forking.start(
-            list(map(str, arguments)), folder, environment(folder) | variables, self._log
+            list(map(str, arguments)), folder, environment(folder) | variables, self._log, prepare
         )
         self.process = psutil.Process(self._fork.pid)
 
@@ -73,8 +77,16 @@ class Command:
         return self.output
 
 
-def steered_search(folder, *flags, **variables):
-    return Command(folder, "ant_nas.search", *STEERED_FLAGS, *flags, **variables)
+def steered_search(folder, *flags, n_spare_workers=0):
+    """It draws no report. With spare workers, it need not wait for new ones to import torch."""
+    prepare = partial(_prepare_search, n_spare_workers)
+    return Command(folder, "ant_nas.search", *STEERED_FLAGS, *flags, prepare=prepare)
+
+
+def _prepare_search(n_spare_workers):
+    searching.try_to_write_report = lambda run, data: None
+    if n_spare_workers:
+        keep_spare_workers(n_spare_workers)
 
 
 def is_dead(process):

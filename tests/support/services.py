@@ -3,16 +3,13 @@
 import os
 import shutil
 import socket
-import sqlite3
 import subprocess
 import tempfile
 import time
 import uuid
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
-import sqlalchemy
 
 IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
 
@@ -37,16 +34,6 @@ def wait_for(condition, what, seconds=120):
             return result
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.1 + 10 * (time.thread_time() - started))  # a costly check would starve what it waits for
-
-
-def skip_sqlite_syncs():
-    """Waiting for the disk guards only against a power cut, and takes longer than a tiny search."""
-
-    @sqlalchemy.event.listens_for(sqlalchemy.Engine, "connect")
-    def configure(connection, _):
-        if isinstance(connection, sqlite3.Connection):
-            with suppress(sqlite3.Error):  # ant-nas is to meet a locked or damaged file by itself
-                connection.execute("PRAGMA synchronous = OFF")
 
 
 class PostgreSQL:

@@ -21,7 +21,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import tests.support.forking  # noqa: F401  (it has the fork server import torch and the other libraries)
-from tests.support.services import skip_sqlite_syncs
+from tests.support.shortcuts import take_shortcuts
 
 aten = torch.ops.aten
 
@@ -249,7 +249,7 @@ def _install(environment):
     """Give this process its GPU for good."""
     os.environ.clear()
     os.environ.update(environment, CUDA_VISIBLE_DEVICES="")  # A real GPU must stay out of it.
-    skip_sqlite_syncs()
+    take_shortcuts()
     answers = {
         "_lazy_init": None,
         "is_available": True,

@@ -29,7 +29,7 @@ def search(out):
 
 @pytest.fixture(scope="module")
 def models():
-    return [random_model(problem_of(blobs_frame(), "kind"), seed) for seed in range(2)]
+    return [random_model(problem_of(blobs_frame(), "kind"), seed, depth=1) for seed in range(2)]
 
 
 @pytest.mark.parametrize("name", [*OUTPUTS, "models", "models/trial-0", "checkpoints/final-3.safetensors"])

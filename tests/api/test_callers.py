@@ -13,7 +13,7 @@ from PIL import Image
 
 import ant_nas
 from ant_nas.model import torch_state
-from tests.support.data import QUICK, blobs_frame, problem_of, stripes, write_class_folders
+from tests.support.data import TINY, blobs_frame, problem_of, stripes, write_class_folders
 from tests.support.trees import random_model
 
 CONTAINERS = {
@@ -68,17 +68,24 @@ def test_a_column_of_lists_is_refused_by_name():
 
 def fitted(x=None, y=None, **settings):
     frame = blobs_frame()
-    estimator = ant_nas.ANTClassifier(set=QUICK | settings)
+    estimator = ant_nas.ANTClassifier(set=TINY | settings)
     return estimator.fit(frame.drop(columns="kind") if x is None else x, frame["kind"] if y is None else y)
 
 
-def test_estimators_take_objects_one_hot_labels_and_numpy_options():
+@pytest.fixture(scope="module")
+def plainly_fitted():
+    return fitted()
+
+
+def test_estimators_take_objects_one_hot_labels_and_numpy_options(plainly_fitted):
     x, y = blobs_frame().drop(columns="kind"), pd.get_dummies(blobs_frame()["kind"])
-    expected = fitted().predict_proba(x)
+    expected = plainly_fitted.predict_proba(x)
     found = fitted(x.to_numpy(), y, **{"modules.transformer.width": np.int64(8)})
     assert list(found.classes_) == ["ant", "bee", "wasp"]
     np.testing.assert_array_equal(found.predict_proba(x.to_numpy()), expected)
-    np.testing.assert_array_equal(fitted().predict_proba(pl.from_pandas(x[["b", "colour", "a"]])), expected)
+    np.testing.assert_array_equal(
+        plainly_fitted.predict_proba(pl.from_pandas(x[["b", "colour", "a"]])), expected
+    )
 
 
 def test_estimators_take_images():
@@ -106,9 +113,9 @@ def float64():
         lambda: torch.autocast("cpu"),
     ],
 )
-def test_the_callers_state_neither_matters_nor_changes(tmp_path, state):
+def test_the_callers_state_neither_matters_nor_changes(plainly_fitted, tmp_path, state):
     frame = blobs_frame()
-    expected = fitted().model_
+    expected = plainly_fitted.model_
     with state():
         before = torch.is_grad_enabled(), torch.get_default_device()
         fitted().model_.save(tmp_path)
@@ -118,9 +125,9 @@ def test_the_callers_state_neither_matters_nor_changes(tmp_path, state):
         assert (torch.is_grad_enabled(), torch.get_default_device()) == before
 
 
-def test_fits_in_threads_give_the_model_of_a_fit_alone(monkeypatch):
+def test_fits_in_threads_give_the_model_of_a_fit_alone(plainly_fitted, monkeypatch):
     monkeypatch.setattr(torch_state, "_SECONDS_A_TURN", 0)
-    alone, generator = fitted().model_.evaluate(blobs_frame()), torch.get_rng_state()
+    alone, generator = plainly_fitted.model_.evaluate(blobs_frame()), torch.get_rng_state()
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(lambda _: fitted().model_.evaluate(blobs_frame()), range(3))) == [alone] * 3
     assert torch.equal(torch.get_rng_state(), generator)

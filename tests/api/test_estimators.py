@@ -1,6 +1,7 @@
 import joblib
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.metrics import f1_score, make_scorer
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -14,6 +15,13 @@ from tests.support.data import TINY, blobs_frame, folded
 
 QUICK = data.QUICK | {"training.learning_rate": 0.03}
 BRIEF = data.QUICK_TAUGHT | {"training.learning_rate": 0.03}
+FLEETING = BRIEF | {"growth.min_steps": 2, "refinement.min_steps": 2, "refinement.refit_steps": 2}
+FLEETING |= {"experimental.teacher_effort": 0.005, "experimental.max_synthetic_rows": 200}
+"""Most checks ask about the interface, so for them the teacher, growth and the refit need only take place."""
+ASK_FOR_ACCURACY = (
+    *("check_classifiers_train", "check_classifiers_classes", "check_class_weight_classifiers"),
+    *("check_classifiers_one_label", "check_classifiers_one_label_sample_weights", "check_regressors_train"),
+)
 EXCEPTIONS = dict.fromkeys(
     ["check_methods_sample_order_invariance", "check_methods_subset_invariance"],
     "In float32, a row's place in its batch can change the last digit. The check allows less.",
@@ -24,6 +32,8 @@ EXCEPTIONS = dict.fromkeys(
     [ANTClassifier(set=BRIEF), ANTRegressor(set=BRIEF)], expected_failed_checks=lambda _: EXCEPTIONS
 )
 def test_scikit_learns_own_checks(estimator, check):
+    if check.func.__name__ not in ASK_FOR_ACCURACY:
+        estimator = clone(estimator).set_params(set=FLEETING)
     check(estimator)
 
 

@@ -117,7 +117,8 @@ def test_targets_in_another_order_are_refused(here):
 
 def test_a_run_resumes_only_from_the_same_saved_model_wherever_that_lies(saved, here):
     def search(origin):
-        return ant_nas.run_search(data=FRAME, trials=1, out="run", set=QUICK | {"grow_from": origin})
+        settings = QUICK | {"grow_from": origin, "refinement.final_factor": 0}
+        return ant_nas.run_search(data=FRAME, trials=1, out="run", set=settings)
 
     first = search("saved").summary["best"]
     (here / "saved").rename("moved")

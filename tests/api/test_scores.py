@@ -22,7 +22,7 @@ from ant_nas.model.nodes import Leaf
 from ant_nas.predictor.scoring.evaluation import score
 from ant_nas.report.figures import verdict
 from tests.support import compilers
-from tests.support.data import LINEAR_LEAVES, QUICK, folded, problem_of
+from tests.support.data import LINEAR_LEAVES, QUICK, QUICK_TEACHER, folded, problem_of
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
@@ -149,7 +149,7 @@ def test_weights_say_which_rows_to_believe(teacher):
     x, y = folded(300)
     weights = np.where(np.arange(300) % 2, 19, 1)
     y = np.where(weights == 1, 10, x[:, 0])
-    settings = LINEAR | {"teacher": teacher}
+    settings = LINEAR | QUICK_TEACHER | {"teacher": teacher}
     fitted = ant_nas.ANTRegressor(set=settings).fit(x, y, sample_weight=weights)
     assert fitted.predict(x).mean() == pytest.approx(np.average(y, weights=weights), abs=0.3)
 

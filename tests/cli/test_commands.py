@@ -57,6 +57,7 @@ def test_a_table_from_search_to_export(table, run):
     assert "model.pt2.json" in run("export", "runs/blobs", "--output", "model.pt2").out
 
 
+@pytest.mark.usefixtures("no_report")
 def test_images_get_a_file_column(here, run):
     write_class_folders(here / "photos", names=("=1+1", "007"), n=60)
     run("search", "--data", "photos/", "--trials", 1, *QUICK_FLAGS)
@@ -74,6 +75,7 @@ def test_images_get_a_file_column(here, run):
     )
 
 
+@pytest.mark.usefixtures("no_report")
 def test_regression_has_a_column_for_each_target_and_mse(table, run):
     run("search", "--data", table, "--target", "b", "a", "--trials", 1, "--set", "split.test=0", *QUICK_FLAGS)
     assert run("predict", "runs/blobs", "--data", table).out.startswith("b,a\n")
@@ -81,6 +83,7 @@ def test_regression_has_a_column_for_each_target_and_mse(table, run):
     assert (best["test"], list(best["validation"]["single"])) == (None, ["nll", "mse", "rmse", "mae", "r2"])
 
 
+@pytest.mark.usefixtures("no_report")
 def test_digits_is_learned_in_one_trial(here, run):
     run("search", "--study", "digits", "--trials", 1, "--set", "refinement.final_factor=0")
     assert (

@@ -15,6 +15,8 @@ from ant_nas.data.readers.tables import delimited
 from ant_nas.data.tables import inference
 from tests.support.data import TINY, blobs_frame, problem_of
 
+pytestmark = pytest.mark.usefixtures("no_report")
+
 
 @pytest.fixture
 def predict(table, table_run):

@@ -95,6 +95,7 @@ def test_a_backbone_is_fine_tuned_only_if_its_probe_leaves_time(monkeypatch, her
     assert [spec.options["frozen"] for spec in edge] == are_frozen
 
 
+@pytest.mark.usefixtures("no_report")
 @pytest.mark.parametrize("has_a_model", [True, False])
 def test_a_run_keeps_its_images_size_when_it_is_resumed_with_more_time(monkeypatch, here, has_a_model):
     x, y = stripes()

@@ -52,8 +52,12 @@ def test_the_zoo_has_every_built_in_module():
     assert absent == {("solver", "ant_nas.teacher"), ("transformer", "timm_stages")}
 
 
-@pytest.mark.parametrize("precision", ["float32", "int8", "dynamic"])
-@pytest.mark.parametrize(("names", "kind"), zoo.CASES)
+@pytest.mark.parametrize(
+    ("names", "kind", "precision"),
+    [(*case, precision) for case in zoo.CASES for precision in ("float32", "int8")]
+    # Each of the trees for tables is in one of the ensembles too.
+    + [(*case, "dynamic") for case in zoo.CASES if case[1] != "classes" or "+" in case[0]],
+)
 def test_c_agrees_with_torch_under_the_sanitizers_and_keeps_to_its_bytes(tmp_path, names, kind, precision):
     model = zoo.zoo_model(names, kind, precision)
     assert model.export(tmp_path / "model.c") == tmp_path / "model.h"

@@ -12,7 +12,7 @@ from ant_nas.report import charts
 from ant_nas.report.dashboard import notes
 from ant_nas.report.tree import canvas, profile
 from ant_nas.search.run.run import Run
-from tests.support.data import QUICK, blobs_frame
+from tests.support.data import TINY, blobs_frame
 
 
 def test_a_trials_note_has_its_picture_and_the_chosen_candidates(table_run, tmp_path):
@@ -30,9 +30,10 @@ def test_a_trials_note_has_its_picture_and_the_chosen_candidates(table_run, tmp_
     ("owner", "name"), [(profile.Profile, "of"), (canvas.Canvas, "svg"), (charts, "learning_curve")]
 )
 def test_a_failure_to_draw_fails_neither_a_trial_nor_the_search(owner, name, tmp_path, monkeypatch, caplog):
+    settings = TINY | {"refinement.final_factor": 0}
     with monkeypatch.context() as patch:
         patch.setattr(owner, name, lambda *_: 1 / 0)
-        result = ant_nas.run_search(data=blobs_frame(), target="kind", trials=1, out=tmp_path, set=QUICK)
+        result = ant_nas.run_search(data=blobs_frame(), target="kind", trials=1, out=tmp_path, set=settings)
     assert result.summary["trials"] == {"complete": 1, "pruned": 0, "failed": 0}
     assert "ZeroDivisionError" in caplog.text
     assert main(["report", str(tmp_path)]) == 0

@@ -109,7 +109,10 @@ def test_a_wrong_url_is_refused_without_its_password(postgresql, capsys, spoil, 
 
 
 @pytest.fixture
-def cluster(here):
+def cluster(here, monkeypatch):
+    # Dask would otherwise watch itself a hundred times a second.
+    monkeypatch.setenv("DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED", "False")
+    monkeypatch.setenv("DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL", "500ms")
     address = f"tcp://127.0.0.1:{free_port()}"
     local = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     with ExitStack() as stack:

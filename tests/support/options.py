@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 import ant_nas
-from tests.support.data import QUICK, blobs_frame, stripes
+from tests.support.data import QUICK, QUICK_TEACHER, blobs_frame, stripes
 
 BRIEF = {"growth.min_steps": 10, "growth.epochs": 0, "refinement.min_steps": 20, "refinement.epochs": 0}
 BRIEF |= {"refinement.final_factor": 0}
@@ -15,7 +15,7 @@ def table_options(folder):
     blobs_frame().assign(w=np.arange(300) % 3 + 1).to_csv(folder / "weighted.csv", index=False)
     options = {"data": "weighted.csv", "target": "kind", "weight": "w", "metric": "f1", "teacher": "auto"}
     settings = {key: value for key, value in QUICK.items() if key != "teacher"}
-    return options | {"max_bytes": "3KB", "set": settings | BRIEF}
+    return options | {"max_bytes": "3KB", "set": settings | QUICK_TEACHER | BRIEF}
 
 
 def assert_table_options_held(out, trial):

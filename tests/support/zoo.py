@@ -144,8 +144,10 @@ def _tree(architecture, x, preprocessing):
     tree.takes_bytes = preprocessing.inputs.front_end().takes_bytes
     for parameter in tree.parameters():
         parameter += 0.1 * torch.randn_like(parameter)
-    for _ in range(20):  # for the statistics of batch norm
-        tree.train()(x)
+    for layer in tree.modules():
+        if hasattr(layer, "momentum"):
+            layer.momentum = 0.88  # In one pass, a batch norm learns most of its statistics.
+    tree.train()(x)
     if isinstance(tree.eval().root, Branch):
         halve(tree.root, x)
     for path, node in tree.root.walk():

@@ -27,6 +27,7 @@ TAUGHT = {key: value for key, value in QUICK.items() if key != "teacher"} | {
     "growth.epochs": 0,
     "refinement.epochs": 0,
     "experimental.teacher_effort": 0.31,
+    "experimental.max_synthetic_rows": 4000,
 }
 
 

@@ -160,6 +160,7 @@ def test_a_taught_table_is_packed_under_a_cap_and_refitted(gpu, tmp_path):
         TAUGHT | UNPRUNED | {"growth.max_leaves": 8, "growth.min_steps": 1, "refinement.refit_steps": 4}
     )
     settings |= {"modules.transformer.width": 64}  # This is more than the cap allows.
+    settings |= {"experimental.teacher_effort": 0.1, "experimental.max_synthetic_rows": 2000}
     x, y = folded(200)
     # A table's teacher trains on the CPU, and so does a search's refit.
     summary, model = search(gpu, tmp_path, data=(x, y), max_path_params=200, set=settings, may_use_cpu=True)

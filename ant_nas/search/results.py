@@ -53,7 +53,7 @@ class _TestScores(Schema):
     model_config = ConfigDict(allow_inf_nan=True)
 
     labels: list[str]
-    refit_progress: float
+    refit_share: float
     rows: str
     scores: dict[str, Scores]
     confidence: dict[str, list[float]] | None = None

@@ -72,5 +72,7 @@ def print_ratios(tables: list[Table], errors: dict[str, list[float]], baseline: 
         [table.name, f"{errors[baseline][n]:.4g}", *(f"{each[n]:.3f}" for each in ratios.values())]
         for n, table in enumerate(tables)
     ]
-    rows.append(["Geometric mean", "", *(f"{gmean(each):.3f}" for each in ratios.values())])
+    # One nearly separable table can decide a mean of ratios, but not their median.
+    for name, average in [("Geometric mean", gmean), ("Median", np.median)]:
+        rows.append([name, "", *(f"{average(each):.3f}" for each in ratios.values())])
     print_table(["Table", f"{baseline}'s error", *ratios], rows)

@@ -208,13 +208,14 @@ def main() -> None:
             agreement = f"{(classes == each.source.predict_proba(each.rows).argmax(1)).mean():.2%}"
         speed = [f"{microseconds:.3g} µs", f"{microseconds / times[0]:.3g}"]
         lines.append([each.name, each.form, f"{error:.2%}", *speed, agreement])
-        points.append(picture.Point(each.name, microseconds, error, is_ours=bool(each.source)))
+        label = each.name.removeprefix("ant-nas, ")
+        points.append(picture.Point(label, microseconds, error, is_ours=bool(each.source)))
     print(machine("onnxruntime"))
     header = ["Model", "Form", "Test error", "Time a row", "÷ the first row's", "Agrees with Python"]
     print_table(header, lines)
 
     fastest = {point.label: point for point in sorted(points, key=lambda point: -point.microseconds)}
-    title = "letter: 26 classes from 16 columns. Each model is in the fastest form that we timed."
+    title = "ant-nas (orange) and its peers on letter, each in the fastest form that we timed"
     picture.draw(list(fastest.values()), title, out / "latency.png")
 
 

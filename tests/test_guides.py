@@ -45,7 +45,8 @@ def photos(here):
 def follow(page, is_wanted=lambda words: True):
     """Run the page's commands, but for the servers."""
     for words in filter(is_wanted, commands(page)):
-        words = ["digits" if word in ("cifar10", "mnist") else word for word in words]
+        for study in {"cifar10", "mnist"}.intersection(words):
+            words = ["digits" if word == study else word for word in words] + ["--name", study]
         if words[0] != "dashboard":
             assert main(words + BRIEF * (words[0] == "search")) == 0, words
 
@@ -59,7 +60,7 @@ def test_the_readme(here):
     blobs_frame().rename(columns={"kind": "churn"}).to_csv("mine.csv", index=False)
     blobs_frame(5).drop(columns="kind").to_csv("new.csv", index=False)
     follow("README.md")
-    assert runs_in(here).keys() == {"digits", "mine", "photos", "pretrained", "readable"}
+    assert runs_in(here).keys() == {"digits", "mine", "photos", "pretrained", "readable", "cifar10"}
     assert runs_in(here)["mine"]["teacher"]["synthetic_rows"] == 2000
     assert runs_in(here)["mine"]["best"]["refitted"]
     assert len(pd.read_csv("predictions.csv")) == 5
@@ -85,7 +86,7 @@ def test_from_a_table_to_a_device(here):
 def test_a_few_photographs(here):
     write_class_folders(here / "new-photos", n=4, seed=1)
     follow("images.md")
-    assert runs_in(here).keys() == {"photos", "from-scratch", "digits"}
+    assert runs_in(here).keys() == {"photos", "from-scratch", "mnist"}
     assert len(pd.read_csv("answers.csv")) == 4
     assert (here / "photos.onnx").exists()
 

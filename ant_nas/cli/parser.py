@@ -10,7 +10,7 @@ from ant_nas.common.errors import hide_passwords
 
 _PRECISIONS = ["float32", "int8"]
 _SEARCH_EXAMPLES = """examples:
-  ant-nas search --study digits
+  ant-nas search --study digits --max-path-macs 10000
   ant-nas search --data mine.csv --target churn --time 5m
   ant-nas search --data photos/ --time 30m --max-path-macs 5000000
 
